@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH)
+
+.PHONY: setup demo test test-slow lint export
+
+setup: .venv/.installed
+
+.venv/.installed: settings.ini setup.py pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "babycl needs Python 3.11 or later: try make PYTHON=python3.11")'
+	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --quiet -e '.[dev]'
+	touch $@
+
+demo: setup
+	.venv/bin/babycl demo --out demo
+
+test: setup
+	.venv/bin/pytest
+
+test-slow: setup
+	.venv/bin/pytest -m slow
+
+lint: setup
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+
+# After editing a notebook.
+export: setup
+	.venv/bin/ruff format --quiet .
+	.venv/bin/nbdev-clean
+	.venv/bin/nbdev-export

@@ -1,0 +1,26 @@
+"""Package metadata and requirements come from settings.ini."""
+
+from configparser import ConfigParser
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+ini = ConfigParser(interpolation=None)
+ini.read(Path(__file__).with_name("settings.ini"), encoding="utf-8")
+settings = ini["DEFAULT"]
+
+
+def listed(key: str) -> list[str]:
+    return settings[key].strip().splitlines()
+
+
+setup(
+    description=settings["description"],
+    author=settings["author"],
+    license_expression=settings["license"],
+    python_requires=f">={settings['min_python']}",
+    install_requires=listed("requirements"),
+    extras_require={"dev": listed("dev_requirements")},
+    entry_points={"console_scripts": listed("console_scripts"), "nbdev": ["babycl = babycl._modidx:d"]},
+    packages=find_packages(include=["babycl", "babycl.*"]),
+)
