@@ -107,7 +107,7 @@ def _resources(config: Config) -> Iterator[None]:
     finally:
         torch.set_num_threads(threads)
 
-# %% ../nbs/32_experiment.ipynb #8163b5d8
+# %% ../nbs/32_experiment.ipynb #5fce6ed5
 def train(
     stream: str | Path,  # A stream folder
     run: str | Path,  # The run folder, to begin or to carry on
@@ -119,7 +119,7 @@ def train(
     "Train until the stream ends or the run is paused. Returns the results."
     run = Path(run)
     config, data = _settle(run, Stream(stream), options)
-    trials = _dev_trials(config)
+    trials, device = _dev_trials(config), pick_device(config.device)
     parts, edits = _build(config, data, trials, edit)
     with claim(run, "config.json"), _resources(config):
         if record := pinned(run):
@@ -135,7 +135,7 @@ def train(
         dev = [DevScores(run, trials, metrics)] if trials else []
         pause = Pause(lambda trainer: config.stop_after is not None and trainer.step >= config.stop_after)
         watching = [metrics, *dev, Snapshots(run, config.snapshots), Collapse(), Progress(metrics), pause, *callbacks]
-        trainer = Trainer(parts, [*watching, checkpoints], config.seed, config.device, config.amp)
+        trainer = Trainer(parts, [*watching, checkpoints], config.seed, str(device), config.amp)
         if record:
             trainer.load_state_dict(load_checkpoint(run))
         _announce(trainer, config, options, data)

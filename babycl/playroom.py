@@ -32,7 +32,7 @@ from .streams import Stream
 from .toys import TOYS, Toy, make_room, make_toy
 from .transcripts import Utterance
 
-# %% ../nbs/02a_playroom.ipynb #70797d09
+# %% ../nbs/02a_playroom.ipynb #cc6a46c7
 _FPS, _WIDTH, _HEIGHT = 5, 160, 120
 _Box = tuple[int, int, int, int]
 
@@ -64,7 +64,7 @@ def _turn(angle: float) -> np.ndarray:
 
 
 def _warp(image: Image.Image, size: tuple[int, int], matrix: np.ndarray, origin: np.ndarray) -> Image.Image:
-    "The picture whose pixel p is `image` at matrix @ p + origin. Rooms and toys are large and soft, so nearest will do."
+    "The picture whose pixel p is `image` at matrix @ p + origin. Our drawings are large, so nearest will do."
     data = (*matrix[0], origin[0], *matrix[1], origin[1])
     return image.transform(size, Image.Transform.AFFINE, data, Image.Resampling.NEAREST)
 

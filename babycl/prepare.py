@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['prepare']
 
-# %% ../nbs/01b_prepare.ipynb #e99ba566
+# %% ../nbs/01b_prepare.ipynb #87da5bc4
 import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -13,6 +13,7 @@ from dataclasses import asdict, replace
 from itertools import takewhile
 from pathlib import Path
 from threading import Event
+from typing import Any
 
 from natsort import natsorted, ns
 
@@ -58,7 +59,7 @@ def _find(source: Path) -> dict[Path, Path | None]:
 def _stem(path: Path) -> str:
     return str(path.with_suffix("")).casefold()
 
-# %% ../nbs/01b_prepare.ipynb #20ba6074
+# %% ../nbs/01b_prepare.ipynb #0ebe8635
 def _stamp(video: Path) -> str:
     return f"{video.stat().st_size} bytes at {int(video.stat().st_mtime)}"
 
@@ -87,7 +88,8 @@ def _decode_all(videos: dict[str, Path], folder: Path, fps: float, size: int) ->
 
 def _store_frames(videos: dict[str, Path], folder: Path, fps: float, size: int) -> list[Recording]:
     "Decode the videos that `folder` does not hold yet."
-    old = read_manifest(folder) if (folder / "stream.json").exists() else {"fps": fps, "size": size, "recordings": []}
+    old: dict[str, Any] = {"fps": fps, "size": size, "recordings": []}
+    old = read_manifest(folder) if (folder / "stream.json").exists() else old
     if (old["fps"], old["size"]) != (fps, size):
         raise UserError(f"{folder} has fps {old['fps']:g} and size {old['size']}. Use those, or name a new folder.")
     before = [Recording(**r) for r in old["recordings"]]

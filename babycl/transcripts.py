@@ -27,7 +27,7 @@ class Utterance(NamedTuple):
     text: str
     speaker: str | None = None
 
-# %% ../nbs/00a_transcripts.ipynb #41daad57
+# %% ../nbs/00a_transcripts.ipynb #54b0e09c
 _MAX_BYTES = 20_000_000
 
 
@@ -38,8 +38,8 @@ def _read_lines(path: Path) -> list[str]:
         data = path.read_bytes()
     except OSError as e:
         raise UserError(f"{path}: cannot read ({e.strerror}). Check the path.") from e
-    match = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=0.5).best()
-    if match is None:
+    matches = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=0.5)
+    if (match := min(matches, key=lambda m: m.encoding != "utf_8", default=None)) is None:  # UTF-8 is no accident
         raise UserError(f"{path}: cannot tell how this text is encoded. Save it as UTF-8.")
     return [line.strip() for line in str(match).replace("\ufeff", "").splitlines()]
 
@@ -87,7 +87,7 @@ def _untimed(path: Path, number: int) -> UserError:
         "Each cue needs a line like 00:01:02,500 --> 00:01:04,000 with its words right below."
     )
 
-# %% ../nbs/00a_transcripts.ipynb #dc251320
+# %% ../nbs/00a_transcripts.ipynb #39e8f62e
 def _read_srt(path: Path, lines: list[str]) -> Iterator[Utterance]:
     first = next((i for i, line in enumerate(lines) if "-->" in line), len(lines))
     if first == len(lines) and any(lines):
@@ -112,7 +112,7 @@ def _read_vtt(path: Path, lines: list[str]) -> Iterator[Utterance]:
         for i, j in zip(timings, [*timings[1:], None]):  # cues may lack the blank line between them
             cue = block[i:j]
             cues.append("\n".join(cue[:-1] if j and len(cue) > 2 and cue[-1].isdigit() else cue))
-    for caption in webvtt.from_string("\n\n".join(["WEBVTT", *cues])):
+    for caption in webvtt.from_string("\n\n".join(["WEBVTT", *cues])).captions:
         yield Utterance(_seconds(caption.start_time), _seconds(caption.end_time), caption.text, caption.voice)
 
 

@@ -29,7 +29,7 @@ def _wilson(p: float, n: int, z: float = 1.959964) -> list[float]:
     centre, half = p + z**2 / (2 * n), z * math.sqrt(p * (1 - p) / n + z**2 / (4 * n**2))
     return [max(0.0, (centre - half) / (1 + z**2 / n)), min(1.0, (centre + half) / (1 + z**2 / n))]
 
-# %% ../../nbs/20a_afc.ipynb #e3ab0758
+# %% ../../nbs/20a_afc.ipynb #e88fa863
 @torch.no_grad()
 def embed_images(model: Any, paths: Sequence[Path], batch: int = 64) -> np.ndarray:
     "A unit vector for each image file."
@@ -53,7 +53,7 @@ def _mean(scored: list[tuple[Trial, float]]) -> dict[str, Any]:
 
 def _summary(trials: Sequence[Trial], similarity: np.ndarray, known: np.ndarray) -> dict[str, Any]:
     credit, by_word = _credit(similarity), defaultdict(list)
-    for i in np.flatnonzero(known):
+    for i in np.flatnonzero(known).tolist():
         by_word[trials[i].words[0]].append((trials[i], float(credit[i])))
     return _mean([row for rows in by_word.values() for row in rows]) | {
         "unscored": int((~known).sum()),

@@ -1,0 +1,69 @@
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from babycl.playroom import playroom
+from babycl.prepare import prepare
+from babycl.toys import TOYS
+
+ROOT = Path(__file__).parents[1]
+os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def room(request):
+    "One playroom for all tests and their subprocesses, filmed again only when the code that makes it changes."
+    makers = [ROOT / "babycl" / f"{name}.py" for name in ("toys", "playroom", "prepare", "streams", "video")]
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in makers)).hexdigest()[:12]
+    root = request.config.cache.mkdir("playroom")
+    for stale in (path for path in root.iterdir() if path.name != digest):
+        shutil.rmtree(stale)
+    os.environ["BABYCL_CACHE"] = str(root / digest)
+    return playroom()
+
+
+@pytest.fixture(scope="session")
+def videos(room, tmp_path_factory):
+    "The playroom's first three recordings."
+    folder = tmp_path_factory.mktemp("videos")
+    for path in sorted(room.videos.iterdir())[:6]:
+        shutil.copy(path, folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def stream(videos, tmp_path_factory):
+    "A stream folder of 720 small frames."
+    return prepare(videos, tmp_path_factory.mktemp("stream"), fps=1, size=32).path
+
+
+@pytest.fixture(scope="session")
+def trials(room, tmp_path_factory):
+    "Three dev images for each of the first four toys."
+    folder = tmp_path_factory.mktemp("trials")
+    for word in TOYS[:4]:
+        (folder / word).mkdir()
+        for image in sorted((room.dev / word).iterdir())[:3]:
+            shutil.copy(image, folder / word)
+    return folder
+
+
+@pytest.fixture
+def shell(tmp_path):
+    "Runs a command in the test's folder, and checks its exit status."
+
+    def run(*words, status=0, **how):
+        how = {"cwd": tmp_path, "stdin": subprocess.DEVNULL, "timeout": 900} | how
+        done = subprocess.run([str(word) for word in words], capture_output=True, text=True, **how)
+        assert done.returncode == status, done.stdout[-3000:] + done.stderr[-3000:]
+        return done
+
+    return run

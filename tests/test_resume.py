@@ -1,0 +1,137 @@
+"""Whatever stops a run, the same command finishes it as if nothing had happened."""
+
+import json
+import resource
+import shutil
+import signal
+import subprocess
+import time
+
+import pytest
+import torch
+
+from babycl.core import UserError
+from babycl.experiment import train
+from babycl.prepare import prepare
+from babycl.runs import load_checkpoint, load_model
+from babycl.trainer import Callback
+
+TINY = dict(preset="tiny", segment_seconds=30, k=4, threads=1, device="cpu")
+
+
+def records(run):
+    "All that a run wrote, but for what mentions the clock or its own options."
+    files = [path for path in run.rglob("*") if path.is_file() and path.name not in ("config.json", "checkpoint.pt")]
+    written = {str(path.relative_to(run)): path.read_bytes() for path in files if path.name != ".lock"}
+    assert "model.safetensors" in written
+    return written | {"results.json": json.loads(written["results.json"]) | {"seconds": None}}
+
+
+def command(stream, run, **options):
+    return ["babycl", "train", stream, run, *(f"--{name}={value}" for name, value in (TINY | options).items())]
+
+
+def start(words, run, rows):
+    "Start a run, and wait until its metrics have so many rows."
+    process, metrics = subprocess.Popen(words, stdout=subprocess.DEVNULL), run / "metrics.jsonl"
+    while process.poll() is None and not (metrics.exists() and metrics.read_bytes().count(b"\n") >= rows):
+        time.sleep(0.005)
+    return process
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        dict(vocab="online", max_words=30, temporal="supcon", frames_per_segment=4, advance=17),
+        dict(method="cl-cvcl", admit_pairs=8, shuffle_utterances=True),
+        dict(method="cvcl-onepass", replay=False),
+        dict(method="cvcl-offline", schedule="plateau", epochs=30, batch_size=64, lr=1e-5),
+    ],
+    ids=str,
+)
+def test_pauses_change_nothing(options, stream, trials, tmp_path):
+    options = TINY | options | {"dev": trials}
+    total = train(stream, tmp_path / "whole", **options)["updates"]
+    for i, stop in enumerate([0, 1, 6, total // 2 + 1, total]):
+        paused = train(stream, tmp_path / "parts", **options, stop_after=stop, workers=i % 3, cache_mb=i % 2)
+        assert (paused["updates"], paused["finished"]) == (stop, False)
+    shutil.move(tmp_path / "parts", tmp_path / "moved")
+    train(shutil.copytree(stream, tmp_path / "stream"), tmp_path / "moved", **options)
+    assert records(tmp_path / "moved") == records(tmp_path / "whole")
+
+
+def test_kills_change_nothing(stream, trials, tmp_path, shell):
+    options, run = dict(dev=trials, log_every=1, k=8), tmp_path / "killed"
+    train(stream, tmp_path / "whole", **TINY | options)
+    for rows, seconds in [(20, 1000), (50, 0), (90, 0.2), (130, 0)]:  # at 0 it is nearly always saving
+        process = start(command(stream, run, **options, checkpoint_seconds=seconds), run, rows)
+        process.kill()
+        assert process.wait() == -signal.SIGKILL
+        assert torch.load(run / "checkpoint.pt", weights_only=True)["step"] >= 1
+    assert "Carrying on from update" in shell(*command(stream, run, **options)).stderr
+    assert records(run) == records(tmp_path / "whole")
+
+
+def test_a_second_process_is_refused_and_sigterm_saves(stream, tmp_path):
+    run = tmp_path / "run"
+    process = start(command(stream, run, k=10_000), run, rows=2)
+    try:
+        with pytest.raises(UserError, match="in use by another process"):
+            train(stream, run, **TINY | {"k": 10_000})
+        process.terminate()
+        assert process.wait(60) == 143
+    finally:
+        process.kill()
+    last_row = json.loads((run / "metrics.jsonl").read_text().splitlines()[-1])
+    assert load_checkpoint(run)["step"] == last_row["step"] >= 20
+
+
+def test_a_full_disk_keeps_the_checkpoint(stream, tmp_path, shell):
+    run = tmp_path / "run"
+    train(stream, tmp_path / "whole", **TINY)
+    train(stream, run, **TINY, stop_after=10)
+    good = (run / "checkpoint.pt").read_bytes()
+
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (len(good) // 2,) * 2)
+
+    said = shell(*command(stream, run), status=1, preexec_fn=limit_files).stderr
+    assert "checkpoint.pt: cannot write" in said and "Traceback" not in said
+    assert (run / "checkpoint.pt").read_bytes() == good
+    train(stream, run, **TINY)
+    assert records(run) == records(tmp_path / "whole")
+
+
+def test_a_nan_keeps_the_checkpoint(stream, tmp_path):
+    class Poison(Callback):
+        def after_step(self, trainer):
+            if trainer.step == 13:
+                trainer.model.project.weight.data[0, 0] = float("nan")
+
+    with pytest.raises(UserError, match="diverged by update 13"):
+        train(stream, tmp_path, **TINY, checkpoint_seconds=0, callbacks=[Poison()])
+    assert load_checkpoint(tmp_path)["step"] == 12
+    assert all(weight.isfinite().all() for weight in load_model(tmp_path).parameters())
+
+
+@pytest.mark.parametrize(
+    "change", [dict(k=5), dict(seed=1), dict(method="cl-cvcl"), dict(preset="small"), dict(long=1)]
+)
+def test_a_change_to_learning_is_refused_and_harms_nothing(change, stream, tmp_path):
+    train(stream, tmp_path, **TINY, long=1.0, stop_after=2)
+    before = {path: path.read_bytes() for path in tmp_path.glob("*.*")}
+    with pytest.raises(UserError, match=f"was begun with {next(iter(change))} = "):
+        train(stream, tmp_path, **TINY | {"long": 1.0} | change)
+    assert {path: path.read_bytes() for path in tmp_path.glob("*.*")} == before
+
+
+def test_a_run_outlives_new_recordings(videos, stream, tmp_path):
+    train(stream, tmp_path / "whole", **TINY)
+    train(stream, tmp_path / "run", **TINY, stop_after=9)
+    more = shutil.copytree(videos, tmp_path / "videos")
+    shutil.copy(more / "month06.mp4", more / "month30.mp4")
+    grown = prepare(more, shutil.copytree(stream, tmp_path / "stream"), fps=1, size=32)
+    assert len(grown.recordings) == 4
+    train(grown.path, tmp_path / "run", **TINY)
+    assert records(tmp_path / "run") == records(tmp_path / "whole")
