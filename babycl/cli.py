@@ -5,29 +5,69 @@
 # %% auto #0
 __all__ = ['main']
 
-# %% ../nbs/39_cli.ipynb #fc8f8087
+# %% ../nbs/39_cli.ipynb #80b382b0
 import json
 import signal
 import sys
-from argparse import SUPPRESS, ArgumentParser
+from argparse import SUPPRESS, Action, ArgumentParser
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Literal, get_args, get_origin
 
 from . import __version__
-from .config import Config, check_names
-from .core import UserError, say
+from .config import Config
+from .core import UserError, check_names, say
 
-# %% ../nbs/39_cli.ipynb #4406c111
+# %% ../nbs/39_cli.ipynb #8a9fdc39
+def _flag(parser: Any, name: str, about: str | None, **how: Any) -> None:
+    parser.add_argument(f"--{name}", help=about, default=SUPPRESS, **how)
+    if "_" in name:
+        parser.add_argument(f"--{name.replace('_', '-')}", help=SUPPRESS, default=SUPPRESS, dest=name, **how)
+
+
 def _add_options(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("options of a run (those left out take the preset's value)")
     for name, field in sorted(Config.model_fields.items(), key=lambda item: item[0] not in ("method", "preset")):
         choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
-        how: dict[str, Any] = {"metavar": "|".join(choices) or "X", "dest": name, "default": SUPPRESS}
+        how: dict[str, Any] = {"metavar": "|".join(choices) or "X"}
         how |= {"nargs": "?", "const": True, "metavar": "true|false"} if field.annotation is bool else {}
-        group.add_argument(f"--{name}", help=field.description, **how)
-        if "_" in name:
-            group.add_argument(f"--{name.replace('_', '-')}", help=SUPPRESS, **how)
+        how |= {"nargs": "?", "const": 0.1} if name == "holdout" else {}
+        _flag(group, name, field.description, **how)
+
+
+class _Join(Action):
+    "`--speakers MOT FAT`, `--speakers MOT,FAT` and the flag given twice are all one."
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
+        setattr(namespace, self.dest, ",".join(filter(None, [getattr(namespace, self.dest, ""), *values])))
+
+
+_SEVERAL: dict[str, Any] = {"action": _Join, "nargs": "+", "metavar": "NAME"}
+_PAIRS = _SEVERAL | {"metavar": "A=B"}
+_PREPARE: dict[str, tuple[str, dict[str, Any]]] = {
+    "dry_run": ("show the order, the hours and the disk needed, and write nothing", {"action": "store_true"}),
+    "fps": ("frames kept per second (default: 5)", {"type": float}),
+    "size": ("short side of the kept frames (default: 256)", {"type": int}),
+    "manifest": ("a table of the recordings in order, with spans to exclude, ages and so on", {"metavar": "FILE"}),
+    "child": ("whose recordings to take, if there are several children's", {}),
+    "birth_date": ("gives ages to dated recordings", {"metavar": "YYYY-MM-DD"}),
+    "rotate": ("turn every frame clockwise", {"metavar": "0|90|180|270"}),
+    "crop": ("left,top,right,bottom as shares, after turning; or saycam, for CVCL's turn and crop", {}),
+    "frames": ("the folder of frames for a train.json", {"metavar": "DIR"}),
+    "frames_fps": ("the rate of frames that are already images", {"type": float, "metavar": "FPS"}),
+    "transcripts": ("a folder, a file or a pattern such as '*.cha' (default: all in the source)", {"metavar": "WHERE"}),
+    "columns": ("a table's columns, as in start=Onset,text=Words", _PAIRS),
+    "speakers": ("keep only these speakers", _SEVERAL),
+    "drop_speakers": ("leave these speakers out", _SEVERAL),
+    "tiers": ("the ELAN or Praat tiers that hold speech", _SEVERAL),
+    "rttm": ("voice types, to leave out the child's own speech", {"metavar": "FILE|DIR"}),
+    "transcribe": (
+        "run Whisper here on videos with no transcript; a model's name or folder (default: openai/whisper-small)",
+        {"nargs": "?", "const": True, "metavar": "MODEL"},
+    ),
+    "language": ("for Whisper, such as en (default: it guesses)", {}),
+    "skip_damaged": ("go on without the files that cannot be read", {"action": "store_true"}),
+}
 
 
 def _parser() -> ArgumentParser:
@@ -39,11 +79,16 @@ def _parser() -> ArgumentParser:
     demo.add_argument("--out", default="demo", metavar="DIR", help="the run folder (default: demo)")
     _add_options(demo)
 
-    prepare = add("prepare", help="turn videos and transcripts into a stream folder")
-    prepare.add_argument("source", help="a folder of videos, with SRT or VTT files beside them")
+    prepare = add(
+        "prepare", help="turn recordings and transcripts into a stream", usage="%(prog)s source stream [options]"
+    )
+    prepare.add_argument("source", help="a folder of videos or of numbered frames, or a train.json")
     prepare.add_argument("stream", help="the stream folder to make or bring up to date")
-    prepare.add_argument("--fps", type=float, default=5, help="frames kept per second (default: 5)")
-    prepare.add_argument("--size", type=int, default=256, help="short side of the kept frames (default: 256)")
+    for name, (about, how) in _PREPARE.items():
+        _flag(prepare, name, about, **how)
+
+    inspect = add("inspect", help="show a stream's summary and contact sheet again")
+    inspect.add_argument("stream", help="a folder made by `babycl prepare`")
 
     train = add("train", help="train on a stream, or carry on", usage="%(prog)s stream run [options]")
     train.add_argument("stream", help="a folder made by `babycl prepare`")
@@ -52,9 +97,19 @@ def _parser() -> ArgumentParser:
 
     score = add("eval", help="score a run")
     score.add_argument("run", help="a run folder, or a .safetensors file from one")
-    score.add_argument("--afc", required=True, help="a folder of images for each word, or a trial file")
+    score.add_argument("--afc", help="a folder of images for each word, or a trial file of CVCL's or BabyVLM's")
+    _flag(score, "alias", "the word to say for a category, as in cat=kitty", **_PAIRS)
+    score.add_argument("--images", metavar="DIR", help="where a trial file's images are, if not beside it")
+    score.add_argument("--holdout", metavar="STREAM", help="score on the recordings that the run held out")
     score.add_argument("--weights", default="last", choices=["last", "best"], help="best is by the dev score")
     score.add_argument("--device", default="auto", help=Config.model_fields["device"].description)
+
+    frames = add("frames", help="export frames in which a word is said, to sort into test images")
+    frames.add_argument("stream", help="a folder made by `babycl prepare`")
+    frames.add_argument("--word", dest="words", required=True, action="extend", nargs="+", help="one or more")
+    frames.add_argument("--out", default="frames", metavar="DIR", help="gets a folder for each word (default: frames)")
+    frames.add_argument("--run", help="take only frames that this run did not train on")
+    frames.add_argument("--limit", type=int, default=50, help="frames for each word (default: 50)")
     return parser
 
 
@@ -62,12 +117,13 @@ def _parse(argv: Sequence[str] | None) -> dict[str, Any]:
     args, unknown = (parser := _parser()).parse_known_args(argv)
     try:
         flags = [word[2:].split("=")[0].replace("-", "_") for word in unknown if word.startswith("--")]
-        check_names(flags if args.command in ("train", "demo") else [], Config.model_fields)
+        if args.command in ("train", "demo", "prepare"):
+            check_names(flags, _PREPARE if args.command == "prepare" else Config.model_fields)
     except UserError as e:
         parser.error(str(e))
     return vars(parser.parse_args(argv))
 
-# %% ../nbs/39_cli.ipynb #38ef8394
+# %% ../nbs/39_cli.ipynb #e375d829
 def _until_signalled(function: Callable[..., dict[str, Any]], args: dict[str, Any], caught: list[int]) -> Any:
     from babycl.monitors import Pause
 
@@ -84,12 +140,17 @@ def _until_signalled(function: Callable[..., dict[str, Any]], args: dict[str, An
 
 
 def _run(command: str, args: dict[str, Any], caught: list[int]) -> Any:
-    if command == "prepare":
-        from babycl.prepare import prepare
+    if command in ("prepare", "inspect"):
+        from babycl.prepare import inspect, prepare, preview
+        from babycl.summary import summarize
 
-        stream = prepare(**args)
-        say(f"{stream.path}: {stream}.")
-        return {"recordings": len(stream.recordings), "frames": len(stream), "utterances": len(stream.utterances)}
+        if command == "inspect":
+            return inspect(**args)
+        return preview(**args) if args.pop("dry_run", False) else summarize(prepare(**args))
+    if command == "frames":
+        from babycl.eval.candidates import export_frames
+
+        return export_frames(**args)
     if command == "demo":
         from babycl.demo import demo
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['demo']
 
-# %% ../nbs/33_demo.ipynb #38dcc440
+# %% ../nbs/33_demo.ipynb #fd821ba2
 from collections.abc import Sequence
 from io import BytesIO
 from pathlib import Path
@@ -14,13 +14,14 @@ from typing import Any
 import matplotlib.pyplot as plt
 
 from .core import atomic, say, write_json
+from .eval.trials import read_trials
 from .experiment import evaluate, train
 from .playroom import playroom
 from .reports import show_run
 from .runs import load_model, read_metrics
 from .trainer import Callback
 
-# %% ../nbs/33_demo.ipynb #972cc545
+# %% ../nbs/33_demo.ipynb #5d92d869
 def demo(
     out: str | Path = "demo",  # The run folder, which also gets `learned.png` and `scores.json`
     callbacks: Sequence[Callback] = (),
@@ -28,13 +29,13 @@ def demo(
 ) -> dict[str, Any]:
     "Train on the playroom. Returns the results, with the test scores if the run finished."
     room, out = playroom(), Path(out)
-    options = {"preset": "small", "segment_seconds": room.event_seconds, "dev": room.dev} | options
+    options = {"preset": "small", "segment_seconds": room.event_seconds, "dev": room.dev, **options}
     results = train(room.stream, out, callbacks=callbacks, **options)
     if not results["finished"]:
         return results
     scores = evaluate(out, room.test, device=options.get("device", "auto"))
     write_json(out / "scores.json", scores)
-    figure = show_run(load_model(out), read_metrics(out), scores["afc"], room.test)
+    figure = show_run(load_model(out), read_metrics(out), scores["afc"], read_trials(room.test))
     figure.savefig(picture := BytesIO(), format="png", dpi=110)
     plt.close(figure)
     with atomic(out / "learned.png") as f:

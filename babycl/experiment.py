@@ -5,45 +5,65 @@
 # %% auto #0
 __all__ = ['default_preset', 'train', 'evaluate']
 
-# %% ../nbs/32_experiment.ipynb #6fa6b769
-from collections.abc import Callable, Iterator, Sequence
+# %% ../nbs/32_experiment.ipynb #8f9a9767
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from .callbacks import Checkpoints, DevScores, Metrics, Snapshots, fingerprint
+from .callbacks import Checkpoints, DevScores, HoldoutScores, Metrics, Snapshots, fingerprint
 from .config import Config, ignored, make_config
 from .core import UserError, claim, read_json, say, write_json
 from .eval.afc import afc as score_afc
-from .eval.trials import Trial, read_image, read_trials
+from .eval.candidates import trained_on
+from .eval.matching import matching, matching_trials
+from .eval.trials import Trial, read_trials
 from .methods import make_parts
 from .monitors import Collapse, Pause, Progress
-from .resume import edited, outline, pin, pinned, same_edits, same_options, same_recordings
-from .runs import load_checkpoint, load_model
+from .resume import edited, outline, pin, pinned, pins, same_edits, same_options, same_recordings
+from .runs import load_checkpoint, load_model, read_config
+from .selection import select
+from .stills import read_image
 from .streams import Stream
 from .trainer import Callback, Parts, Trainer, pick_device, seeded
 
-# %% ../nbs/32_experiment.ipynb #ca750b16
+# %% ../nbs/32_experiment.ipynb #391f15d8
 def default_preset(device: str | None = None) -> str:
     "`paper` on a GPU, and `small` without."
     return "small" if pick_device(device or "auto").type == "cpu" else "paper"
 
 
-def _settle(run: Path, stream: Stream, options: dict[str, Any]) -> tuple[Config, Stream]:
-    "The config and recordings of a new run, or of the one begun in `run`."
+def _settle(run: Path, stream: Stream, options: dict[str, Any]) -> tuple[Config, Stream, Stream]:
+    "The config of a new run, or of the one begun in `run`; what it trains on; and what it holds out."
     if record := pinned(run):
-        return same_options(run, record, options), same_recordings(run, record, stream)
-    return make_config(**options | {"preset": options.get("preset") or default_preset(options.get("device"))}), stream
+        config = same_options(run, record, options)
+        data, held = (same_recordings(run, record[key], stream) for key in ("recordings", "held_out"))
+        if len(data) + len(held) < len(stream):
+            say(f"{run} keeps to the {len(data.recordings)} recording(s) that it began with.")
+        return config, data, held
+    c = make_config(**options | {"preset": options.get("preset") or default_preset(options.get("device"))})
+    data, others = select(stream, c.min_age, c.max_age, c.holdout, c.hours, c.order, c.seed)
+    held = Stream(stream.path, [r.name for r in others])
+    if others:
+        matching_trials(held)  # refuses now if there is too little to test on
+        say(f"Holding out {held}: {', '.join(r.name for r in others[:5])}{' and more' * (len(others) > 5)}.")
+    return c, data, held
 
 
-def _dev_trials(config: Config) -> list[Trial]:
-    "Read now, so that a bad image stops the run before it starts and not hours in."
-    trials = read_trials(config.dev) if config.dev else []
-    for path in dict.fromkeys(path for trial in trials for path in trial.images):
-        read_image(path)
-    return trials
+def _exam(path: str | Path, alias: Any, images: Any, recordings: list[dict[str, Any]]) -> tuple[list[Trial], int]:
+    "Trials, and how many of their images are from `recordings`. A bad image is found now, and not hours in."
+    trials = read_trials(path, alias, images)
+    files = dict.fromkeys(file for trial in trials for file in trial.images)
+    for file in files:
+        read_image(file)
+    if seen := trained_on(files, recordings):
+        say(
+            f"Warning: {len(seen)} of the {len(files)} images in {path}, such as {seen[0].name}, are frames that "
+            "this run trained on or will, so the score flatters it. Use `train --holdout`, then `frames --run`."
+        )
+    return trials, len(seen)
 
 
 def _build(
@@ -107,7 +127,7 @@ def _resources(config: Config) -> Iterator[None]:
     finally:
         torch.set_num_threads(threads)
 
-# %% ../nbs/32_experiment.ipynb #5fce6ed5
+# %% ../nbs/32_experiment.ipynb #d5615cef
 def train(
     stream: str | Path,  # A stream folder
     run: str | Path,  # The run folder, to begin or to carry on
@@ -118,23 +138,25 @@ def train(
 ) -> dict[str, Any]:
     "Train until the stream ends or the run is paused. Returns the results."
     run = Path(run)
-    config, data = _settle(run, Stream(stream), options)
-    trials, device = _dev_trials(config), pick_device(config.device)
+    config, data, held = _settle(run, Stream(stream), options)
+    device = pick_device(config.device)
+    trials, _ = _exam(config.dev, config.alias, None, pins(data.recordings)) if config.dev else ([], 0)
     parts, edits = _build(config, data, trials, edit)
     with claim(run, "config.json"), _resources(config):
         if record := pinned(run):
             same_options(run, record, options)  # again, now that nobody else can be writing
             same_edits(run, record, edits)
         else:
-            pin(run, config, options, data, edits)
+            pin(run, config, options, data, held.recordings, edits)
         if (run / "results.json").exists():
             say(f"{run} is already finished.")
             return read_json(run / "results.json")
 
         metrics, checkpoints = Metrics(run, config.log_every), Checkpoints(run, data, config.checkpoint_seconds)
         dev = [DevScores(run, trials, metrics)] if trials else []
+        exams = [*dev, HoldoutScores(held, metrics)] if held.recordings else [*dev]
         pause = Pause(lambda trainer: config.stop_after is not None and trainer.step >= config.stop_after)
-        watching = [metrics, *dev, Snapshots(run, config.snapshots), Collapse(), Progress(metrics), pause, *callbacks]
+        watching = [metrics, *exams, Snapshots(run, config.snapshots), Collapse(), Progress(metrics), pause, *callbacks]
         trainer = Trainer(parts, [*watching, checkpoints], config.seed, str(device), config.amp)
         if record:
             trainer.load_state_dict(load_checkpoint(run))
@@ -143,20 +165,37 @@ def train(
 
         results = _results(trainer, config, checkpoints.spent)
         results |= {"dev": metrics.latest.get("dev"), "best": dev[0].best} if dev and "dev" in metrics.latest else {}
+        results |= {"holdout": matching(trainer.model.eval(), held)} if held.recordings else {}
         if trainer.finished:
             write_json(run / "results.json", results)
         say(f"{'Finished' if trainer.finished else 'Paused'} after {trainer.step:,} updates. The run is in {run}.")
         return results
 
-# %% ../nbs/32_experiment.ipynb #5a133b22
+# %% ../nbs/32_experiment.ipynb #9238c2ed
 def evaluate(
-    run: str | Path,  # A run folder, or a file of weights from one
-    afc: str | Path,  # A folder of images for each word, or a trial file
+    run: str | Path,  # A run folder, or a file of weights in one
+    afc: str | Path | None = None,  # A folder of images for each word, or a trial file
     weights: str = "last",  # Or "best", on dev data
     device: str = "auto",
+    *,
+    alias: Mapping[str, str] | str = "",  # These two are as for `read_trials`
+    images: str | Path | None = None,
+    holdout: str | Path | None = None,  # The run's stream, to score on the recordings that it held out
 ) -> dict[str, Any]:
-    "A run's scores."
-    scores = score_afc(load_model(run, weights).to(pick_device(device)), afc)
-    if unknown := scores["unknown_words"]:
-        say(f"Not in the vocabulary, so {scores['unscored']:,} trials are not scored: {', '.join(unknown)}.")
-    return {"afc": scores}
+    "A run's scores, with a key for each exam."
+    if not (afc or holdout):
+        raise UserError("There is nothing to score on. Give --afc or --holdout.")
+    model, results = load_model(run, weights).to(pick_device(device)), {}
+    folder = next((p for p in [Path(run), *Path(run).parents][:3] if (p / "config.json").is_file()), None)
+    record = read_config(folder) if folder else {"recordings": [], "held_out": []}
+    if afc:
+        trials, seen = _exam(afc, alias, images, record["recordings"])
+        results["afc"] = scores = score_afc(model, trials)
+        scores["images_trained_on"] = seen
+        if unknown := ", ".join(scores["unknown_words"]):
+            say(f"{scores['unscored']:,} trials are not scored. Unknown words, which may need an --alias: {unknown}.")
+    if holdout:
+        if not record["held_out"]:
+            raise UserError(f"{run} held no recordings out. Train with --holdout.")
+        results["holdout"] = matching(model, same_recordings(Path(run), record["held_out"], Stream(holdout)))
+    return results

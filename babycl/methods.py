@@ -27,7 +27,7 @@ from .streams import Stream
 from .text import Vocab
 from .trainer import Parts, seeded
 
-# %% ../nbs/09a_methods.ipynb #9fb04f1c
+# %% ../nbs/09a_methods.ipynb #b8de39e2
 def _frames(seconds: float, stream: Stream) -> int:
     return max(1, round(seconds * stream.fps))
 
@@ -50,12 +50,19 @@ def _schedule(c: Config, updates: int, epoch: int = 0) -> Schedule:
     return WarmupCosine(updates, c.warmup) if c.schedule == "cosine" else Schedule()
 
 
+def _pair_view(c: Config) -> Recipe:
+    strength = c.pair_jitter, c.pair_jitter, c.pair_jitter, c.pair_jitter / 8
+    return Recipe(
+        (c.pair_crop, 1), jitter=0.8 * bool(c.pair_jitter), strength=strength, blur=0.5, sigma=(0.1, c.blur_sigma)
+    )
+
+
 def _vocab(c: Config, stream: Stream) -> Vocab:
     if c.vocab == "online":
         return Vocab(spare=c.max_words, min_count=c.min_count)
     return Vocab.from_corpus((u.text for u in stream.utterances), c.min_count)
 
-# %% ../nbs/09a_methods.ipynb #7fd554e7
+# %% ../nbs/09a_methods.ipynb #b8b467fc
 def _streaming_cvcl(c: Config, stream: Stream) -> Parts:
     pairs: Buffer | TwoTier = TwoTier(c.mm_short, c.mm_long, c.seed, c.short_frac, total=len(stream.utterances))
     cadence, updates = _every(c, stream, c.admit_pairs)
@@ -68,7 +75,7 @@ def _streaming_cvcl(c: Config, stream: Stream) -> Parts:
         segmenter=Segmenter(),
         cadence=cadence,
         memory=Memory(store, visual=None, multimodal=pairs, n_frames=0, n_pairs=c.n_pairs),
-        views=Views(c.image_size, [], Recipe(area=(c.pair_crop, 1), blur=0.5, sigma=(0.1, c.blur_sigma))),
+        views=Views(c.image_size, [], _pair_view(c)),
         objectives={"cross_modal": CrossModal(c.mm_temperature, c.mm_weight)},
         optimizer=AdamW(c.lr, c.head_lr, c.word_lr, c.weight_decay),
         schedule=_schedule(c, updates),

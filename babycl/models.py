@@ -18,7 +18,7 @@ from torch import Tensor, nn
 
 from .text import Vocab
 
-# %% ../nbs/06_models.ipynb #73f97868
+# %% ../nbs/06_models.ipynb #b6efe652
 def _convolutions(widths: Sequence[int], strides: Sequence[int]) -> nn.Sequential:
     return nn.Sequential(
         *(
@@ -35,7 +35,7 @@ def _trunk(arch: str) -> tuple[nn.Module, int]:
 
         layers = list(resnext50_32x4d().named_children())[:-2]  # under torchvision's names, without pool and fc
         return nn.Sequential(OrderedDict(layers)), 2048
-    widths, strides = {"small": ((24, 48, 64, 128, 192), (1, 2, 2, 1, 2)), "tiny": ((8, 16, 32), (2, 2, 2))}[arch]
+    widths, strides = {"small": ((16, 32, 64, 96, 128), (1, 2, 2, 2, 1)), "tiny": ((8, 16, 32), (2, 2, 2))}[arch]
     return _convolutions(widths, strides), widths[-1]
 
 # %% ../nbs/06_models.ipynb #a81228f0

@@ -5,19 +5,18 @@
 # %% auto #0
 __all__ = ['Progress', 'Collapse', 'Pause']
 
-# %% ../nbs/31a_monitors.ipynb #10dd1b08
+# %% ../nbs/31a_monitors.ipynb #b21afd9f
 import time
 from collections.abc import Callable
-from datetime import timedelta
 
 import torch
 import torch.nn.functional as F
 
 from .callbacks import Metrics
-from .core import say
+from .core import clock, say
 from .trainer import Callback, Trainer
 
-# %% ../nbs/31a_monitors.ipynb #6c4de3a2
+# %% ../nbs/31a_monitors.ipynb #c730a37b
 class Progress(Callback):
     "Reports the share done, the latest scores and the time left."
 
@@ -33,13 +32,9 @@ class Progress(Callback):
         if now - self.last >= max(self.seconds, min((now - self.start) / 10, 300)) and trainer.progress > self.before:
             left = (now - self.start) * (1 - trainer.progress) / (trainer.progress - self.before)
             loss = latest.get("loss", trainer.losses["loss"])
-            dev = f", dev 4AFC {latest['dev']:.1%}" if "dev" in latest else ""
-            say(f"{trainer.progress:4.0%}  update {trainer.step:,}, loss {loss:.2f}{dev}, {_clock(left)} left")
+            dev = "".join(f", {name} 4AFC {latest[name]:.1%}" for name in ("dev", "holdout") if name in latest)
+            say(f"{trainer.progress:4.0%}  update {trainer.step:,}, loss {loss:.2f}{dev}, {clock(left)} left")
             self.last = now
-
-
-def _clock(seconds: float) -> timedelta:
-    return timedelta(seconds=round(seconds))
 
 # %% ../nbs/31a_monitors.ipynb #a5761d10
 def _spread(vectors: torch.Tensor) -> float:

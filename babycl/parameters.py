@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['check_params', 'run_folder']
 
-# %% ../nbs/32a_parameters.ipynb #5039ec16
+# %% ../nbs/32a_parameters.ipynb #c8eb5f29
 import ast
 import hashlib
 import json
@@ -14,7 +14,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from .config import Config, check_names
+from .config import Config
+from .core import check_names
 from .streams import Stream
 
 # %% ../nbs/32a_parameters.ipynb #8d49f4f5

@@ -181,7 +181,7 @@ def _exam(folder: Path, per_word: int, rng: np.random.Generator) -> None:
             boxes[f"{kind}/{i:03}.jpg"] = {"word": kind, "colour": toys[0].toy.colour, "box": box}
     write_json(folder / "boxes.json", boxes)
 
-# %% ../nbs/02a_playroom.ipynb #b0077951
+# %% ../nbs/02a_playroom.ipynb #a46927cd
 @dataclass(frozen=True)
 class Playroom:
     "A playroom on disk: `videos`, their `stream`, `dev` and `test` images, and the truth about them."
@@ -221,8 +221,10 @@ def _build(folder: Path, seed: int, recordings: int, seconds: int) -> None:
         csv.writer(f).writerows([("video", "start"), *events])
     for split, per_word in [("dev", 20), ("test", 40)]:
         _exam(folder / split, per_word, rng_for(seed, 0, split))
+    ages = "".join(f"month{6 + 2 * i:02}.mp4,{6 + 2 * i}\n" for i in range(recordings))
+    (folder / "manifest.csv").write_text(f"file,age_months\n{ages}")
     with redirect_stderr(StringIO()):
-        prepare(folder / "videos", folder / "stream", _FPS)
+        prepare(folder / "videos", folder / "stream", _FPS, manifest=folder / "manifest.csv")
 
 
 _EDITION = 1  # raise it when the drawing or the speech changes, so that cached playrooms are made anew

@@ -5,8 +5,7 @@
 # %% auto #0
 __all__ = ['show_curves', 'show_scores', 'show_run']
 
-# %% ../nbs/30a_reports.ipynb #edbeca4c
-from pathlib import Path
+# %% ../nbs/30a_reports.ipynb #81ba2ac6
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -17,9 +16,10 @@ from matplotlib.ticker import PercentFormatter
 from PIL import ImageOps
 
 from .eval.afc import embed_images, embed_words
-from .eval.trials import read_image, read_trials
+from .eval.trials import Trial
+from .stills import read_image
 
-# %% ../nbs/30a_reports.ipynb #ed04b562
+# %% ../nbs/30a_reports.ipynb #6726f783
 def _plot(ax: Axes, metrics: list[dict[str, Any]], name: str, style: str = "-") -> None:
     rows = [row for row in metrics if name in row]
     ax.plot([row["progress"] for row in rows], [row[name] for row in rows], style, label=name, linewidth=1.2)
@@ -30,19 +30,22 @@ def _plot(ax: Axes, metrics: list[dict[str, Any]], name: str, style: str = "-") 
 
 def _curves(figure: FigureBase, metrics: list[dict[str, Any]]) -> None:
     names = dict.fromkeys(name for row in metrics for name in row)
-    losses, *dev = figure.subplots(1, 1 + ("dev" in names), squeeze=False)[0]
-    for name in (name for name in names if name not in ("step", "progress", "frames", "lr", "loss", "dev")):
+    scores = {"dev": "C3.-", "holdout": "C4.-"}
+    losses, *dev = figure.subplots(1, 1 + any(name in names for name in scores), squeeze=False)[0]
+    for name in (name for name in names if name not in ("step", "progress", "frames", "lr", "loss", *scores)):
         _plot(losses, metrics, name)
         losses.legend(frameon=False, fontsize=8)
     losses.set_title("Losses")
     for ax in dev:
-        _plot(ax, metrics, "dev", "C3.-")
-        ax.set(title="4AFC on dev trials", ylim=(0, 1))
+        for name in (name for name in scores if name in names):
+            _plot(ax, metrics, name, scores[name])
+        ax.set(title="4AFC along the way", ylim=(0, 1))
+        ax.legend(frameon=False, fontsize=8)
         ax.yaxis.set_major_formatter(PercentFormatter(1))
 
 
 def show_curves(metrics: list[dict[str, Any]]) -> Figure:
-    "Each loss, and the dev score if there is one, from `read_metrics`."
+    "Each loss, and any scores on dev or held-out data, from `read_metrics`."
     _curves(figure := plt.figure(figsize=(9, 2.8), layout="constrained"), metrics)
     return figure
 
@@ -66,11 +69,11 @@ def show_scores(scores: dict[str, Any]) -> Figure:
     _bars(figure.subplots(), scores)
     return figure
 
-# %% ../nbs/30a_reports.ipynb #683c28eb
-def _favourites(figure: FigureBase, model: Any, trials: str | Path, words: list[str], n: int = 3) -> None:
-    truth = {image: word for trial in read_trials(trials) for word, image in zip(trial.words, trial.images)}
+# %% ../nbs/30a_reports.ipynb #5a1ab4e4
+def _favourites(figure: FigureBase, model: Any, trials: list[Trial], words: list[str], n: int = 3) -> None:
+    truth = {image: word for trial in trials for word, image in zip(trial.words, trial.images)}
     paths = list(truth)
-    closest = np.argsort(-embed_words(model, words) @ embed_images(model, paths).T, axis=1)[:, :n]
+    closest = np.argsort(-embed_words(model, words) @ embed_images(model, map(read_image, paths)).T, axis=1)[:, :n]
     for column, word, chosen in zip(figure.subplots(n, len(words), squeeze=False).T, words, closest):
         column[0].set_title(word, parse_math=False, fontsize=11)
         for ax, i in zip(column, chosen):
@@ -79,7 +82,7 @@ def _favourites(figure: FigureBase, model: Any, trials: str | Path, words: list[
             ax.spines[:].set(color="#2a9d4b" if truth[paths[i]] == word else "#d62828", linewidth=2.5)
 
 
-def show_run(model: Any, metrics: list[dict[str, Any]], scores: dict[str, Any], trials: str | Path) -> Figure:
+def show_run(model: Any, metrics: list[dict[str, Any]], scores: dict[str, Any], trials: list[Trial]) -> Figure:
     "The pictures closest to twelve words, from the best learned to the worst, above the scores and the curves."
     figure = plt.figure(figsize=(10, 7.2), layout="constrained")
     top, middle, bottom = figure.subfigures(3, 1, height_ratios=(3.1, 1.9, 2.2), squeeze=False)[:, 0]

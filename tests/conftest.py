@@ -21,7 +21,9 @@ settings.load_profile("quick")
 @pytest.fixture(scope="session", autouse=True)
 def room(request):
     "One playroom for all tests and their subprocesses, filmed again only when the code that makes it changes."
-    makers = [ROOT / "babycl" / f"{name}.py" for name in ("toys", "playroom", "prepare", "streams", "video")]
+    makers = [
+        ROOT / "babycl" / f"{name}.py" for name in ("toys", "playroom", "prepare", "decoding", "streams", "video")
+    ]
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in makers)).hexdigest()[:12]
     root = request.config.cache.mkdir("playroom")
     for stale in (path for path in root.iterdir() if path.name != digest):

@@ -1,0 +1,94 @@
+"""Videos as cameras really write them."""
+
+import tracemalloc
+
+import av
+import numpy as np
+import pytest
+from camera import film, grey, noise, sky
+
+from babycl.core import UserError
+from babycl.streams import write_frames
+from babycl.video import measure, read_frames
+
+KINDS = [
+    ("h264.mp4", dict(movflags="faststart")),
+    ("hevc.mov", dict(codec="libx265", options={"x265-params": "log-level=none"}, movflags="faststart")),
+    ("vp9.webm", dict(codec="libvpx-vp9")),
+    ("h264.mkv", {}),
+    ("mpeg4.avi", dict(codec="mpeg4")),
+]
+NO_DURATION = [("live.webm", dict(codec="libvpx-vp9", live="1")), ("late.mts", dict(start=10))]
+
+
+@pytest.mark.parametrize("name, how", KINDS + NO_DURATION, ids=[name for name, _ in KINDS + NO_DURATION])
+def test_frames_come_at_their_times(name, how, tmp_path):
+    frames = list(read_frames(video := film(tmp_path / name, **how), fps=2))
+    assert [t for t, _ in frames] == pytest.approx(np.arange(12) / 2)
+    assert all(abs(image.mean() - 20 * t) < 4 for t, image in frames)
+    assert measure(video) == pytest.approx((6, 64, 48), abs=0.15)
+
+
+@pytest.mark.parametrize("name, how", KINDS, ids=[name for name, _ in KINDS])
+@pytest.mark.parametrize("share", [0.02, 0.5, 0.8])
+def test_a_video_cut_short_is_an_error(name, how, share, tmp_path):
+    data = (video := film(tmp_path / name, picture=noise, **how)).read_bytes()
+    video.write_bytes(data[: int(share * len(data))])
+    with pytest.raises(UserError, match=name):
+        list(read_frames(video))
+
+
+def test_a_hole_in_the_middle_is_an_error(tmp_path):
+    data = (video := film(tmp_path / "hole.mp4", picture=noise)).read_bytes()
+    video.write_bytes(data[: len(data) // 2] + bytes(9000) + data[len(data) // 2 + 9000 :])
+    with pytest.raises(UserError, match="hole.mp4"):
+        list(read_frames(video))
+
+
+@pytest.mark.parametrize("name", ["long_sound.mp4", "long_sound.mkv"])
+def test_sound_may_outlast_the_picture(name, tmp_path):
+    assert len(list(read_frames(film(tmp_path / name, 2, sound=(8000, np.zeros(8000 * 6, np.int16)))))) == 10
+
+
+def test_a_clock_that_starts_again_loses_no_frames(tmp_path):
+    take = film(tmp_path / "take.mts", 3, start=10).read_bytes()
+    (tmp_path / "joined.mts").write_bytes(take + take)
+    assert [t for t, _ in read_frames(tmp_path / "joined.mts", fps=1)] == pytest.approx(range(6))
+
+
+def test_interlacing_leaves_no_comb(tmp_path):
+    woven = grey(40)
+    woven[1::2] = 220
+    video = film(tmp_path / "woven.mts", 1, lambda t: woven, options={"x264-params": "interlaced=1", "crf": "5"})
+    _, image = next(read_frames(video))
+    assert image.shape == (48, 64, 3) and abs(image.mean() - 40) < 5 and image.std() < 5
+
+
+def test_the_largest_track_is_the_picture(tmp_path):
+    with av.open(tmp_path / "two.mp4", "w") as out:
+        tracks = {
+            shade: out.add_stream("libx264", 10, width=side, height=side) for shade, side in [(30, 16), (200, 64)]
+        }
+        for shade, track in tracks.items():
+            for _ in range(20):
+                out.mux(track.encode(av.VideoFrame.from_ndarray(grey(shade, track.height, track.width), "rgb24")))
+            out.mux(track.encode())
+    frames = list(read_frames(tmp_path / "two.mp4"))
+    assert len(frames) == 10 and all(abs(image.mean() - 200) < 4 for _, image in frames)
+
+
+def test_the_saycam_setting(tmp_path):
+    video = film(tmp_path / "inverted.mp4", 0.2, lambda t: sky(480, 640)[::-1].copy())
+    _, image = next(read_frames(video, crop="saycam"))
+    assert image.shape == (224, 224, 3) and image[:92].min() > 230 and image[100:].max() < 25  # the horizon moves up
+
+
+def test_memory_does_not_grow_with_the_video(tmp_path):
+    peaks = []
+    for seconds in (60, 240):
+        video = film(tmp_path / f"{seconds}.mp4", seconds, noise, options={"preset": "ultrafast"})
+        tracemalloc.start()
+        write_frames(tmp_path, "noise", read_frames(video, fps=10))
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 1.3 * peaks[0]
