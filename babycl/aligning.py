@@ -36,13 +36,14 @@ def check_fit(speech: Speech, name: str, seconds: float) -> None:
     if len(starts) >= 10 and starts[-1] < seconds / 30:
         say(f"Warning: {speech.path} ends at {clock(starts[-1])} of {clock(seconds)}. Are its times in minutes?")
 
-# %% ../nbs/01j_aligning.ipynb #1069242e
+# %% ../nbs/01j_aligning.ipynb #dd98542b
 def store_speech(folder: Path, recording: Recording, job: Job, speech: dict[str, Speech], fps: float) -> Recording:
     "`recording`, with its words stored and its description filled in."
     said, dropped, mine, spans = [], Counter[str](), [speech[c.name] for c in job.chapters if c.name in speech], []
     for clip, start, length in zip(job.chapters, job.starts, job.lengths):
         limit = math.inf if clip is job.chapters[-1] else length
         spans += [(start + a, start + min(b, limit)) for a, b in clip.exclude]
+        spans += [(start + length, math.inf)] * clip.next_excluded  # a transcript may run on into it
         if clip.name in speech:
             said += [u._replace(start=start + u.start, end=start + u.end) for u in speech[clip.name].utterances]
             dropped += speech[clip.name].dropped

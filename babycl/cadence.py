@@ -23,18 +23,31 @@ class Cadence:
         "The pieces to admit, each with the number of updates that follow it."
         return [(event, self.k)]
 
-# %% ../nbs/08a_cadence.ipynb #274bf3a8
+# %% ../nbs/08a_cadence.ipynb #f3c06cb2
 class Every(Cadence):
     "`k` updates after every `n` frames or pairs."
 
-    def __init__(self, k: int, n: int, unit: Literal["frames", "pairs"], total: int):  # `total` in the whole stream
-        self.k, self.n, self.unit, self.total, self.seen = k, n, unit, total, 0
+    def __init__(
+        self,
+        k: int,
+        n: int,
+        unit: Literal["frames", "pairs"],
+        total: int,  # How many the whole stream has
+        skip: int = 0,  # A warm start: how many go by before any counts
+    ):
+        self.k, self.n, self.unit, self.total, self.skip, self.seen = k, n, unit, total, skip, 0
+
+    @property
+    def updates(self) -> int:
+        "How many the whole stream earns."
+        return self.k * -(-(self.total - self.skip) // self.n)
 
     def __call__(self, event: Arrival) -> list[tuple[Arrival, int]]:
         length = len(event.frames)
         at_each_frame = np.bincount(event.said_by, minlength=length) if self.unit == "pairs" else np.ones(length, int)
         seen = self.seen + np.r_[0, at_each_frame.cumsum()]
-        turns = np.where(seen == self.total, -(-seen // self.n), seen // self.n)  # earned before each frame
+        counted = np.maximum(seen - self.skip, 0)
+        turns = np.where(seen == self.total, -(-counted // self.n), counted // self.n)  # earned before each frame
         cuts = np.flatnonzero(np.diff(turns[:-1])) + 1
         self.seen = int(seen[-1])
         return list(zip(event.split(cuts.tolist()), (self.k * np.diff(turns[[0, *cuts, length]])).tolist()))

@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['Metrics', 'Snapshots', 'fingerprint', 'DevScores', 'HoldoutScores', 'Checkpoints']
 
-# %% ../nbs/31_callbacks.ipynb #e9c470c8
+# %% ../nbs/31_callbacks.ipynb #07674f1b
 import hashlib
 import json
 import math
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -125,12 +126,13 @@ def fingerprint(trials: list[Trial]) -> str:
     "Tells one set of trials from another, wherever its images are kept."
     return hashlib.sha256(repr([(t.words, [p.name for p in t.images]) for t in trials]).encode()).hexdigest()[:24]
 
-# %% ../nbs/31_callbacks.ipynb #db6968f2
+# %% ../nbs/31_callbacks.ipynb #169ceff9
 class DevScores(_Milestones):
-    "Scores 4AFC twenty times, and whenever the schedule asks. Keeps the best weights."
+    "Scores the model twenty times, and whenever the schedule asks. Keeps the best weights."
 
-    def __init__(self, run: Path, trials: list[Trial], metrics: Metrics):
-        self.path, self.trials, self.metrics = run / "best.safetensors", trials, metrics
+    def __init__(self, run: Path, trials: list[Trial], metrics: Metrics, score: Callable[[Any], float] | None = None):
+        self.score = score or (lambda model: afc(model, trials)["accuracy_of_all"])
+        self.path, self.metrics = run / "best.safetensors", metrics
         self.exam, self.best = fingerprint(trials), {"dev": -1.0, "step": 0}
         if self.path.exists() and (notes := read_notes(self.path))["exam"] == self.exam:
             self.best = {name: notes[name] for name in self.best}
@@ -145,7 +147,7 @@ class DevScores(_Milestones):
 
     def reached(self, trainer: Trainer) -> None:
         trainer.check_finite()
-        score, self.last_step = afc(trainer.model.eval(), self.trials)["accuracy_of_all"], trainer.step
+        score, self.last_step = self.score(trainer.model.eval()), trainer.step
         self.metrics.log(trainer, dev=score)
         if score > self.best["dev"]:
             self.best = {"dev": score, "step": trainer.step}

@@ -104,7 +104,7 @@ def read_name(name: str) -> Clues:
         return Clues(dates, None, m[1])
     return Clues(dates, time, gopro=gopro)
 
-# %% ../nbs/01d_chronology.ipynb #681387c1
+# %% ../nbs/01d_chronology.ipynb #ef8182fd
 _natural = natsort_keygen(alg=ns.PATH | ns.IGNORECASE)
 
 
@@ -136,6 +136,10 @@ def _within_a_day(names: list[str], clues: dict[str, Clues]) -> list[str]:
         raise _unclear(f"{other} is among GoPro files, and nothing says when it was made")
     if not by_time and len(folders) == 1 and min(numbers) < 500 and max(numbers) > 9500:
         raise _unclear(f"the camera's counter may have gone round from {max(numbers)} to {min(numbers):04}")
+
+    months = {m[:3] for name in names for m in re.findall(_NAMED, name.lower())}
+    if len(months) > 1 and not any(clues[name].dates for name in names):
+        raise _unclear(f"names such as {min(names)} have months but no full date")
 
     def key(name: str) -> Any:
         c, spelt = clues[name], re.sub(r"_part ?(\d+)$", r"_\1", name)

@@ -18,7 +18,7 @@ from . import __version__
 from .config import Config
 from .core import UserError, check_names, say
 
-# %% ../nbs/39_cli.ipynb #8a9fdc39
+# %% ../nbs/39_cli.ipynb #fefe570d
 def _flag(parser: Any, name: str, about: str | None, **how: Any) -> None:
     parser.add_argument(f"--{name}", help=about, default=SUPPRESS, **how)
     if "_" in name:
@@ -98,6 +98,7 @@ def _parser() -> ArgumentParser:
     score = add("eval", help="score a run")
     score.add_argument("run", help="a run folder, or a .safetensors file from one")
     score.add_argument("--afc", help="a folder of images for each word, or a trial file of CVCL's or BabyVLM's")
+    score.add_argument("--probe", metavar="DIR", help="a folder of images for each class, for logistic regression")
     _flag(score, "alias", "the word to say for a category, as in cat=kitty", **_PAIRS)
     score.add_argument("--images", metavar="DIR", help="where a trial file's images are, if not beside it")
     score.add_argument("--holdout", metavar="STREAM", help="score on the recordings that the run held out")
@@ -123,7 +124,7 @@ def _parse(argv: Sequence[str] | None) -> dict[str, Any]:
         parser.error(str(e))
     return vars(parser.parse_args(argv))
 
-# %% ../nbs/39_cli.ipynb #e375d829
+# %% ../nbs/39_cli.ipynb #30360644
 def _until_signalled(function: Callable[..., dict[str, Any]], args: dict[str, Any], caught: list[int]) -> Any:
     from babycl.monitors import Pause
 
@@ -156,7 +157,9 @@ def _run(command: str, args: dict[str, Any], caught: list[int]) -> Any:
 
         results = _until_signalled(demo, args, caught)
         brief = ("accuracy", "interval", "chance")  # the rest is in scores.json
-        return results | ({"afc": {name: results["afc"][name] for name in brief}} if "afc" in results else {})
+        return results | {
+            key: {name: results[key][name] for name in brief} for key in ("afc", "probe") if key in results
+        }
     from babycl.experiment import evaluate, train
 
     return evaluate(**args) if command == "eval" else _until_signalled(train, args, caught)

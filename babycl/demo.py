@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['demo']
 
-# %% ../nbs/33_demo.ipynb #fd821ba2
+# %% ../nbs/33_demo.ipynb #bfb9238d
 from collections.abc import Sequence
 from io import BytesIO
 from pathlib import Path
@@ -13,15 +13,16 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 
+from .config import make_config
 from .core import atomic, say, write_json
 from .eval.trials import read_trials
 from .experiment import evaluate, train
 from .playroom import playroom
-from .reports import show_run
+from .reports import show_curves, show_run
 from .runs import load_model, read_metrics
 from .trainer import Callback
 
-# %% ../nbs/33_demo.ipynb #5d92d869
+# %% ../nbs/33_demo.ipynb #45dc5908
 def demo(
     out: str | Path = "demo",  # The run folder, which also gets `learned.png` and `scores.json`
     callbacks: Sequence[Callback] = (),
@@ -33,13 +34,18 @@ def demo(
     results = train(room.stream, out, callbacks=callbacks, **options)
     if not results["finished"]:
         return results
-    scores = evaluate(out, room.test, device=options.get("device", "auto"))
+    device, metrics = options.get("device", "auto"), read_metrics(out)
+    if make_config(method=results["method"]).has_words:
+        scores = evaluate(out, afc=room.test, device=device)
+        figure = show_run(load_model(out), metrics, scores["afc"], read_trials(room.test))
+        name, accuracy, chance = "4AFC", scores["afc"]["accuracy_of_all"], scores["afc"]["chance"]
+    else:
+        scores, figure = evaluate(out, probe=room.test, device=device), show_curves(metrics)
+        name, accuracy, chance = "A probe", scores["probe"]["accuracy"], scores["probe"]["chance"]
     write_json(out / "scores.json", scores)
-    figure = show_run(load_model(out), read_metrics(out), scores["afc"], read_trials(room.test))
     figure.savefig(picture := BytesIO(), format="png", dpi=110)
     plt.close(figure)
     with atomic(out / "learned.png") as f:
         f.write(picture.getvalue())
-    accuracy = scores["afc"]["accuracy_of_all"]
-    say(f"4AFC on the test images: {accuracy:.1%}, where guessing gives 25%. See {out / 'learned.png'}.")
+    say(f"{name} on the test images: {accuracy:.1%}, where guessing gives {chance:.0%}. See {out / 'learned.png'}.")
     return results | scores

@@ -5,13 +5,14 @@
 # %% auto #0
 __all__ = ['default_preset', 'train', 'evaluate']
 
-# %% ../nbs/32_experiment.ipynb #8f9a9767
+# %% ../nbs/32_experiment.ipynb #954c20df
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch import nn
 
 from .callbacks import Checkpoints, DevScores, HoldoutScores, Metrics, Snapshots, fingerprint
 from .config import Config, ignored, make_config
@@ -19,6 +20,8 @@ from .core import UserError, claim, read_json, say, write_json
 from .eval.afc import afc as score_afc
 from .eval.candidates import trained_on
 from .eval.matching import matching, matching_trials
+from .eval.probes import probe as score_probe
+from .eval.probes import quick_probe, read_classes
 from .eval.trials import Trial, read_trials
 from .methods import make_parts
 from .monitors import Collapse, Pause, Progress
@@ -29,7 +32,7 @@ from .stills import read_image
 from .streams import Stream
 from .trainer import Callback, Parts, Trainer, pick_device, seeded
 
-# %% ../nbs/32_experiment.ipynb #391f15d8
+# %% ../nbs/32_experiment.ipynb #ec0d1dc7
 def default_preset(device: str | None = None) -> str:
     "`paper` on a GPU, and `small` without."
     return "small" if pick_device(device or "auto").type == "cpu" else "paper"
@@ -46,8 +49,9 @@ def _settle(run: Path, stream: Stream, options: dict[str, Any]) -> tuple[Config,
     c = make_config(**options | {"preset": options.get("preset") or default_preset(options.get("device"))})
     data, others = select(stream, c.min_age, c.max_age, c.holdout, c.hours, c.order, c.seed)
     held = Stream(stream.path, [r.name for r in others])
-    if others:
+    if others and c.has_words:
         matching_trials(held)  # refuses now if there is too little to test on
+    if others:
         say(f"Holding out {held}: {', '.join(r.name for r in others[:5])}{' and more' * (len(others) > 5)}.")
     return c, data, held
 
@@ -55,27 +59,35 @@ def _settle(run: Path, stream: Stream, options: dict[str, Any]) -> tuple[Config,
 def _exam(path: str | Path, alias: Any, images: Any, recordings: list[dict[str, Any]]) -> tuple[list[Trial], int]:
     "Trials, and how many of their images are from `recordings`. A bad image is found now, and not hours in."
     trials = read_trials(path, alias, images)
-    files = dict.fromkeys(file for trial in trials for file in trial.images)
-    for file in files:
+    return trials, _check_images(path, {file for trial in trials for file in trial.images}, recordings)
+
+
+def _check_images(path: str | Path, files: set[Path], recordings: list[dict[str, Any]]) -> int:
+    for file in sorted(files):
         read_image(file)
-    if seen := trained_on(files, recordings):
+    if seen := trained_on(sorted(files), recordings):
         say(
             f"Warning: {len(seen)} of the {len(files)} images in {path}, such as {seen[0].name}, are frames that "
             "this run trained on or will, so the score flatters it. Use `train --holdout`, then `frames --run`."
         )
-    return trials, len(seen)
+    return len(seen)
 
 
 def _build(
-    config: Config, stream: Stream, trials: list[Trial], edit: Callable[[Parts], Any] | None
+    config: Config,
+    stream: Stream,
+    trials: list[Trial],
+    edit: Callable[[Parts], Any] | None,
+    trunk: nn.Module | None,
+    resuming: bool,
 ) -> tuple[Parts, dict[str, str]]:
     "The parts, and what has been changed in them."
-    parts = make_parts(config, stream)
+    parts = make_parts(config, stream, trunk, resuming)
     usual = outline(parts)
     if edit:
         with seeded(config.seed, 0, "edit"):
             edit(parts)
-    edits = edited(usual, outline(parts))
+    edits = edited(usual, outline(parts)) | ({} if trunk is None else {"trunk": type(trunk).__name__})
     if parts.schedule.every and trials:  # the schedule follows the dev score, so the trials affect learning
         edits["dev trials"] = fingerprint(trials)
     return parts, edits
@@ -88,14 +100,14 @@ def _announce(trainer: Trainer, config: Config, options: dict[str, Any], stream:
         say(f"Carrying on from update {trainer.step:,}.")
     if unused := ignored(config, options):
         say(f"{config.method} has no use for: {', '.join(unused)}.")
-    if config.method == "cvcl-offline":
+    if config.method == "cvcl-offline" or config.order == "iid":
         say("This method is offline: it sees the whole stream from its first update.")
     if updates < 200:
-        cure = "Use more recordings, a shorter segment_seconds or a larger k."
+        cure = f"Use more recordings, a shorter {'advance' if config.advance else 'segment_seconds'} or a larger k."
         trainer.warn(f"this stream yields only about {updates} updates, too few to learn much. {cure}")
-    if len(stream.utterances) < 2:
+    if config.has_words and len(stream.utterances) < 2:
         trainer.warn("the stream has too few utterances to learn words from. Put transcripts beside the videos.")
-    elif config.vocab == "corpus" and not trainer.model.vocab.words:
+    elif config.has_words and config.vocab == "corpus" and not trainer.model.vocab.words:
         trainer.warn(f"no word is said {config.min_count} times, so none can be learned. Lower min_count.")
 
 
@@ -107,7 +119,7 @@ def _results(trainer: Trainer, config: Config, seconds: float) -> dict[str, Any]
         "updates": trainer.step,
         "images": trainer.counts["images"],  # trained on, counting each view
         "embedded": trainer.counts["embedded"],  # passed through the network to find segments
-        "segments": trainer.parts.memory.labels.count,
+        "segments": len(trainer.parts.memory.labels.rows),
         "skipped": {name: trainer.counts[f"skipped_{name}"] for name in trainer.objectives},
         "words": len(trainer.model.vocab.words),
         "device": str(trainer.device),
@@ -127,13 +139,14 @@ def _resources(config: Config) -> Iterator[None]:
     finally:
         torch.set_num_threads(threads)
 
-# %% ../nbs/32_experiment.ipynb #d5615cef
+# %% ../nbs/32_experiment.ipynb #a627921a
 def train(
     stream: str | Path,  # A stream folder
     run: str | Path,  # The run folder, to begin or to carry on
     *,
     edit: Callable[[Parts], Any] | None = None,  # Changes the method's parts before training
     callbacks: Sequence[Callback] = (),  # Your own
+    trunk: nn.Module | None = None,  # Your own, in place of `arch`
     **options: Any,  # Any of `Config`
 ) -> dict[str, Any]:
     "Train until the stream ends or the run is paused. Returns the results."
@@ -141,7 +154,8 @@ def train(
     config, data, held = _settle(run, Stream(stream), options)
     device = pick_device(config.device)
     trials, _ = _exam(config.dev, config.alias, None, pins(data.recordings)) if config.dev else ([], 0)
-    parts, edits = _build(config, data, trials, edit)
+    parts, edits = _build(config, data, trials, edit, trunk, resuming=bool(pinned(run)))
+    score = quick_probe(trials, config.dev) if trials and not config.has_words else None
     with claim(run, "config.json"), _resources(config):
         if record := pinned(run):
             same_options(run, record, options)  # again, now that nobody else can be writing
@@ -153,8 +167,9 @@ def train(
             return read_json(run / "results.json")
 
         metrics, checkpoints = Metrics(run, config.log_every), Checkpoints(run, data, config.checkpoint_seconds)
-        dev = [DevScores(run, trials, metrics)] if trials else []
-        exams = [*dev, HoldoutScores(held, metrics)] if held.recordings else [*dev]
+        matched = held.recordings and config.has_words
+        dev = [DevScores(run, trials, metrics, score)] if trials else []
+        exams = [*dev, HoldoutScores(held, metrics)] if matched else [*dev]
         pause = Pause(lambda trainer: config.stop_after is not None and trainer.step >= config.stop_after)
         watching = [metrics, *exams, Snapshots(run, config.snapshots), Collapse(), Progress(metrics), pause, *callbacks]
         trainer = Trainer(parts, [*watching, checkpoints], config.seed, str(device), config.amp)
@@ -165,13 +180,13 @@ def train(
 
         results = _results(trainer, config, checkpoints.spent)
         results |= {"dev": metrics.latest.get("dev"), "best": dev[0].best} if dev and "dev" in metrics.latest else {}
-        results |= {"holdout": matching(trainer.model.eval(), held)} if held.recordings else {}
+        results |= {"holdout": matching(trainer.model.eval(), held)} if matched else {}
         if trainer.finished:
             write_json(run / "results.json", results)
         say(f"{'Finished' if trainer.finished else 'Paused'} after {trainer.step:,} updates. The run is in {run}.")
         return results
 
-# %% ../nbs/32_experiment.ipynb #9238c2ed
+# %% ../nbs/32_experiment.ipynb #1ba35100
 def evaluate(
     run: str | Path,  # A run folder, or a file of weights in one
     afc: str | Path | None = None,  # A folder of images for each word, or a trial file
@@ -181,13 +196,21 @@ def evaluate(
     alias: Mapping[str, str] | str = "",  # These two are as for `read_trials`
     images: str | Path | None = None,
     holdout: str | Path | None = None,  # The run's stream, to score on the recordings that it held out
+    probe: str | Path | None = None,  # A folder of images for each class
+    trunk: nn.Module | None = None,  # As for `load_model`
 ) -> dict[str, Any]:
     "A run's scores, with a key for each exam."
-    if not (afc or holdout):
-        raise UserError("There is nothing to score on. Give --afc or --holdout.")
-    model, results = load_model(run, weights).to(pick_device(device)), {}
+    if not (afc or holdout or probe):
+        raise UserError("There is nothing to score on. Give --afc, --probe or --holdout.")
+    model, results = load_model(run, weights, trunk).to(pick_device(device)), {}
     folder = next((p for p in [Path(run), *Path(run).parents][:3] if (p / "config.json").is_file()), None)
     record = read_config(folder) if folder else {"recordings": [], "held_out": []}
+    if (afc or holdout) and "options" in record and not Config(**record["options"]).has_words:
+        raise UserError(f"{run} was trained without words, so it cannot be asked about them. Score it with --probe.")
+    if probe:
+        classes = read_classes(probe)
+        seen = _check_images(probe, set(classes.images), record["recordings"])
+        results["probe"] = score_probe(model, classes) | {"images_trained_on": seen}
     if afc:
         trials, seen = _exam(afc, alias, images, record["recordings"])
         results["afc"] = scores = score_afc(model, trials)

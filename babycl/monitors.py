@@ -16,7 +16,7 @@ from .callbacks import Metrics
 from .core import clock, say
 from .trainer import Callback, Trainer
 
-# %% ../nbs/31a_monitors.ipynb #c730a37b
+# %% ../nbs/31a_monitors.ipynb #581efe2e
 class Progress(Callback):
     "Reports the share done, the latest scores and the time left."
 
@@ -32,7 +32,7 @@ class Progress(Callback):
         if now - self.last >= max(self.seconds, min((now - self.start) / 10, 300)) and trainer.progress > self.before:
             left = (now - self.start) * (1 - trainer.progress) / (trainer.progress - self.before)
             loss = latest.get("loss", trainer.losses["loss"])
-            dev = "".join(f", {name} 4AFC {latest[name]:.1%}" for name in ("dev", "holdout") if name in latest)
+            dev = "".join(f", {name} {latest[name]:.1%}" for name in ("dev", "holdout") if name in latest)
             say(f"{trainer.progress:4.0%}  update {trainer.step:,}, loss {loss:.2f}{dev}, {clock(left)} left")
             self.last = now
 

@@ -16,7 +16,7 @@ from .losses import info_nce, nt_xent, sup_con
 from .memory import Batch
 from .models import Model
 
-# %% ../nbs/07a_objectives.ipynb #59178c6c
+# %% ../nbs/07a_objectives.ipynb #7b432827
 @dataclass(frozen=True)
 class Encoded:
     "A batch, and the trunk's features for it."
@@ -29,11 +29,15 @@ class Encoded:
 class Objective(nn.Module):
     "A loss with its head. A subclass defines `forward(model, encoded)`, which returns one number."
 
-    needs = "frames"  # Or "pairs". The objective is skipped for a batch with fewer than two of them
+    needs = "frames"  # Or "pairs"
 
     def __init__(self, weight: float = 0.5):
         super().__init__()
         self.weight = weight
+
+    def usable(self, batch: Batch) -> bool:
+        "Whether there is anything to learn from. If not, the objective is skipped and the skip is counted."
+        return len(getattr(batch, self.needs)) > 1
 
 
 def _head(width: int, hidden: int, out: int) -> nn.Module:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Speech', 'find_voices', 'find_speech', 'heard']
 
-# %% ../nbs/01g_pairing.ipynb #017d6543
+# %% ../nbs/01g_pairing.ipynb #0841e0e1
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -15,7 +15,8 @@ from typing import NamedTuple
 from .core import UserError, say
 from .formats.base import Entry, OtherKindOfFile, Utterance
 from .formats.machines import Turns, read_rttm
-from .survey import Clip, Intake, Survey, files_in, name_key
+from .manifest import name_key
+from .survey import Clip, Intake, Survey, files_in
 from .transcripts import TRANSCRIPT_SUFFIXES, as_names, read_entries, sift
 
 # %% ../nbs/01g_pairing.ipynb #6e2e6acc

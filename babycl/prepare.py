@@ -5,25 +5,25 @@
 # %% auto #0
 __all__ = ['preview', 'prepare', 'inspect']
 
-# %% ../nbs/01l_prepare.ipynb #9b74e879
+# %% ../nbs/01l_prepare.ipynb #fa4c0f62
 import shutil
 from collections import Counter
 from dataclasses import asdict, dataclass, fields
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from .aligning import check_fit, described, machine_speech, scrub, store_speech
 from .core import UserError, check_names, claim, say
-from .decoding import Job, decode_all, size_up, stamp
+from .decoding import Job, decode_all, size_up, stamp, widen_spans
 from .formats.machines import Turns
-from .manifest import EVERYTHING
+from .manifest import EVERYTHING, SpanError, could_be
 from .pairing import Speech, find_speech, find_voices
 from .streams import Recording, Stream, read_manifest, write_manifest
 from .summary import as_text, order_row, save_sheets, summarize
-from .survey import Clip, Intake, Survey, name_key, survey
+from .survey import Clip, Intake, Survey, survey
 from .transcribe import whisper
 
-# %% ../nbs/01l_prepare.ipynb #edda0f88
+# %% ../nbs/01l_prepare.ipynb #bb9cf6b2
 def _earlier(folder: Path, found: Survey, fps: float, size: int) -> dict[str, Any]:
     "What `folder` holds already, if it can be brought up to date."
     if not (folder / "stream.json").exists():
@@ -36,16 +36,16 @@ def _earlier(folder: Path, found: Survey, fps: float, size: int) -> dict[str, An
     if old.get("excludes") and not found.manifest:
         raise UserError(f"{folder} was made with a manifest that excludes some of the video. Pass it as --manifest.")
     here = {clip.name for chapters in found.recordings for clip in chapters}
-    withdrawn = {name_key(PurePosixPath(clip.name).stem) for clip in found.others if clip.exclude == EVERYTHING}
+    withdrawn = [clip.name for clip in found.others if clip.exclude == EVERYTHING]
     for name in (name for r in old["recordings"] for name in r["files"]):
-        if name not in here and name_key(PurePosixPath(name).stem) not in withdrawn:
+        if name not in here and not any(could_be(listed, name) for listed in withdrawn):
             raise UserError(
                 f"{folder} holds {name}, which is not among the recordings now. "
                 "Put it back, or exclude all of it in a manifest, or name a new folder."
             )
     return old
 
-# %% ../nbs/01l_prepare.ipynb #46c565bc
+# %% ../nbs/01l_prepare.ipynb #403fec93
 @dataclass
 class _Plan:
     found: Survey
@@ -82,6 +82,22 @@ def _check_speech(plan: _Plan, job: Job, folder: Path) -> None:
             plan.bad_words.append(str(e))
 
 
+def _given(intake: Intake) -> list[str]:
+    "The options in use that change what is stored, by name."
+    names = "birth_date rotate crop frames_fps transcripts speakers drop_speakers tiers rttm".split()
+    return [name for name in names if getattr(intake, name) is not None]
+
+
+def _check_options(plan: _Plan) -> None:
+    filtered = any("another speaker" in s.dropped for s in plan.speech.values())
+    if filtered and not any(s.utterances for s in plan.speech.values()):
+        raise UserError("No utterance is by the speakers asked for. Run --dry_run without them to see who there is.")
+    if plan.intake.drop_speakers and not filtered:
+        say("Warning: --drop_speakers matches nobody. --dry_run lists the speakers.")
+    if forgotten := [f"--{name}" for name in plan.old.get("options", []) if name not in _given(plan.intake)]:
+        say(f"Warning: the stream was prepared with {' and '.join(forgotten)}, and is now being prepared without.")
+
+
 def _plan(source: Path, folder: Path, fps: float, size: int, options: dict[str, Any]) -> _Plan:
     found = survey(source, intake := _intake(source, folder, fps, size, options), fps)
     fps = min(fps, max(clip.stills.rate if clip.stills else fps for chapters in found.recordings for clip in chapters))
@@ -89,22 +105,23 @@ def _plan(source: Path, folder: Path, fps: float, size: int, options: dict[str, 
     plan = _Plan(found, intake, fps, old, [], {}, voices, *find_speech(found, intake, voices), [])
     known = {r["source"]: Recording(**r) for r in old["recordings"] + old.get("pending", [])}
     for chapters in found.recordings:
-        if (r := known.get(stamp(chapters))) and (folder / "data" / f"{r.frames}.arrow").exists():
-            plan.stored[r.name] = r
-            plan.jobs.append(Job(chapters, r.source, list(r.files.values()), r.n_frames))
-            continue
         try:
-            plan.jobs.append(size_up(chapters, fps, size))
+            for clip in chapters:
+                widen_spans(clip)
+            if (r := known.get(stamp(chapters))) and (folder / "data" / f"{r.frames}.arrow").exists():
+                plan.stored[r.name] = r
+                plan.jobs.append(Job(chapters, r.source, list(r.files.values()), r.n_frames))
+            else:
+                plan.jobs.append(size_up(chapters, fps, size))
+        except SpanError:
+            raise
         except UserError as e:
             plan.bad_pictures.append(str(e))
     for job in plan.jobs:
         _check_speech(plan, job, folder)
     if plan.bad_words and not intake.skip_damaged:
         raise _refusal(plan.bad_words + plan.bad_pictures)
-    if not any(s.utterances for s in plan.speech.values()) and any(
-        "another speaker" in s.dropped for s in plan.speech.values()
-    ):
-        raise UserError("No utterance is by the speakers asked for. Run --dry_run without them to see who there is.")
+    _check_options(plan)
     return plan
 
 
@@ -131,7 +148,7 @@ def preview(source: str | Path, stream: str | Path, fps: float = 5, size: int = 
         raise _refusal(plan.bad_pictures)
     return summary
 
-# %% ../nbs/01l_prepare.ipynb #6dcd36d5
+# %% ../nbs/01l_prepare.ipynb #ff36d9cb
 def _decode(plan: _Plan, folder: Path, size: int, excludes: bool) -> None:
     jobs, before = [job for job in plan.jobs if job.name not in plan.stored], plan.old["recordings"]
     if (need := sum(job.bytes for job in jobs)) / 2 > (free := shutil.disk_usage(folder).free):
@@ -143,6 +160,7 @@ def _decode(plan: _Plan, folder: Path, size: int, excludes: bool) -> None:
             "pending": pending,
             "excludes": excludes or plan.old.get("excludes"),
             "skipped": plan.old.get("skipped", []),
+            "options": plan.old.get("options", _given(plan.intake)),
         }
         write_manifest(folder, [Recording(**r) for r in before], plan.fps, size, **extras)
 
@@ -169,7 +187,7 @@ def _forget(folder: Path, recordings: list[Recording], clips: list[Clip], old: d
     for name, exclude in (gone | {clip.name: clip.exclude for clip in clips}).items():
         scrub(folder, name, exclude)
 
-# %% ../nbs/01l_prepare.ipynb #9d2e0281
+# %% ../nbs/01l_prepare.ipynb #7e4ec509
 def prepare(
     source: str | Path,  # A folder of videos or of numbered frames, or a train.json
     stream: str | Path,  # The stream folder to make or bring up to date
@@ -191,7 +209,9 @@ def prepare(
                 plan.speech[clip.name] = speech
         recordings = [store_speech(folder, plan.stored[job.name], job, plan.speech, plan.fps) for job in plan.jobs]
         skipped = plan.bad_words + sorted(plan.bad_pictures)
-        write_manifest(folder, recordings, plan.fps, size, excludes=excludes, skipped=skipped)
+        write_manifest(
+            folder, recordings, plan.fps, size, excludes=excludes, skipped=skipped, options=_given(plan.intake)
+        )
         _forget(folder, recordings, clips, plan.old)
         save_sheets(Stream(folder), folder)
     inspect(folder)

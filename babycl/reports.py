@@ -19,7 +19,7 @@ from .eval.afc import embed_images, embed_words
 from .eval.trials import Trial
 from .stills import read_image
 
-# %% ../nbs/30a_reports.ipynb #6726f783
+# %% ../nbs/30a_reports.ipynb #12b73275
 def _plot(ax: Axes, metrics: list[dict[str, Any]], name: str, style: str = "-") -> None:
     rows = [row for row in metrics if name in row]
     ax.plot([row["progress"] for row in rows], [row[name] for row in rows], style, label=name, linewidth=1.2)
@@ -39,7 +39,7 @@ def _curves(figure: FigureBase, metrics: list[dict[str, Any]]) -> None:
     for ax in dev:
         for name in (name for name in scores if name in names):
             _plot(ax, metrics, name, scores[name])
-        ax.set(title="4AFC along the way", ylim=(0, 1))
+        ax.set(title="Score along the way", ylim=(0, 1))
         ax.legend(frameon=False, fontsize=8)
         ax.yaxis.set_major_formatter(PercentFormatter(1))
 

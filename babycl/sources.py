@@ -5,12 +5,12 @@
 # %% auto #0
 __all__ = ['Arrival', 'Source', 'Chronological', 'Shuffled']
 
-# %% ../nbs/02b_sources.ipynb #915ef3e2
+# %% ../nbs/02b_sources.ipynb #cf8bd8b7
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -99,22 +99,23 @@ class Chronological(Source):
     def share(self, arrival: Arrival) -> float:
         return len(arrival.frames) / len(self.stream)
 
-# %% ../nbs/02b_sources.ipynb #fedb051e
+# %% ../nbs/02b_sources.ipynb #5944e00d
 class Shuffled(Source):
-    "Batches of pairs in random order, epoch after epoch. Exempt from the rule against peeking."
+    "Batches in random order, epoch after epoch. Exempt from the rule against peeking."
 
-    def __init__(self, n_pairs: int, batch: int, batches: int, seed: int = 0):
-        self.n_pairs, self.batch, self.batches, self.seed = n_pairs, min(batch, n_pairs), batches, seed
-        self.per_epoch = n_pairs // self.batch  # the few left over get their turn in other epochs
+    def __init__(self, n: int, batch: int, batches: int, seed: int = 0, unit: Literal["frames", "pairs"] = "pairs"):
+        self.n, self.batch, self.batches, self.seed, self.unit = n, min(batch, n), batches, seed, unit
+        self.per_epoch = n // self.batch  # the few left over get their turn in other epochs
 
     def __iter__(self) -> Iterator[Arrival]:
         order, none = None, np.empty(0, np.int64)
         while self.cursor < self.batches:
             epoch, i = divmod(self.cursor, self.per_epoch)
             if order is None or i == 0:
-                order = rng_for(self.seed, epoch, "epoch").permutation(self.n_pairs)
-            pairs, self.cursor = order[i * self.batch : (i + 1) * self.batch], self.cursor + 1
-            yield Arrival(none, none.astype(bool), pairs, np.zeros_like(pairs))
+                order = rng_for(self.seed, epoch, "epoch").permutation(self.n)
+            ids, self.cursor = order[i * self.batch : (i + 1) * self.batch], self.cursor + 1
+            frames, pairs = (ids, none) if self.unit == "frames" else (none, ids)
+            yield Arrival(frames, np.ones(len(frames), bool), pairs, np.zeros_like(pairs))
 
     def share(self, arrival: Arrival) -> float:
         return 1 / self.batches

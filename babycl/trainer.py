@@ -77,7 +77,7 @@ def pick_device(name: str = "auto") -> torch.device:
     except (RuntimeError, AssertionError, ImportError) as e:
         raise UserError(f"The device {name} is not available here ({str(e).splitlines()[0]}). Try cpu.") from e
 
-# %% ../nbs/09_trainer.ipynb #c0d4aa59
+# %% ../nbs/09_trainer.ipynb #0ca72a54
 class Trainer:
     "Runs `parts` over their source."
 
@@ -140,7 +140,7 @@ class Trainer:
     def _rehearse(self) -> None:
         fresh = self.parts.fresh and self.done == 0
         batch = self.parts.memory.sample(rng_for(self.seed, self.step, "batch"), fresh)
-        usable = {name: o for name, o in self.parts.objectives.items() if len(getattr(batch, o.needs)) > 1}
+        usable = {name: o for name, o in self.parts.objectives.items() if o.usable(batch)}
         self.counts.update(f"skipped_{name}" for name in self.parts.objectives if name not in usable)
         if usable:
             with seeded(self.seed, self.step, "torch", self.device):

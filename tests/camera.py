@@ -13,12 +13,12 @@ def sky(height=48, width=64):
     return np.vstack([grey(255, height // 2, width), grey(0, height // 2, width)])
 
 
-def film(path, seconds=6, picture=None, codec="libx264", start=0, options=None, sound=None, **muxing):
+def film(path, seconds=6, picture=None, codec="libx264", start=0, options=None, sound=None, format=None, **muxing):
     "Ten frames a second. Unless `picture(t)` says otherwise, each has a brightness of 20 times its time."
     picture = picture or (lambda t: grey(round(20 * t)))
     height, width, _ = picture(0).shape
     path.parent.mkdir(parents=True, exist_ok=True)
-    with av.open(path, "w", options=muxing) as out:
+    with av.open(path, "w", format, options=muxing) as out:
         track = out.add_stream(codec, rate=10, width=width, height=height, options=options or {})
         if sound is not None:
             voice = out.add_stream("aac", rate=sound[0], layout="mono")

@@ -264,3 +264,61 @@ def test_the_real_whisper(lab, out, tmp_path, shell):
     shell("babycl", "prepare", lab, out, "--transcribe", "openai/whisper-tiny", "--language", "en")
     text = " ".join(u.text for u in Stream(out).utterances).lower()
     assert "morning" in text and "water" in text and (out / "transcripts" / "a.srt").exists()
+
+
+def test_a_span_must_fit_its_chapter(lab, out):
+    for name in ("GX010007", "GX020007"):
+        film(lab / f"{name}.MP4")
+    write(lab, {"GX010007.srt": srt((1, 2, "a duck"), (5.5, 7, "secret"), (6.2, 7, "secret"))})
+    for span in ("0:08-0:10", "0:04-0:10"):
+        write(lab, {"manifest.csv": f"file,exclude\nGX010007,{span}\nGX020007,"})
+        with pytest.raises(UserError, match="row 2: GX010007.MP4 ends at 0:00:06"):
+            prepare(lab, out, skip_damaged=True)
+    write(lab, {"manifest.csv": "file,exclude\nGX010007,\nGX020007,all"})
+    assert said(prepare(lab, out)) == [("a duck", 1)]
+
+
+def test_a_picture_that_starts_after_its_sound(lab, out, capsys):
+    film(lab / "a.mkv", start=2, sound=(8000, np.zeros(64_000, np.int16)))
+    write(lab, {"manifest.csv": "file,exclude\na,3-4"})
+    stream = prepare(lab, out)
+    assert "s after its sound" in capsys.readouterr().err
+    assert not any(1 <= stream.time(i) <= 4 for i in range(len(stream))) and len(stream) > 10
+
+
+def test_a_manifest_is_never_misapplied_or_overlooked(lab, out):
+    for day in ("day1", "day2"):
+        film(lab / day / "a.mp4", picture=noise if day == "day2" else None)
+    prepare(lab, out)
+    (lab / "day2" / "a.mp4").unlink()
+    write(lab, {"notes/manifest.csv": "file,exclude\nday1/a.mp4,\nday2/a.mp4,all"})
+    with pytest.raises(UserError, match="manifest.csv is not at the top"):
+        prepare(lab, out)
+    assert [r.name for r in prepare(lab, out, manifest=lab / "notes/manifest.csv").recordings] == ["day1/a.mp4"]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["ann_2024-03-01", "bob_2024-03-02", "ann_2024-04-01", "bob_2024-04-02"],
+        ["ann/day1", "bob/day1"],
+        ["P01_01", "P02_01"],
+    ],
+)
+def test_names_that_hint_at_several_children(names, lab, out, capsys):
+    for name in names:
+        film(lab / f"{name}.mp4", seconds=1)
+    preview(lab, out)
+    assert "may be different children" in capsys.readouterr().err
+    assert preview(lab, out, child=names[0][:3])["recordings"] == len(names) // 2
+
+
+def test_options_that_do_nothing_or_were_forgotten(lab, out, capsys):
+    film(lab / "a.MOD", codec="mpeg2video", format="mpeg")
+    write(lab, {"a.csv": "start,end,speaker,text\n1000,2000,MOT,a duck"})
+    with pytest.raises(UserError, match="If the ends are in milliseconds"):
+        prepare(lab, out, columns="start_ms=start")
+    prepare(lab, out, columns="start_ms=start,end_ms=end", rotate=180, drop_speakers="CHILD")
+    assert "--drop_speakers matches nobody" in capsys.readouterr().err
+    preview(lab, out, columns="start_ms=start,end_ms=end")
+    assert "was prepared with --rotate and --drop_speakers" in capsys.readouterr().err

@@ -5,11 +5,10 @@
 # %% auto #0
 __all__ = ['credit', 'wilson', 'embed_images', 'embed_words', 'similarities', 'afc']
 
-# %% ../../nbs/20a_afc.ipynb #20c6e0ee
+# %% ../../nbs/20a_afc.ipynb #6e9b05a5
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +19,7 @@ from PIL import Image
 
 from ..core import UserError
 from .trials import Trial, read_trials
+from ..models import frame_features
 from ..stills import read_image
 
 # %% ../../nbs/20a_afc.ipynb #335679ec
@@ -34,14 +34,10 @@ def wilson(p: float, n: int, z: float = 1.959964) -> list[float]:
     centre, half = p + z**2 / (2 * n), z * math.sqrt(p * (1 - p) / n + z**2 / (4 * n**2))
     return [max(0.0, (centre - half) / (1 + z**2 / n)), min(1.0, (centre + half) / (1 + z**2 / n))]
 
-# %% ../../nbs/20a_afc.ipynb #25e7dafa
-@torch.no_grad()
-def embed_images(model: Any, images: Iterable[Image.Image], batch: int = 64) -> np.ndarray:
-    "A unit vector for each image. Only a batch of them is in memory at a time."
-    ready, vectors = map(model.preprocess, images), []
-    while some := list(islice(ready, batch)):
-        vectors.append(model.encode_image(torch.stack(some)))
-    return F.normalize(torch.cat(vectors).float(), dim=1).cpu().numpy()
+# %% ../../nbs/20a_afc.ipynb #159153a4
+def embed_images(model: Any, images: Iterable[Image.Image]) -> np.ndarray:
+    "A unit vector for each image."
+    return F.normalize(torch.from_numpy(frame_features(model, images, "encode_image")), dim=1).numpy()
 
 
 @torch.no_grad()

@@ -54,7 +54,7 @@ def _write_table(path: Path, rows: list[dict[str, Any]]) -> None:
     with atomic(path) as f:
         f.write(text.getvalue().encode("utf-8-sig", "replace"))
 
-# %% ../../nbs/20c_candidates.ipynb #8c3d684a
+# %% ../../nbs/20c_candidates.ipynb #d1885d48
 def export_frames(
     stream: str | Path,
     words: Sequence[str],  # Words, or phrases
@@ -64,7 +64,10 @@ def export_frames(
 ) -> dict[str, int]:
     "Export a frame for each time a word is said. Returns how many for each word."
     data, phrases = Stream(stream), {" ".join(tokenize(word)): word for word in words}
-    trained = {r["frames"]: r["n_frames"] for r in read_config(run)["recordings"]} if run else {}
+    pinned = read_config(run)["recordings"] if run else []
+    names = {r["name"] for r in pinned}  # a recording that was decoded anew has another hash, and the same pictures
+    trained = {r.frames: r.n_frames for r in data.recordings if r.name in names}
+    trained |= {r["frames"]: r["n_frames"] for r in pinned}
     places = (data.locate(data.middle(i)) for i in range(len(data.utterances)))
     usable = [i for i, (r, place) in enumerate(places) if place >= trained.get(data.recordings[r].frames, 0)]
     texts = {i: f" {' '.join(tokenize(data.utterances[i].text))} " for i in usable}

@@ -33,7 +33,7 @@ _SECONDS, _MILLISECONDS = (
     "(_in)?_(ms|msec|millis|milliseconds)",
 )
 
-# %% ../../nbs/00d_tables.ipynb #9e0f223e
+# %% ../../nbs/00d_tables.ipynb #df64ece1
 def _roles(columns: list[str], mapping: Mapping[str, str]) -> dict[str, str]:
     "The column for each role that has one."
     given = {role.removesuffix("_ms"): column_key(name) for role, name in mapping.items()}
@@ -74,6 +74,17 @@ def _entries(path: Path, sheet: Sheet, roles: dict[str, str], mapping: Mapping[s
     for (place, row), start, end, duration in zip(sheet.rows, times["start"], times["end"], times["duration"]):
         if end is None and start is not None and duration is not None:
             end = round(start + duration, 6)
+        if (
+            start is not None
+            and end is not None
+            and "start_ms" in mapping
+            and end - start > 100
+            and end >= start * 1000
+        ):
+            raise UserError(
+                f"{place}: an utterance from {start:g} s to {end:g} s. If the ends are in milliseconds, say so too, "
+                "as in --columns start_ms=Onset,end_ms=Offset."
+            )
         speaker, video = (row[roles[role]] if role in roles else "" for role in ("speaker", "video"))
         yield Entry(start, end, row[roles["text"]], speaker or None, video, place=place)
 
