@@ -240,6 +240,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                    'babycl.experiment._build': ('experiment.html#_build', 'babycl/experiment.py'),
                                    'babycl.experiment._check_images': ('experiment.html#_check_images', 'babycl/experiment.py'),
                                    'babycl.experiment._exam': ('experiment.html#_exam', 'babycl/experiment.py'),
+                                   'babycl.experiment._frames_held': ('experiment.html#_frames_held', 'babycl/experiment.py'),
                                    'babycl.experiment._resources': ('experiment.html#_resources', 'babycl/experiment.py'),
                                    'babycl.experiment._results': ('experiment.html#_results', 'babycl/experiment.py'),
                                    'babycl.experiment._settle': ('experiment.html#_settle', 'babycl/experiment.py'),

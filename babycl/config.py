@@ -36,7 +36,7 @@ _Count = Annotated[int, Field(ge=0, lt=2**32)]
 _Natural = Annotated[int, Field(ge=1, le=10**6)]
 _Path = Annotated[str, BeforeValidator(str)]
 
-# %% ../nbs/08_config.ipynb #c61d0f4f
+# %% ../nbs/08_config.ipynb #8345ea9a
 class _Running(BaseModel):
     "Options that change how a run is carried out, and not what it learns."
 
@@ -169,7 +169,7 @@ class Config(_Running):
     pair_crop: Annotated[float, Field(gt=0, le=1)] = 0.2
     "Least share of a frame that the view paired with words keeps"
     jitter: _Share = 0.8
-    "Strength of changes in brightness, contrast and saturation; hue gets a quarter, and without words saturation a half"
+    "Strength of changes in brightness, contrast and saturation (halved without words); hue gets a quarter"
     blur_sigma: Annotated[float, Field(ge=0.1, le=100)] = 2.0
     "Strongest blur, in pixels"
     temporal: Literal["ce", "supcon"] = "ce"
@@ -227,7 +227,7 @@ class Config(_Running):
         "The options that affect what this method learns."
         return self.model_dump(exclude={*_Running.model_fields, *UNUSED[self.method]})
 
-# %% ../nbs/08_config.ipynb #38c9ec63
+# %% ../nbs/08_config.ipynb #590c9827
 def _validate(values: dict[str, Any]) -> Config:
     try:
         return Config(**values)
@@ -277,7 +277,8 @@ def _nonsense(c: Config) -> str | None:
             c.segments_from and not (iid and c.segmenter == "events"),
         f"{c.method} trains nothing but the trunk, so freeze would leave it nothing to learn.":
             c.freeze and not c.has_words,
-        "The memory has no room. Raise short or long.": not (c.has_words or iid or c.short or c.long) and c.replay,
+        "The memory has no room for two frames. Raise short or long.":
+            not (c.has_words or iid) and c.replay and isinstance(room := c.short + c.long, int) and room < 2,
     }  # fmt: skip
     return next((problem for problem, broken in rules.items() if broken), None) or _unusable_batch(c)
 

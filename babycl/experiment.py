@@ -32,7 +32,7 @@ from .stills import read_image
 from .streams import Stream
 from .trainer import Callback, Parts, Trainer, pick_device, seeded
 
-# %% ../nbs/32_experiment.ipynb #ec0d1dc7
+# %% ../nbs/32_experiment.ipynb #2d099acc
 def default_preset(device: str | None = None) -> str:
     "`paper` on a GPU, and `small` without."
     return "small" if pick_device(device or "auto").type == "cpu" else "paper"
@@ -111,7 +111,14 @@ def _announce(trainer: Trainer, config: Config, options: dict[str, Any], stream:
         trainer.warn(f"no word is said {config.min_count} times, so none can be learned. Lower min_count.")
 
 
-def _results(trainer: Trainer, config: Config, seconds: float) -> dict[str, Any]:
+def _frames_held(parts: Parts, config: Config, stream: Stream) -> int:
+    "Distinct frames in memory at the end. An offline method needs all that it draws from."
+    if config.method == "cvcl-offline":
+        return len({frame for a, b in zip(stream.first, stream.stop) for frame in range(a, b)})
+    return len(stream) if config.order == "iid" else int((parts.memory.store.holds > 0).sum())
+
+
+def _results(trainer: Trainer, config: Config, stream: Stream, seconds: float) -> dict[str, Any]:
     return {
         "method": config.method,
         "preset": config.preset,
@@ -119,6 +126,7 @@ def _results(trainer: Trainer, config: Config, seconds: float) -> dict[str, Any]
         "updates": trainer.step,
         "images": trainer.counts["images"],  # trained on, counting each view
         "embedded": trainer.counts["embedded"],  # passed through the network to find segments
+        "frames_held": _frames_held(trainer.parts, config, stream),
         "segments": len(trainer.parts.memory.labels.rows),
         "skipped": {name: trainer.counts[f"skipped_{name}"] for name in trainer.objectives},
         "words": len(trainer.model.vocab.words),
@@ -139,7 +147,7 @@ def _resources(config: Config) -> Iterator[None]:
     finally:
         torch.set_num_threads(threads)
 
-# %% ../nbs/32_experiment.ipynb #a627921a
+# %% ../nbs/32_experiment.ipynb #48ab03a8
 def train(
     stream: str | Path,  # A stream folder
     run: str | Path,  # The run folder, to begin or to carry on
@@ -178,7 +186,7 @@ def train(
         _announce(trainer, config, options, data)
         trainer.fit()
 
-        results = _results(trainer, config, checkpoints.spent)
+        results = _results(trainer, config, data, checkpoints.spent)
         results |= {"dev": metrics.latest.get("dev"), "best": dev[0].best} if dev and "dev" in metrics.latest else {}
         results |= {"holdout": matching(trainer.model.eval(), held)} if matched else {}
         if trainer.finished:

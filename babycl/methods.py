@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['make_parts']
 
-# %% ../nbs/09f_methods.ipynb #15098f69
+# %% ../nbs/09f_methods.ipynb #517d748b
 from collections.abc import Callable
 from copy import copy
 
@@ -13,6 +13,7 @@ from torch import nn
 
 from .config import Config
 from .core import UserError, rng_for
+from .runs import read_saved
 from .sight_methods import instance_only, memory_storyboard, temporal_classification
 from .starting import start_from
 from .streams import Stream
@@ -33,12 +34,12 @@ _METHODS: dict[str, Callable[[Config, Stream, nn.Module | None], Parts]] = {
     "tc": temporal_classification,
 }
 
-# %% ../nbs/09f_methods.ipynb #5ecd3fa3
+# %% ../nbs/09f_methods.ipynb #4dab7d5c
 def make_parts(
     config: Config,
     stream: Stream,
     trunk: nn.Module | None = None,  # Your own, in place of `config.arch`
-    resuming: bool = False,  # A checkpoint will bring the weights, so `config.init` is not read
+    resuming: bool = False,  # A checkpoint will bring the weights, so no other run or file is read
 ) -> Parts:
     "The parts of `config.method`, ready for a `Trainer`."
     if config.n_pairs == config.batch_size and len(stream.utterances) < 2:
@@ -49,6 +50,8 @@ def make_parts(
         said, stream = stream.utterances, copy(stream)
         order = rng_for(config.seed, 0, "shuffle_utterances").permutation(len(said))
         stream.utterances = [u._replace(text=said[i].text) for u, i in zip(said, order)]
+    if config.segments_from and not resuming:
+        read_saved(config.segments_from)  # refuses now if it is not a run
     with seeded(config.seed, 0, "weights"):
         parts = _METHODS[config.method](config, stream, trunk)
     if config.init and not resuming:

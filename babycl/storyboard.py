@@ -18,7 +18,7 @@ from .memory import Memory
 from .segmentation import segment
 from .sources import Arrival
 
-# %% ../nbs/04d_storyboard.ipynb #5016e0fc
+# %% ../nbs/04d_storyboard.ipynb #670fda15
 class Intervals(Segmenter):
     "Labels frames by the clock as they arrive."
 
@@ -33,7 +33,7 @@ class Intervals(Segmenter):
             first, _, label = (a, b, len(labels.rows)) if a in ticks else labels.rows[-1].tolist()
             labels.assign(first, b, label)
         self.intervals += len(ticks)
-        self.recordings += [stop] * arrival.ends_recording
+        self.recordings += [stop] if arrival.ends_recording else []
         return [arrival]
 
     def state_dict(self) -> dict[str, Any]:

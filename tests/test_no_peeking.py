@@ -5,19 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from options import STREAMING, brief
 
 from babycl.config import make_config
 from babycl.methods import make_parts
 from babycl.streams import Stream, write_frames, write_manifest, write_speech
 from babycl.trainer import Callback, Trainer
-
-STREAMING = [
-    {},
-    dict(vocab="online", max_words=100, temporal="supcon", frames_per_segment=4, advance=11),
-    dict(method="cl-cvcl", admit_pairs=8),
-    dict(method="cvcl-onepass"),
-    dict(method="cvcl-onepass", replay=False),
-]
 
 
 def parts_for(stream, **options):
@@ -59,7 +52,7 @@ def two_futures(stream, tmp_path_factory):
     return [rewrite(Stream(stream), tmp_path_factory.mktemp("future"), turn) for turn in (10**6, 400)]
 
 
-@pytest.mark.parametrize("options", STREAMING, ids=str)
+@pytest.mark.parametrize("options", STREAMING, ids=brief)
 def test_the_future_does_not_change_the_past(options, two_futures):
     one, other = (history(parts_for(stream, **options)) for stream in two_futures)
     same = [torch.equal(a, b) for (arrived, a), (_, b) in zip(one, other) if arrived <= 400]
@@ -72,23 +65,21 @@ def test_the_same_check_catches_the_offline_method(two_futures):
     assert not torch.equal(one[3][1], other[3][1])
 
 
-@pytest.mark.parametrize("options", STREAMING, ids=str)
+@pytest.mark.parametrize("options", STREAMING, ids=brief)
 def test_no_evicted_frame_is_read(options, stream):
     "Every read from the disk is checked against the buffers themselves, and not the store's own counts."
     stream = Stream(stream)
-    parts = parts_for(stream, **options, short=20, long=40, mm_short=4, mm_long=10, cache_mb=0)
-    trainer, memory, read, reads = Trainer(parts), parts.memory, stream.image, []
+    read, reads = stream.image, []
+    stream.image = lambda frame, size: reads.append(frame in held()) or read(frame, size)
+    parts = parts_for(stream, **options | dict(short=20, long=40, mm_short=4, mm_long=10, cache_mb=0))
+    trainer, memory = Trainer(parts), parts.memory
 
     def held():
         frames = set(range(trainer.position, parts.source.cursor))  # arrived, and not yet admitted
         frames.update(memory.visual.ids if memory.visual else [])
-        return frames.union(*(range(stream.first[i], stream.stop[i]) for i in memory.multimodal.ids))
+        pairs = memory.multimodal.ids if memory.multimodal else []
+        return frames.union(*(range(stream.first[i], stream.stop[i]) for i in pairs))
 
-    def checked(frame, size):
-        reads.append(frame in held())
-        return read(frame, size)
-
-    stream.image = checked
     trainer.fit()
     assert len(reads) > 150 and all(reads)
     assert set(np.flatnonzero(memory.store.holds)) == held() and len(held()) < len(stream) / 6

@@ -29,6 +29,12 @@ def test_notebook(notebook, shell):
     assert "Success." in shell("nbdev-test", notebook, cwd=ROOT).stdout
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("notebook", [nb for nb in NOTEBOOKS if b"#| slow" in nb.read_bytes()], ids=lambda nb: nb.stem)
+def test_slow_cells(notebook, shell):
+    assert "Success." in shell("nbdev-test", notebook, "--flags", "slow", cwd=ROOT).stdout
+
+
 def test_export_is_in_step(tmp_path, shell):
     for folder in ("nbs", "babycl"):
         shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("runs"))

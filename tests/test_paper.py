@@ -1,7 +1,8 @@
-"""The `paper` preset is Appendix A of the BabyCL paper. The figures here come from it, not from the config."""
+"""The `paper` preset is Appendix A of each paper. The figures here come from there, not from the config."""
 
 import math
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -74,6 +75,35 @@ def test_baselines(method, rehearsals, room):
         assert parts.schedule(0, 0) == parts.schedule(parts.updates, 1) == 1
     else:
         assert parts.updates == 400 * (n // 8) and (type(parts.schedule), parts.schedule.every) == (Plateau, n // 8)
+
+
+@pytest.mark.parametrize("method", ["storyboard-simclr", "storyboard-simsiam"])
+def test_memory_storyboard(method, room):
+    stream = Stream(room.stream)
+    stream.fps, stream.offsets = 25, np.array([0, 200_000])  # as long and as dense as a few hours of SAYCam
+    parts, trainer = built(stream, method)
+    model, tiers, (instance, temporal) = parts.model, parts.memory.visual, parts.objectives.values()
+    trunk = {(type(m), getattr(m, "num_groups", None)) for m in model.trunk.modules() if not list(m.children())}
+    assert trunk == {(nn.Conv2d, None), (nn.GroupNorm, 32), (nn.Mish, None), (nn.MaxPool2d, None)}
+    assert sum(p.numel() for p in model.trunk.parameters()) == 23_508_032 and parts.views.size == 112
+
+    assert (parts.cadence.n, parts.cadence.k, parts.cadence.skip, parts.segmenter.length) == (64, 1, 45_000, 4500)
+    assert (tiers.short.capacity, tiers.long.capacity, tiers.every) == (5000, 45_000, 8)
+    assert (parts.memory.n_frames, 512 * tiers.short_frac, parts.segmenter.quantile) == (512, 64, 0.998)
+    assert layers(temporal.inner.head) == [(2048, 2048), nn.ReLU, (2048, 128)]
+    assert (temporal.tiers, temporal.inner.temperature, temporal.weight, instance.weight) == ([1], 0.1, 1, 1)
+    for view in parts.views.frames:
+        assert (view.area, view.flip, view.jitter, view.grey, view.blur) == ((0.08, 1), 0.5, 0.8, 0.2, 0.5)
+        assert (view.strength, view.sigma, view.solarize) == ((0.4, 0.4, 0.2, 0.1), (0.1, 2), 0)
+
+    rates = {(g["lr"], g["weight_decay"]) for g in trainer.optimizer.param_groups[:-1]}  # the last is of no words
+    assert parts.schedule(0, 0) == parts.schedule(parts.updates, 1) == 1
+    if method == "storyboard-simclr":
+        assert (layers(instance.head), instance.temperature) == (layers(temporal.inner.head), 0.1)
+        assert rates == {(1e-3, 0)}
+    else:
+        assert layers(instance.head).count((2048, 2048)) == 3 and layers(instance.predictor)[0] == (2048, 512)
+        assert rates == {(0.05, 1e-4)} and trainer.optimizer.defaults["momentum"] == 0.9
 
 
 def test_the_paper_preset_takes_real_steps_on_a_cpu(stream, tmp_path):

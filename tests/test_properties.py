@@ -1,16 +1,20 @@
 """What must hold for any input."""
 
+from dataclasses import replace
+from types import SimpleNamespace
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from babycl.buffers import FIFO, RandomEviction, Reservoir, TwoTier
+from babycl.buffers import SideBySide
 from babycl.cadence import Every
 from babycl.events import EventSegmenter, Labels
 from babycl.segmentation import segment
 from babycl.sources import Arrival
+from babycl.storyboard import Storyboard
 
-seeds, policies = st.integers(0, 2**31), st.sampled_from([FIFO, RandomEviction, Reservoir])
+seeds = st.integers(0, 2**31)
 
 
 def greedy(feats, n, allowed):
@@ -32,18 +36,6 @@ def test_segment_is_algorithm_1(seed, length, n, freedom):
     rng = np.random.default_rng(seed)
     feats, allowed = rng.normal(size=(length, 4)), rng.random(length) <= freedom
     assert list(segment(feats, n, allowed)) == greedy(feats, n, allowed)
-
-
-@given(policies, policies, st.integers(0, 9), st.integers(0, 9), st.lists(st.integers(0, 25), max_size=8), seeds)
-def test_two_tiers_account_for_every_id(short, long, n_short, n_long, sizes, seed):
-    buffer, gone, offered = TwoTier(short(n_short, seed), long(n_long, seed), seed), [], 0
-    for size in sizes:
-        gone += buffer.add(range(offered, offered + size)).tolist()
-        offered += size
-        assert sorted([*gone, *buffer.ids]) == list(range(offered)) and len(buffer) == min(offered, n_short + n_long)
-        batch = buffer.sample(7)
-        assert len(set(batch)) == min(7, len(buffer)) and set(batch) <= set(buffer.ids)
-        assert buffer.tiers(batch).tolist() == [i in buffer.long.ids for i in batch]
 
 
 def recording(rng, length, freedom=0.7):
@@ -72,3 +64,23 @@ def test_a_cadence_pays_for_everything_once(seed, length, n, unit):
     pieces = [piece for arrival in arrivals for piece in cadence(arrival)]
     assert np.concatenate([piece.pairs for piece, _ in pieces]).tolist() == whole.pairs.tolist()
     assert sum(updates for _, updates in pieces) == 3 * -(-total // n)
+
+
+@given(
+    seeds, st.lists(st.integers(1, 90), min_size=1, max_size=4), st.integers(1, 12), st.integers(1, 3), st.booleans()
+)
+def test_a_storyboard_labels_every_frame_within_the_bound(seed, lengths, mean, every, blank):
+    rng, labels, tiers = np.random.default_rng(seed), Labels(), SideBySide(20, 30, every=every)
+    storyboard, edges = Storyboard(mean, SimpleNamespace(visual=tiers), 0.8, merge_after=2), np.cumsum([0, *lengths])
+
+    def embed(frames):
+        assert set(frames) <= set(tiers.ids)
+        return np.ones((len(frames), 3)) if blank else rng.normal(size=(len(frames), 3))
+
+    for first, length in zip(edges, lengths):
+        for arrival in recording(rng, length)[1]:
+            for event in storyboard.push(replace(arrival, frames=first + arrival.frames), embed, labels):
+                tiers.add(event.frames)
+            starts, stops, _ = labels.rows.T
+            assert [*starts, event.frames[-1] + 1] == [0, *stops] and (starts < stops).all()
+    assert set(edges[:-1]) <= set(starts) and labels.count <= 2 * sum(-(-length // mean) for length in lengths)

@@ -9,6 +9,7 @@ import time
 
 import pytest
 import torch
+from options import SIGHT, STREAMING, brief
 
 from babycl.core import UserError
 from babycl.experiment import train
@@ -42,16 +43,16 @@ def start(words, run, rows):
 @pytest.mark.parametrize(
     "options",
     [
-        {},
-        dict(vocab="online", max_words=30, temporal="supcon", frames_per_segment=4, advance=17),
-        dict(method="cl-cvcl", admit_pairs=8, shuffle_utterances=True),
-        dict(method="cvcl-onepass", replay=False),
+        *STREAMING,
+        dict(method="cl-cvcl", shuffle_utterances=True),
+        SIGHT | dict(method="simsiam", order="iid"),
+        SIGHT | dict(method="storyboard-simclr", order="iid", segmenter="fixed"),
         dict(method="cvcl-offline", schedule="plateau", epochs=30, batch_size=64, lr=1e-5),
     ],
-    ids=str,
+    ids=brief,
 )
 def test_pauses_change_nothing(options, stream, trials, tmp_path):
-    options = TINY | options | {"dev": trials}
+    options = TINY | options | {"dev": trials if options.get("method") in ("cl-cvcl", "cvcl-offline") else None}
     total = train(stream, tmp_path / "whole", **options)["updates"]
     for i, stop in enumerate([0, 1, 6, total // 2 + 1, total]):
         paused = train(stream, tmp_path / "parts", **options, stop_after=stop, workers=i % 3, cache_mb=i % 2)
