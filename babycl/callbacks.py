@@ -25,7 +25,7 @@ from .runs import describe, read_notes, save_checkpoint, save_weights
 from .streams import Stream
 from .trainer import Callback, Trainer
 
-# %% ../nbs/31_callbacks.ipynb #9b46b645
+# %% ../nbs/31_callbacks.ipynb #a4494ec1
 class Metrics(Callback):
     "Writes `metrics.jsonl`."
 
@@ -33,6 +33,7 @@ class Metrics(Callback):
         self.path, self.every, self.length = run / "metrics.jsonl", every, 0  # bytes written
         self.pending: dict[str, list[torch.Tensor]] = defaultdict(list)
         self.latest: dict[str, Any] = {}
+        self.listeners: list[Callable[[dict[str, Any]], None]] = []  # each is handed every new row
 
     def before_fit(self, trainer: Trainer) -> None:
         self._append(b"")
@@ -56,6 +57,8 @@ class Metrics(Callback):
         row = {"step": trainer.step, "progress": trainer.progress, "frames": trainer.position} | values
         self._append(json.dumps(row).encode() + b"\n")
         self.latest |= row
+        for listener in self.listeners:
+            listener(row)
 
     def _append(self, data: bytes) -> None:
         try:

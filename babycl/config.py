@@ -36,7 +36,7 @@ _Count = Annotated[int, Field(ge=0, lt=2**32)]
 _Natural = Annotated[int, Field(ge=1, le=10**6)]
 _Path = Annotated[str, BeforeValidator(str)]
 
-# %% ../nbs/08_config.ipynb #8345ea9a
+# %% ../nbs/08_config.ipynb #e0abb919
 class _Running(BaseModel):
     "Options that change how a run is carried out, and not what it learns."
 
@@ -62,6 +62,8 @@ class _Running(BaseModel):
     "Copies of the weights to save along the stream"
     log_every: _Natural = 10
     "Updates in each row of the metrics"
+    tensorboard: bool = False
+    "Also log the metrics for TensorBoard, in the run folder; needs the tensorboard extra"
     checkpoint_seconds: _Amount = 300
     "Seconds between checkpoints"
 

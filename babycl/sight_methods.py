@@ -104,7 +104,7 @@ def instance_only(c: Config, stream: Stream, trunk: nn.Module | None = None) -> 
     p.objectives = {"instance": _instance(c, p.model.width)} if c.instance_weight else {}
     return p
 
-# %% ../nbs/09e_sight_methods.ipynb #baac5f72
+# %% ../nbs/09e_sight_methods.ipynb #e925eab3
 def _plan(c: Config, stream: Stream, length: int) -> Iterator[int]:
     model = load_model(c.segments_from).to(pick_device(c.device)) if c.segments_from else None
     for a, b in pairwise(stream.offsets.tolist()):
@@ -130,8 +130,8 @@ def memory_storyboard(c: Config, stream: Stream, trunk: nn.Module | None = None)
     "The same, with events in place of intervals."
     p, length = temporal_classification(c, stream, trunk), in_frames(c.segment_seconds, stream)
     if c.segmenter == "events" and isinstance(tiers := p.memory.visual, SideBySide):
-        if (span := tiers.short.capacity * tiers.every) < 1.5 * length or span > len(stream) - length:
-            problem = "too little to cut into two" if span < 1.5 * length else "so that it never fills and is never cut"
+        if (span := tiers.short.capacity * tiers.every) < length or span > len(stream) - length:
+            problem = "too little to cut" if span < length else "so that it never fills and is never cut"
             raise UserError(
                 f"The short-term memory spans {span / stream.fps:,.0f} s of {len(stream) / stream.fps:,.0f} s, with "
                 f"segments of {c.segment_seconds:g} s: {problem}. Change short, subsample or segment_seconds."

@@ -20,15 +20,13 @@ settings.load_profile("quick")
 
 @pytest.fixture(scope="session", autouse=True)
 def room(request):
-    "One playroom for all tests and their subprocesses, filmed again only when the code that makes it changes."
-    makers = [
-        ROOT / "babycl" / f"{name}.py" for name in ("toys", "playroom", "prepare", "decoding", "streams", "video")
-    ]
+    "One playroom for all tests and their subprocesses, with its example run, made again when the code changes."
+    makers = sorted(ROOT.glob("babycl/**/*.py"))
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in makers)).hexdigest()[:12]
     root = request.config.cache.mkdir("playroom")
     for stale in (path for path in root.iterdir() if path.name != digest):
         shutil.rmtree(stale)
-    os.environ["BABYCL_CACHE"] = str(root / digest)
+    os.environ |= {"BABYCL_CACHE": str(root / digest), "BABYCL_EXAMPLE": "tiny"}
     return playroom()
 
 

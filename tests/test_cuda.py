@@ -5,7 +5,8 @@ import pytest
 import torch
 
 from babycl.config import make_config
-from babycl.experiment import evaluate, train
+from babycl.evaluation import evaluate
+from babycl.experiment import train
 from babycl.methods import make_parts
 from babycl.runs import read_metrics
 from babycl.streams import Stream

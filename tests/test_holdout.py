@@ -6,7 +6,8 @@ import pytest
 
 from babycl.core import UserError
 from babycl.eval.candidates import export_frames
-from babycl.experiment import evaluate, train
+from babycl.evaluation import evaluate
+from babycl.experiment import train
 from babycl.runs import read_config, read_metrics
 from babycl.streams import Stream
 

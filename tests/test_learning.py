@@ -5,7 +5,8 @@ import json
 import pytest
 from PIL import Image
 
-from babycl.experiment import evaluate, train
+from babycl.evaluation import evaluate
+from babycl.experiment import train
 
 
 @pytest.mark.parametrize("shuffled, low, high", [(False, 0.4, 1), (True, 0.1, 0.35)])

@@ -10,7 +10,8 @@ from options import SIGHT
 
 from babycl.config import make_config
 from babycl.core import UserError, read_json
-from babycl.experiment import evaluate, train
+from babycl.evaluation import evaluate
+from babycl.experiment import train
 from babycl.methods import make_parts
 from babycl.streams import Stream
 from babycl.trainer import Callback, Trainer
@@ -126,7 +127,7 @@ def test_a_shuffled_storyboard_takes_its_segments_from_a_trained_run(stream, tri
     [
         (STORY | dict(long=361), "over half"),
         (STORY | dict(warm_start=0.6), "over half"),
-        (STORY | dict(short=8), "too little to cut"),
+        (STORY | dict(short=7), "too little to cut"),
         (STORY | dict(short=400), "never fills"),
         (STORY | dict(buffer="minred"), "two tiers"),
         (STORY | dict(replay=False), "Leave replay on"),

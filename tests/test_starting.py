@@ -8,7 +8,8 @@ from torch import nn
 from torchvision.models import resnet18
 
 from babycl.core import UserError
-from babycl.experiment import evaluate, train
+from babycl.evaluation import evaluate
+from babycl.experiment import train
 from babycl.models import Model
 from babycl.runs import load_model
 from babycl.starting import start_from

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['matching_trials', 'matching']
 
-# %% ../../nbs/20b_matching.ipynb #6f7e4e7f
+# %% ../../nbs/20b_matching.ipynb #d919d971
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,11 @@ from PIL import Image
 
 from ..core import UserError, rng_for
 from .afc import credit, embed_images, embed_words, similarities, wilson
+from ..formats.sheets import write_table
 from ..streams import Stream
 from ..words import tokenize
 
-# %% ../../nbs/20b_matching.ipynb #937d1cc3
+# %% ../../nbs/20b_matching.ipynb #c79bb2f8
 def matching_trials(stream: Stream, draws: int = 5, most: int = 2000) -> np.ndarray:
     "(trials, 4) utterances: the target, and then three whose frames are foils."
     ids = np.unique(np.linspace(0, len(stream.utterances) - 1, min(most, len(stream.utterances))).astype(int))
@@ -37,14 +39,20 @@ def matching_trials(stream: Stream, draws: int = 5, most: int = 2000) -> np.ndar
     return np.array(trials)
 
 
-def matching(model: Any, stream: Stream) -> dict[str, Any]:
+def matching(model: Any, stream: Stream, csv: str | Path | None = None) -> dict[str, Any]:
     "How often an utterance picks its own frame out of four. One with no known word counts as a guess."
     ids, trials = np.unique(wanted := matching_trials(stream), return_inverse=True)
     trials, texts = trials.reshape(wanted.shape), [stream.utterances[i].text for i in ids]
     frames = embed_images(model, (Image.fromarray(stream.image(stream.middle(i))) for i in ids))
     similarity = similarities(frames, embed_words(model, texts))  # (frames, utterances)
     known = np.array([not hasattr(model, "vocab") or any(model.vocab.encode(text)) for text in texts])
-    accuracy = float(np.where(known[trials[:, 0]], credit(similarity[trials, trials[:, :1]]), 0.25).mean())
-    targets = np.unique(trials[:, 0])
+    marks = np.where(known[trials[:, 0]], credit(similarity[trials, trials[:, :1]]), 0.25)
+    rows = (
+        {"recording": stream.recordings[stream.locate(stream.first[ids[i]])[0]].name}
+        | {"start": stream.utterances[ids[i]].start, "utterance": texts[i], "known": int(known[i]), "correct": mark}
+        for i, mark in zip(trials[:, 0], marks)
+    )
+    write_table(csv, rows)
+    accuracy, targets = float(marks.mean()), np.unique(trials[:, 0])
     scores = {"accuracy": accuracy, "interval": wilson(accuracy, len(targets)), "chance": 0.25}
     return scores | {"utterances": len(targets), "without_known_words": int((~known[targets]).sum())}
