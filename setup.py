@@ -20,7 +20,7 @@ setup(
     license_expression=settings["license"],
     python_requires=f">={settings['min_python']}",
     install_requires=listed("requirements"),
-    extras_require={key.removesuffix("_requirements"): listed(key) for key in settings if key.endswith("_requirements")},
+    extras_require={key.split("_")[0]: listed(key) for key in settings if key.endswith("_requirements")},
     entry_points={"console_scripts": listed("console_scripts"), "nbdev": ["babycl = babycl._modidx:d"]},
     packages=find_packages(include=["babycl", "babycl.*"]),
 )

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['default_preset', 'train']
 
-# %% ../nbs/32_experiment.ipynb #486baea0
+# %% ../nbs/32_experiment.ipynb #d41b25cc
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,7 +17,7 @@ from torch import nn
 from .callbacks import Checkpoints, DevScores, HoldoutScores, Metrics, Snapshots, fingerprint
 from .config import Config, ignored, make_config
 from .core import UserError, claim, read_json, say, write_json
-from .eval.candidates import check_images
+from .eval.candidates import count_trained_on
 from .eval.matching import matching, matching_trials
 from .eval.probes import quick_probe
 from .eval.trials import Trial, read_trials
@@ -26,10 +26,11 @@ from .monitors import Collapse, Pause, Progress, TensorBoard
 from .resume import edited, outline, pin, pinned, pins, same_edits, same_options, same_recordings
 from .runs import load_checkpoint
 from .selection import select
+from .stills import read_image
 from .streams import Stream
 from .trainer import Callback, Parts, Trainer, pick_device, seeded
 
-# %% ../nbs/32_experiment.ipynb #9cccc001
+# %% ../nbs/32_experiment.ipynb #9f860dce
 def default_preset(device: str | None = None) -> str:
     "`paper` on a GPU, and `small` without."
     return "small" if pick_device(device or "auto").type == "cpu" else "paper"
@@ -51,6 +52,14 @@ def _settle(run: Path, stream: Stream, options: dict[str, Any]) -> tuple[Config,
     if others:
         say(f"Holding out {held}: {', '.join(r.name for r in others[:5])}{' and more' * (len(others) > 5)}.")
     return c, data, held
+
+
+def _dev_trials(config: Config, stream: Stream) -> list[Trial]:
+    trials = read_trials(config.dev, config.alias)
+    for image in (images := sorted({image for trial in trials for image in trial.images})):
+        read_image(image)  # a bad one is found now, and not hours in
+    count_trained_on("dev", images, pins(stream.recordings))
+    return trials
 
 
 def _build(
@@ -127,7 +136,7 @@ def _resources(config: Config) -> Iterator[None]:
     finally:
         torch.set_num_threads(threads)
 
-# %% ../nbs/32_experiment.ipynb #b4ffaf36
+# %% ../nbs/32_experiment.ipynb #5945adb6
 def train(
     stream: str | Path,  # A stream folder
     run: str | Path,  # The run folder, to begin or to carry on
@@ -141,8 +150,7 @@ def train(
     run = Path(run)
     config, data, held = _settle(run, Stream(stream), options)
     device = pick_device(config.device)
-    trials = read_trials(config.dev, config.alias) if config.dev else []
-    check_images(config.dev, (image for trial in trials for image in trial.images), pins(data.recordings))
+    trials = _dev_trials(config, data) if config.dev else []
     parts, edits = _build(config, data, trials, edit, trunk, resuming=bool(pinned(run)))
     score = quick_probe(trials, config.dev) if trials and not config.has_words else None
     with claim(run, "config.json"), _resources(config):

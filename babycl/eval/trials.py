@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['Trial', 'word_folders', 'find_image', 'read_trials']
 
-# %% ../../nbs/20_trials.ipynb #bab12ffc
+# %% ../../nbs/20_trials.ipynb #5931068f
 from collections import defaultdict
 from collections.abc import Mapping
+from itertools import chain
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
@@ -51,16 +52,16 @@ def _draw_trials(folder: Path, per_word: int = 400) -> list[Trial]:
             trials.append(Trial((word, *foils), (targets[target], *shown)))
     return trials
 
-# %% ../../nbs/20_trials.ipynb #074d86f8
+# %% ../../nbs/20_trials.ipynb #57f365e9
 _Parsed = tuple[list[str], list[str]]  # words, and the names of their images
 
 
 def find_image(name: str, file: Path, images: str | Path | None = None) -> Path:
     "The image that `file` calls `name`."
     parts = [part for part in PureWindowsPath(name).parts if part != PureWindowsPath(name).anchor]  # either slash
-    roots = [Path(images)] if images else [file.parent, file.parent / "images"]
-    tails = [root.joinpath(*parts[i:]) for i in range(max(1, len(parts) - 1)) for root in roots]
-    if found := next((path for path in [*tails, Path(name)] if path.is_file()), None):
+    places, starts = [[Path(images)] if images else [], [file.parent, file.parent / "images"]], max(1, len(parts) - 1)
+    tails = (root.joinpath(*parts[i:]) for roots in places for i in range(starts) for root in roots)
+    if found := next((path for path in chain(tails, [Path(name)]) if path.is_file()), None):
         return found
     raise UserError(
         f"{file}: cannot find {name}. Put the folders of images beside this file, or name them with --images."
