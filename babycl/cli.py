@@ -5,20 +5,23 @@
 # %% auto #0
 __all__ = ['main']
 
-# %% ../nbs/39_cli.ipynb #80b382b0
+# %% ../nbs/39_cli.ipynb #856eb8de
 import json
 import signal
 import sys
 from argparse import SUPPRESS, Action, ArgumentParser
 from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
+
+from .compare.settings import BENCHMARKS
 
 from . import __version__
 from .config import Config
 from .core import UserError, check_names, say
 
-# %% ../nbs/39_cli.ipynb #fefe570d
+# %% ../nbs/39_cli.ipynb #89fd1560
 def _flag(parser: Any, name: str, about: str | None, **how: Any) -> None:
     parser.add_argument(f"--{name}", help=about, default=SUPPRESS, **how)
     if "_" in name:
@@ -70,6 +73,85 @@ _PREPARE: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
+_PATH: dict[str, Any] = {"metavar": "PATH"}
+_TWO: dict[str, Any] = {"nargs": 2, "metavar": ("TRAIN", "TEST")}
+_EXAMS: dict[str, tuple[str, dict[str, Any]]] = {
+    "afc": ("4AFC: a folder of images for each word, or a trial file of CVCL's or BabyVLM's", _PATH),
+    "probe": ("logistic regression: class folders, a list file or iNaturalist's JSON", _PATH),
+    "svm": ("a linear SVM, on the same", _PATH),
+    "knn": ("nearest neighbours, on the same", _PATH),
+    "linear": ("a linear classifier trained by LARS, for sets too large for memory", _PATH),
+    "vtwt": ("the Visual Two-Word Test: its CSV or its folder", _PATH),
+    "winoground": ("Baby Winoground: its CSV or its folder", _PATH),
+    "devbench": ("DevBench's choice tasks: its folder or a manifest", _PATH),
+    "machine_devbench": ("Machine-DevBench: its folder or a manifest", _PATH),
+    "pointing": ("whether Grad-CAM++ points at the thing named: OAK's or COCO's boxes", _PATH),
+    "detection": ("AP50 of a fine-tuned Faster R-CNN: boxes to train on, and to test on", _TWO),
+    "holdout": ("matching utterances to frames, in the recordings that the run held out", {"metavar": "STREAM"}),
+    "nearest": ("each segment's nearest in other recordings", {"metavar": "STREAM"}),
+    "development": ("each word's learning curve: trials as for --afc; needs --stream", _PATH),
+}
+_SETTINGS: dict[str, tuple[str, dict[str, Any]]] = {
+    "alias": ("the word to say for a category, as in cat=kitty", _PAIRS),
+    "images": ("where a file's images are, if not beside it", {"metavar": "DIR"}),
+    "train_lines": ("how many of a list file's first lines are for training", {"type": int, "metavar": "N"}),
+    "layer": (
+        "what --probe reads (default: the embedding, if there are words)",
+        {"choices": ["embedding", "features"]},
+    ),
+    "epochs": ("for --linear and --detection (default: 10)", {"type": int, "metavar": "N"}),
+    "stream": ("the run's stream, for --development", {}),
+    "aoa": ("a table of children's ages of acquisition, for --development", {"metavar": "FILE"}),
+}
+_COMPARE: dict[str, tuple[str, dict[str, Any]]] = {
+    "out": ("the folder for runs and tables (default: comparison)", {"metavar": "DIR"}),
+    "sweep": ("a published table: babycl-1 to -7, storyboard-1 to -13, storyboard-figure-4…", {"metavar": "NAME"}),
+    "methods": ("or these methods", _SEVERAL),
+    "vary": ("options to cross them with, as in k=4,8 lr=0.001,0.003", _SEVERAL | {"metavar": "OPTION=A,B"}),
+    "seeds": ("how many runs each setting gets (default: 3)", {"type": int, "metavar": "N"}),
+    "against": ("the setting to take differences from", {"metavar": "NAME"}),
+    "weights": ("best is by the dev score (default: last)", {"choices": ["last", "best"]}),
+    "images": ("where the benchmarks' images are, or each one's, as in afc=frames/", {"metavar": "DIR"}),
+    "train_lines": ("how many of a list file's first lines are for training, likewise", {"metavar": "N"}),
+    "exam_epochs": ("for linear classifiers and detectors (default: the papers')", {"type": int, "metavar": "N"}),
+} | {name: _EXAMS.get(name, ("that dataset, for a sweep", _TWO if name == "oak" else _PATH)) for name in BENCHMARKS}
+
+
+def _add_flags(parser: Any, flags: dict[str, tuple[str, dict[str, Any]]]) -> None:
+    for name, (about, how) in flags.items():
+        _flag(parser, name, about, **how)
+
+
+def _add_run(parser: ArgumentParser) -> ArgumentParser:
+    parser.add_argument("run", help="a run folder")
+    parser.add_argument("--weights", default="last", choices=["last", "best"], help="best is by the dev score")
+    parser.add_argument("--device", default="auto", help=Config.model_fields["device"].description)
+    return parser
+
+
+def _add_scoring(add: Callable[..., ArgumentParser]) -> None:
+    score = _add_run(add("eval", help="score a run, or a .safetensors file from one", usage="%(prog)s run [options]"))
+    score.add_argument("--out", default=True, metavar="DIR", help="for scores and trials (default: the run's eval/)")
+    _add_flags(score.add_argument_group("exams (give one or more)"), _EXAMS)
+    _add_flags(score.add_argument_group("how to read and score them"), _SETTINGS)
+
+    compare = add("compare", help="train and score methods × options × seeds", usage="%(prog)s [stream] [options]")
+    compare.add_argument("stream", nargs="?", help="a folder made by `babycl prepare` (default: the playroom)")
+    _add_flags(compare, _COMPARE)
+    _add_options(compare)
+
+    embed = _add_run(add("embed", help="export frame and word vectors, and segment boundaries"))
+    search = _add_run(add("search", help="find the frames that a run thinks closest to a word"))
+    for parser in (embed, search):
+        parser.add_argument("stream", help="a folder made by `babycl prepare`")
+        parser.add_argument("--every", type=float, default=1, help="seconds between frames; 0 for all (default: 1)")
+    embed.add_argument("out", help="the folder to write")
+    search.add_argument("--word", required=True, help="a word or a phrase")
+    search.add_argument("--limit", dest="n", type=int, default=8, help="how many frames (default: 8)")
+    search.add_argument("--csv", metavar="FILE", help="also save them as a table")
+    search.add_argument("--picture", type=Path, metavar="FILE.png", help="also draw them, with heat maps")
+
+
 def _parser() -> ArgumentParser:
     parser = ArgumentParser("babycl", description="Learn words from a child's head camera, in one pass.")
     parser.add_argument("--version", action="version", version=__version__)
@@ -84,8 +166,7 @@ def _parser() -> ArgumentParser:
     )
     prepare.add_argument("source", help="a folder of videos or of numbered frames, or a train.json")
     prepare.add_argument("stream", help="the stream folder to make or bring up to date")
-    for name, (about, how) in _PREPARE.items():
-        _flag(prepare, name, about, **how)
+    _add_flags(prepare, _PREPARE)
 
     inspect = add("inspect", help="show a stream's summary and contact sheet again")
     inspect.add_argument("stream", help="a folder made by `babycl prepare`")
@@ -95,15 +176,7 @@ def _parser() -> ArgumentParser:
     train.add_argument("run", help="the run folder, to begin or to carry on")
     _add_options(train)
 
-    score = add("eval", help="score a run")
-    score.add_argument("run", help="a run folder, or a .safetensors file from one")
-    score.add_argument("--afc", help="a folder of images for each word, or a trial file of CVCL's or BabyVLM's")
-    score.add_argument("--probe", metavar="DIR", help="a folder of images for each class, for logistic regression")
-    _flag(score, "alias", "the word to say for a category, as in cat=kitty", **_PAIRS)
-    score.add_argument("--images", metavar="DIR", help="where a trial file's images are, if not beside it")
-    score.add_argument("--holdout", metavar="STREAM", help="score on the recordings that the run held out")
-    score.add_argument("--weights", default="last", choices=["last", "best"], help="best is by the dev score")
-    score.add_argument("--device", default="auto", help=Config.model_fields["device"].description)
+    _add_scoring(add)
 
     frames = add("frames", help="export frames in which a word is said, to sort into test images")
     frames.add_argument("stream", help="a folder made by `babycl prepare`")
@@ -118,13 +191,14 @@ def _parse(argv: Sequence[str] | None) -> dict[str, Any]:
     args, unknown = (parser := _parser()).parse_known_args(argv)
     try:
         flags = [word[2:].split("=")[0].replace("-", "_") for word in unknown if word.startswith("--")]
-        if args.command in ("train", "demo", "prepare"):
-            check_names(flags, _PREPARE if args.command == "prepare" else Config.model_fields)
+        known: dict[str, Any] = dict.fromkeys(["train", "demo"], Config.model_fields)
+        known |= {"prepare": _PREPARE, "eval": _EXAMS | _SETTINGS, "compare": [*_COMPARE, *Config.model_fields]}
+        check_names(flags, known.get(args.command, flags))
     except UserError as e:
         parser.error(str(e))
     return vars(parser.parse_args(argv))
 
-# %% ../nbs/39_cli.ipynb #30360644
+# %% ../nbs/39_cli.ipynb #322cae31
 def _until_signalled(function: Callable[..., dict[str, Any]], args: dict[str, Any], caught: list[int]) -> Any:
     from babycl.monitors import Pause
 
@@ -138,6 +212,22 @@ def _until_signalled(function: Callable[..., dict[str, Any]], args: dict[str, An
                 signal.signal(number, catch)
 
     return function(**args, callbacks=[PauseOnSignal(lambda trainer: bool(caught))])
+
+
+def _search(run: str, stream: str, word: str, weights: str, device: str, picture: Path | None, **how: Any) -> Any:
+    from babycl.explore import show_hits
+
+    from babycl.eval.retrieval import search
+    from babycl.figures import save_figure
+    from babycl.runs import load_model
+    from babycl.streams import Stream
+    from babycl.trainer import pick_device
+
+    model, data = load_model(run, weights).to(pick_device(device)), Stream(stream)
+    hits = search(model, data, word, **how)
+    if picture:
+        save_figure(show_hits(model, data, word, hits), picture)
+    return hits
 
 
 def _run(command: str, args: dict[str, Any], caught: list[int]) -> Any:
@@ -160,16 +250,34 @@ def _run(command: str, args: dict[str, Any], caught: list[int]) -> Any:
         return results | {
             key: {name: results[key][name] for name in brief} for key in ("afc", "probe") if key in results
         }
-    from babycl.experiment import evaluate, train
+    if command == "eval":
+        from babycl.evaluation import evaluate
 
-    return evaluate(**args) if command == "eval" else _until_signalled(train, args, caught)
+        return evaluate(**args)
+    if command == "embed":
+        from babycl.eval.export import export_vectors
+
+        return export_vectors(**args)
+    if command == "search":
+        return _search(**args)
+    if command == "compare":
+        from babycl.compare.running import compare
+
+        found = _until_signalled(compare, args, caught)
+        say(f"\n{found.pop('table')}\n\nThe table, its CSV files and a plot are in {found['folder']}.")
+        return found
+    from babycl.experiment import train
+
+    return _until_signalled(train, args, caught)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     "The `babycl` command."
     args, caught = _parse(argv), list[int]()
     try:
-        print(json.dumps(_run(args.pop("command"), args, caught), indent=1))
+        print(json.dumps(results := _run(command := args.pop("command"), args, caught), indent=1))
+        if command == "compare" and results["failed"] and not caught:
+            raise UserError(f"{len(results['failed'])} run(s) failed. The first: {results['failed'][0]['error']}")
     except (UserError, OSError) as e:
         sys.exit(f"babycl: {e}")
     except KeyboardInterrupt:

@@ -25,7 +25,7 @@ from ..optim import WarmupCosine
 from ..stills import read_image
 from ..trainer import seeded
 
-# %% ../../nbs/25_detection.ipynb #2afa84e5
+# %% ../../nbs/25_detection.ipynb #3d580c7c
 Found = list[tuple[Box, float]]  # one picture's detections, each with its confidence
 
 
@@ -48,16 +48,17 @@ def _as_coco(found: Sequence[Found], names: list[str]) -> Any:
 
 
 def ap50(scenes: Sequence[Scene], found: Sequence[Found]) -> dict[str, Any]:
-    "Average precision at an overlap of one half, for each kind of object in `scenes` and over all."
+    "Average precision at an overlap of one half, for each kind of object and over all; `map` averages 0.5 to 0.95."
     names = sorted({box.name for scene in scenes for box in scene.boxes if not box.crowd})
     with redirect_stdout(StringIO()):
         truth = _as_coco([[(box, 1.0) for box in scene.boxes] for scene in scenes], names)
         marker = extra("pycocotools.cocoeval", "detection", "Detection").COCOeval(truth, _as_coco(found, names), "bbox")
-        marker.params.iouThrs = np.array([0.5])
         marker.evaluate()
         marker.accumulate()
-    each = marker.eval["precision"][0, :, :, 0, -1].mean(0)  # of any size, from up to 100 detections a picture
-    return {"ap50": float(each.mean()), "images": len(scenes), "per_class": dict(zip(names, each.tolist()))}
+    curves = marker.eval["precision"][:, :, :, 0, -1]  # of any size, from up to 100 detections a picture
+    each = curves[0].mean(0)
+    scores = {"ap50": float(each.mean()), "map": float(curves.mean()), "images": len(scenes)}
+    return scores | {"per_class": dict(zip(names, each.tolist()))}
 
 # %% ../../nbs/25_detection.ipynb #94e0c4d9
 class _Backbone(nn.Module):
