@@ -9,11 +9,13 @@ from pathlib import Path
 
 import pytest
 
+from babycl.compare.settings import BENCHMARKS
 from babycl.config import Config
+from babycl.evaluation import EXAMS, Settings
 
 ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted(ROOT.glob("nbs/[!_]*.ipynb"))
-TRAIN = ROOT / "nbs" / "10_train.ipynb"  # run through papermill below, with the tiny preset
+PROGRAMS = TRAIN, EVALUATE, COMPARE = sorted(ROOT.glob("nbs/1[012]_*.ipynb"))  # run through papermill below
 
 
 def cells(notebook):
@@ -24,7 +26,7 @@ def modules(root):
     return {path.relative_to(root): path.read_bytes() for path in root.glob("babycl/**/*.py")}
 
 
-@pytest.mark.parametrize("notebook", [nb for nb in NOTEBOOKS if nb != TRAIN], ids=lambda nb: nb.stem)
+@pytest.mark.parametrize("notebook", [nb for nb in NOTEBOOKS if nb not in PROGRAMS], ids=lambda nb: nb.stem)
 def test_notebook(notebook, shell):
     assert "Success." in shell("nbdev-test", notebook, cwd=ROOT).stdout
 
@@ -71,15 +73,19 @@ def test_training_needs_no_video_decoder(shell):
     assert shell(sys.executable, "-c", "import sys, babycl.experiment; print('av' in sys.modules)").stdout == "False\n"
 
 
+def declared(notebook):
+    [cell] = [cell for cell in cells(notebook) if "parameters" in cell["metadata"].get("tags", [])]
+    return {line.targets[0].id: ast.literal_eval(line.value) for line in ast.parse("".join(cell["source"])).body}
+
+
 def test_every_option_is_a_parameter():
-    [cell] = [cell for cell in cells(TRAIN) if "parameters" in cell["metadata"].get("tags", [])]
-    declared = {line.targets[0].id: line.value.value for line in ast.parse("".join(cell["source"])).body}
-    assert declared == dict.fromkeys(["stream", "run", "test", *Config.model_fields])
+    assert declared(TRAIN) == dict.fromkeys(["stream", "run", "test", *Config.model_fields])
+    assert {*EXAMS, *vars(Settings())} < set(declared(EVALUATE)) and set(BENCHMARKS) < set(declared(COMPARE))
 
 
-def papermill(shell, status=0, **parameters):
+def papermill(shell, notebook=TRAIN, status=0, **parameters):
     flags = [word for name, value in parameters.items() for word in ("-p", name, value)]
-    return shell("papermill", TRAIN, "out.ipynb", *flags, status=status)
+    return shell("papermill", notebook, "out.ipynb", *flags, status=status)
 
 
 def test_papermill_trains_on_the_playroom_and_ends_with_scores(tmp_path, shell):
@@ -95,6 +101,18 @@ def test_papermill_gives_other_parameters_another_folder(tmp_path, shell, stream
         papermill(shell, stream=stream, preset="tiny", fresh=fresh)
     chosen = [json.loads(path.read_text())["options"]["fresh"] for path in tmp_path.glob("runs/*/config.json")]
     assert sorted(chosen) == [False, True]
+
+
+def test_papermill_scores_the_example(tmp_path, shell):
+    papermill(shell, EVALUATE)
+    assert json.loads((tmp_path / "scores/vtwt.json").read_text())["chance"] == 0.5
+    assert "| `winoground` |" in (shown := (tmp_path / "out.ipynb").read_text("utf-8")) and "image/png" in shown
+
+
+def test_papermill_compares(tmp_path, shell, stream, trials):
+    papermill(shell, COMPARE, stream=stream, afc=trials, preset="tiny", seeds=2)
+    assert json.loads((tmp_path / "comparison/custom/status.json").read_text())["runs"] == 4
+    assert "Points above cvcl-onepass" in (tmp_path / "out.ipynb").read_text("utf-8")
 
 
 def test_papermill_stops_at_a_typo(tmp_path, shell):

@@ -46,7 +46,7 @@ def grad_cam(
         [g] = torch.autograd.grad(cosines.sum(), maps)
     return _heat(maps.detach().cpu().double(), g.cpu().double()).numpy()
 
-# %% ../../nbs/24a_gradcam.ipynb #67771031
+# %% ../../nbs/24a_gradcam.ipynb #afab3dfc
 def _covered(scene: Scene, word: str, size: tuple[int, int], n: int = 96) -> np.ndarray:
     "(n, n): which points of the central square are in a box of `word`."
     x, y = ((side - min(size)) / 2 + (np.arange(n) + 0.5) * min(size) / n for side in size)
@@ -55,11 +55,11 @@ def _covered(scene: Scene, word: str, size: tuple[int, int], n: int = 96) -> np.
 
 
 def _point(heat: np.ndarray, covered: np.ndarray) -> dict[str, float]:
-    fine = F.interpolate(torch.from_numpy(heat)[None, None], covered.shape, mode="bilinear")[0, 0].numpy()
-    if not np.isfinite(fine).all():
+    if not np.isfinite(heat).all():
         raise UserError("The model's maps are NaN or infinite, so it cannot be scored. Use earlier weights.")
-    hottest, middle = fine >= fine.max() * (1 - 1e-9), len(covered) // 2  # a tie is a guess among the tied
-    return {"correct": covered[hottest].mean(), "chance": covered.mean(), "centre": float(covered[middle, middle])}
+    on = covered[np.ix_(*(((np.arange(n) + 0.5) / n * len(covered)).astype(int) for n in heat.shape))]
+    hottest, middle = heat >= heat.max() * (1 - 1e-9), len(covered) // 2  # a tie is a guess among the tied
+    return {"correct": on[hottest].mean(), "chance": on.mean(), "centre": float(covered[middle, middle])}
 
 
 def pointing(model: Any, scenes: str | Path | Sequence[Scene], csv: str | Path | None = None) -> dict[str, Any]:
