@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['show_hits', 'explore']
 
-# %% ../nbs/35_explore.ipynb #e350c47b
+# %% ../nbs/35_explore.ipynb #800cbd8f
 from collections.abc import Callable, Sequence
 from functools import cache
 from html import escape
@@ -26,7 +26,7 @@ from .eval.gradcam import grad_cam
 from .eval.retrieval import best_frames, check_word, frame_vectors, lived, segments_of, spaced_frames, where
 from .eval.trials import Trial, read_trials
 from .figures import as_png, overlay
-from .plots import show_images, show_storyboard
+from .plots import show_images
 from .runs import load_checkpoint, load_model
 from .stills import read_image
 from .streams import Stream

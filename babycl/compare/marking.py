@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 import joblib
-from .settings import BENCHMARKS, MEASURES, Measure
 
 from .. import __version__
+from .settings import BENCHMARKS, MEASURES, Measure
 from ..config import Config
 from ..core import UserError, as_mapping, check_names, read_json, say, write_json
 from ..eval.counterparts import counterparts
@@ -71,7 +71,7 @@ def _settings(measure: Measure, alias: str, images: Any, train_lines: Any, epoch
     folder, epochs = _for(measure.benchmark, images, "images"), measure.epochs if epochs is None else epochs
     return Settings(alias, folder, None if lines is None else int(lines), epochs=epochs)
 
-# %% ../../nbs/34d_marking.ipynb #82c93ba7
+# %% ../../nbs/34d_marking.ipynb #fa5c1211
 class Marker:
     "Scores runs for the `columns` of `choose_columns`."
 
@@ -86,9 +86,8 @@ class Marker:
         self._columns: dict[str, tuple[Measure, Settings, Any, str]] = {}
         for title, (name, path) in columns.items():
             how, exam = _settings(m := MEASURES[name], alias, images, train_lines, epochs), EXAMS[m.exam]
-            files = [
-                (s.st_size, s.st_mtime) for s in map(Path.stat, sorted(set(exam.images(data := exam.read(path, how)))))
-            ]
+            data = exam.read(path, how)
+            files = [(s.st_size, s.st_mtime) for s in map(Path.stat, sorted(set(exam.images(data))))]
             self._columns[title] = m, how, data, f"{m.exam}-{joblib.hash([data, files, how.epochs, __version__])[:10]}"
 
     def titles(self, config: Config) -> list[str]:
