@@ -431,6 +431,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
             'babycl.figures': { 'babycl.figures._level': ('figures.html#_level', 'babycl/figures.py'),
                                 'babycl.figures.as_png': ('figures.html#as_png', 'babycl/figures.py'),
                                 'babycl.figures.draw_boxes': ('figures.html#draw_boxes', 'babycl/figures.py'),
+                                'babycl.figures.film_strip': ('figures.html#film_strip', 'babycl/figures.py'),
                                 'babycl.figures.overlay': ('figures.html#overlay', 'babycl/figures.py'),
                                 'babycl.figures.save_figure': ('figures.html#save_figure', 'babycl/figures.py'),
                                 'babycl.figures.show_comparison': ('figures.html#show_comparison', 'babycl/figures.py'),

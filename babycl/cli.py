@@ -15,9 +15,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
-from .compare.settings import BENCHMARKS
-
 from . import __version__
+from .compare.settings import BENCHMARKS
 from .config import Config
 from .core import UserError, check_names, say
 
@@ -215,9 +214,8 @@ def _until_signalled(function: Callable[..., dict[str, Any]], args: dict[str, An
 
 
 def _search(run: str, stream: str, word: str, weights: str, device: str, picture: Path | None, **how: Any) -> Any:
-    from babycl.explore import show_hits
-
     from babycl.eval.retrieval import search
+    from babycl.explore import show_hits
     from babycl.figures import save_figure
     from babycl.runs import load_model
     from babycl.streams import Stream

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['show_hits', 'explore']
 
-# %% ../nbs/35_explore.ipynb #800cbd8f
+# %% ../nbs/35_explore.ipynb #cdace559
 from collections.abc import Callable, Sequence
 from functools import cache
 from html import escape
@@ -25,7 +25,7 @@ from .eval.afc import credit, embed_images, embed_words, knows, similarities
 from .eval.gradcam import grad_cam
 from .eval.retrieval import best_frames, check_word, frame_vectors, lived, segments_of, spaced_frames, where
 from .eval.trials import Trial, read_trials
-from .figures import as_png, overlay
+from .figures import as_png, film_strip, overlay
 from .plots import show_images
 from .runs import load_checkpoint, load_model
 from .stills import read_image
@@ -46,7 +46,7 @@ def _text(text: str) -> str:
     "HTML that shows `text` as it is. Each dollar sign stands alone, or Jupyter might take it for mathematics."
     return escape(text).replace("$", "<span>$</span>")
 
-# %% ../nbs/35_explore.ipynb #ddb20d5e
+# %% ../nbs/35_explore.ipynb #05eed3e7
 def _storyboard(stream: Stream, segments: np.ndarray) -> W.Widget:
     wide = W.Layout(width="95%")
     which = W.IntSlider(max=len(segments) - 1, description="Segment", layout=wide)
@@ -65,8 +65,7 @@ def _storyboard(stream: Stream, segments: np.ndarray) -> W.Widget:
 
     def show_segment(change: Any = None) -> None:
         first, stop, _ = segments[which.value].tolist()
-        shown = (Image.fromarray(stream.image(frame)) for frame in np.linspace(first, stop - 1, 8).astype(int))
-        strip.value = _jpeg(Image.fromarray(np.hstack([ImageOps.fit(image, (112, 112)) for image in shown])))
+        strip.value = _jpeg(Image.fromarray(film_strip(stream, np.linspace(first, stop - 1, 8).astype(int), 112)))
         moment.value, moment.max = 0, stop - first - 1
         show_frame()
 
@@ -75,7 +74,7 @@ def _storyboard(stream: Stream, segments: np.ndarray) -> W.Widget:
     show_segment()
     return W.VBox([which, strip, moment, W.HBox([picture, said])])
 
-# %% ../nbs/35_explore.ipynb #3ac5afaa
+# %% ../nbs/35_explore.ipynb #ab950b96
 def _held(run: Path, stream: Stream) -> dict[str, Ids]:
     "The frames in each buffer; for a pair, its first."
     saved = load_checkpoint(run)["parts"]["memory"].get("parts", {}) if (run / "checkpoint.pt").exists() else {}
@@ -93,10 +92,9 @@ def _show_held(stream: Stream, held: dict[str, Ids]) -> Figure:
     size, hours = (10, 1.3 * len(held) + 0.5), 1 / stream.fps / 3600
     figure, axes = plt.subplots(len(held), 2, figsize=size, width_ratios=(1, 2), squeeze=False, layout="constrained")
     for (name, frames), (when, what) in zip(held.items(), axes):
-        when.hist(frames * hours, 40, (0, len(stream) * hours))
+        when.hist(frames * hours, 40, range=(0, len(stream) * hours))
         when.set_title(f"{name}: {len(frames):,}", fontsize=9)
-        shown = (Image.fromarray(stream.image(frames[i])) for i in np.linspace(0, len(frames) - 1, 6).astype(int))
-        what.imshow(np.hstack([ImageOps.fit(image, (96, 96)) for image in shown]))
+        what.imshow(film_strip(stream, frames[np.linspace(0, len(frames) - 1, 6).astype(int)]))
         what.axis("off")
     axes[-1, 0].set_xlabel("hours of stream")
     return figure
@@ -130,7 +128,7 @@ def _words(model: Any, stream: Stream) -> W.Widget:
     box.observe(look, "value")
     return W.VBox([box, picture, note])
 
-# %% ../nbs/35_explore.ipynb #87fd61b6
+# %% ../nbs/35_explore.ipynb #7048fb56
 def _quiz(model: Any, trials: Sequence[Trial]) -> W.Widget:
     rng, marks, again = np.random.default_rng(0), list[tuple[bool, float]](), W.Button(description="Next")
     question, verdict, row = W.HTML(), W.HTML(), W.HBox(layout=W.Layout(flex_flow="row wrap"))
@@ -138,7 +136,7 @@ def _quiz(model: Any, trials: Sequence[Trial]) -> W.Widget:
     shown: dict[str, Any] = {}
 
     def ask(clicked: Any = None) -> None:
-        trial = trials[rng.integers(len(trials))]
+        trial = trials[int(rng.integers(len(trials)))]
         images, order = [read_image(path) for path in trial.images], rng.permutation(len(trial.images))
         shown.update(
             order=order, cosines=similarities(embed_images(model, images), embed_words(model, trial.words[:1])[0])

@@ -19,13 +19,13 @@ class Sweep(NamedTuple):
     against: str  # The setting from which differences are taken
     along: bool = False  # Also score the snapshots along the stream
 
-# %% ../../nbs/34b_sweeps.ipynb #f530b99a
+# %% ../../nbs/34b_sweeps.ipynb #f942bf01
 _CVCL: Rows = {
     "Offline CVCL": dict(method="cvcl-offline"),
     "One-pass CVCL": dict(method="cvcl-onepass"),
     "CL-CVCL": dict(method="cl-cvcl"),
 }
-_FOUR = _CVCL | {"BabyCL": {}}
+_FOUR: Rows = _CVCL | {"BabyCL": {}}
 _BY_K = _CVCL | {f"BabyCL k={k}": dict(k=k) for k in (4, 8)}
 _MIXES = {f"{percent} % pairs": dict(mm_frac=percent / 100) for percent in (25, 50, 75)}
 _POLICIES: Rows = {

@@ -108,7 +108,7 @@ def _example(scene: Scene, names: list[str], flip: bool, device: torch.device) -
     labels = torch.tensor([names.index(box.name) + 1 for box in boxes], dtype=torch.int64)  # 0 is the background
     return image.to(device).permute(2, 0, 1) / 255, {"boxes": edges.to(device), "labels": labels.to(device)}
 
-# %% ../../nbs/25_detection.ipynb #28c490a0
+# %% ../../nbs/25_detection.ipynb #eb6dae0e
 def fine_tune(model: Any, scenes: Sequence[Scene], epochs: int = 10, seed: int = 0) -> Callable[[Path], Found]:
     "A function that detects the objects of `scenes` in a picture."
     names, device = sorted({box.name for scene in scenes for box in scene.boxes}), next(model.parameters()).device
@@ -121,7 +121,8 @@ def fine_tune(model: Any, scenes: Sequence[Scene], epochs: int = 10, seed: int =
             for some in (order[i : i + 4] for i in range(0, len(order), 4)):
                 images, targets = zip(*(_example(scenes[i], names, rng.random() < 0.5, device) for i in some))
                 optimizer.zero_grad()
-                (loss := sum(detector(list(images), list(targets)).values())).backward()
+                loss: Any = sum(detector(list(images), list(targets)).values())
+                loss.backward()
                 nn.utils.clip_grad_norm_(detector.parameters(), 10)
                 optimizer.step()
                 rates.step()
