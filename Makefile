@@ -16,7 +16,7 @@ demo: setup
 	.venv/bin/babycl demo --out demo
 
 test: setup
-	.venv/bin/pytest
+	.venv/bin/pytest -n 2 --dist worksteal
 
 test-slow: setup
 	.venv/bin/pytest -m slow

@@ -14,6 +14,7 @@ from babycl.toys import TOYS
 
 ROOT = Path(__file__).parents[1]
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # `make test` runs two processes side by side
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
 
@@ -25,7 +26,7 @@ def room(request):
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in makers)).hexdigest()[:12]
     root = request.config.cache.mkdir("playroom")
     for stale in (path for path in root.iterdir() if path.name != digest):
-        shutil.rmtree(stale)
+        shutil.rmtree(stale, ignore_errors=True)  # another test process may be at it too
     os.environ |= {"BABYCL_CACHE": str(root / digest), "BABYCL_EXAMPLE": "tiny"}
     return playroom()
 

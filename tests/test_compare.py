@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -26,25 +27,31 @@ def out(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def benchmarks(room, tmp_path_factory):
+def benchmarks(room, trials, tmp_path_factory):
     classes, made = tmp_path_factory.mktemp("classes"), counterparts()
-    for word in ("ball", "cup", "duck", "car"):
-        (classes / word).mkdir()
-        for image in sorted((room.dev / word).iterdir())[:6]:
-            shutil.copy(image, classes / word)
-    paths = dict.fromkeys(["afc", "labeled_s", "mini_imagenet", "imagenet", "inaturalist"], classes)
-    return paths | dict(vtwt=made.vtwt, winoground=made.winoground)
+    for word, (split, images) in product(("ball", "cup"), dict(train=slice(5), val=slice(5, 7)).items()):
+        (classes / split / word).mkdir(parents=True)
+        for image in sorted((room.dev / word).iterdir())[images]:
+            shutil.copy(image, classes / split / word)
+    paths = dict.fromkeys(["labeled_s", "mini_imagenet", "imagenet", "inaturalist"], classes)
+    return paths | dict(afc=trials, vtwt=made.vtwt, winoground=made.winoground)
+
+
+def affordable(name):
+    "The linear classifiers take seconds a run, so one small sweep has them for all. Detection is in a slow test."
+    costly = {"detection"} if name == "storyboard-10" else {"detection", "linear"}
+    return [measure for measure in SWEEPS[name].measures if MEASURES[measure].exam not in costly]
 
 
 def shortened(name, stream, out, benchmarks, **more):
-    sweep = SWEEPS[name]
-    needed = {MEASURES[measure].benchmark for measure in sweep.measures}
+    sweep, needed = SWEEPS[name], {MEASURES[measure].benchmark for measure in affordable(name)}
     options = dict(preset="tiny", hours=0.1, seeds=1, exam_epochs=1, threads=1)
     if name.startswith("babycl"):
         options |= dict(segment_seconds=60, snapshots=0)
     else:
-        options |= dict(advance=30, short=20, long=45, segment_seconds=6, merge_after=2)
+        options |= dict(advance=30, short=60, long=45, segment_seconds=6, merge_after=2)
         options |= {} if sweep.along else dict(snapshots=0)
+        options |= dict(short=20) if name.startswith("storyboard-5") else {}  # or one frame in 16 never fills it
     given = {key: path for key, path in benchmarks.items() if key in needed}
     return compare(stream, out, sweep=name, **given, **options, **more)
 
@@ -53,7 +60,7 @@ def shortened(name, stream, out, benchmarks, **more):
 def test_sweep(name, stream, out, benchmarks):
     sweep, found = SWEEPS[name], shortened(name, stream, out, benchmarks)
     assert found["finished"], found["failed"]
-    measures = [measure for measure in sweep.measures if not measure.startswith("OAK")]
+    measures = affordable(name)
     summary = rows(out / name / "summary.csv")
     assert [(r["setting"], r["measure"]) for r in summary] == [(s, m) for s in sweep.settings for m in measures]
     assert all(0 <= float(r["mean"]) <= 1 and int(r["updates"]) and bool(r["paper"]) != sweep.along for r in summary)
