@@ -200,6 +200,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                'babycl.config.Config.has_words': ('config.html#config.has_words', 'babycl/config.py'),
                                'babycl.config.Config.learning': ('config.html#config.learning', 'babycl/config.py'),
                                'babycl.config.Config.n_pairs': ('config.html#config.n_pairs', 'babycl/config.py'),
+                               'babycl.config.Config.offline': ('config.html#config.offline', 'babycl/config.py'),
                                'babycl.config._Running': ('config.html#_running', 'babycl/config.py'),
                                'babycl.config._nonsense': ('config.html#_nonsense', 'babycl/config.py'),
                                'babycl.config._number': ('config.html#_number', 'babycl/config.py'),

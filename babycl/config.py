@@ -225,6 +225,11 @@ class Config(_Running):
         "Whether the method learns from the transcript."
         return "vocab" not in UNUSED[self.method]
 
+    @property
+    def offline(self) -> bool:
+        "Whether the run sees the whole stream from the start."
+        return self.method == "cvcl-offline" or self.order == "iid"
+
     def learning(self) -> dict[str, Any]:
         "The options that affect what this method learns."
         return self.model_dump(exclude={*_Running.model_fields, *UNUSED[self.method]})

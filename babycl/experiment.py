@@ -89,7 +89,7 @@ def _announce(trainer: Trainer, config: Config, options: dict[str, Any], stream:
         say(f"Carrying on from update {trainer.step:,}.")
     if unused := ignored(config, options):
         say(f"{config.method} has no use for: {', '.join(unused)}.")
-    if config.method == "cvcl-offline" or config.order == "iid":
+    if config.offline:
         say("This method is offline: it sees the whole stream from its first update.")
     if updates < 200:
         cure = f"Use more recordings, a shorter {'advance' if config.advance else 'segment_seconds'} or a larger k."

@@ -20,6 +20,7 @@ from matplotlib.figure import Figure
 from PIL import Image, ImageOps
 from torch import nn
 
+from .config import Config
 from .core import Ids, UserError, clock
 from .eval.afc import credit, embed_images, embed_words, knows, similarities
 from .eval.gradcam import grad_cam
@@ -27,7 +28,7 @@ from .eval.retrieval import best_frames, check_word, frame_vectors, lived, segme
 from .eval.trials import Trial, read_trials
 from .figures import as_png, film_strip, overlay
 from .plots import show_images
-from .runs import load_checkpoint, load_model
+from .runs import load_checkpoint, load_model, read_config
 from .stills import read_image
 from .streams import Stream
 from .trainer import pick_device
@@ -176,10 +177,10 @@ def explore(
     "Tabs to look through a run with, in Jupyter."
     model, data = load_model(run, trunk=trunk).to(pick_device(device)), lived(run, stream)
     known = [trial for trial in read_trials(trials, alias) if knows(model, trial.words[0])] if trials else []
-    held = _held(Path(run), data)
+    held = {} if Config(**read_config(run)["options"]).offline else _held(Path(run), data)
     tabs: dict[str, tuple[Any, Callable[[], W.Widget], str]] = {
         "Storyboard": (True, lambda: _storyboard(data, segments_of(run, data)), ""),
-        "Memory": (held, lambda: W.Image(value=as_png(_show_held(data, held))), "This run has no buffers saved."),
+        "Memory": (held, lambda: W.Image(value=as_png(_show_held(data, held))), "This run keeps no buffers."),
         "Words": (model.vocab.words, lambda: _words(model, data), "This run learned no words."),
         "Quiz": (known, lambda: _quiz(model, known), "For a quiz, give trials of words that the model knows."),
     }

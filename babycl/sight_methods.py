@@ -131,7 +131,7 @@ def memory_storyboard(c: Config, stream: Stream, trunk: nn.Module | None = None)
     p, length = temporal_classification(c, stream, trunk), in_frames(c.segment_seconds, stream)
     if c.segmenter == "events" and isinstance(tiers := p.memory.visual, SideBySide):
         if (span := tiers.short.capacity * tiers.every) < length or span > len(stream) - length:
-            problem = "too little to cut" if span < length else "so that it never fills and is never cut"
+            problem = "too little to cut" if span < length else "it would never fill, and so never be cut"
             raise UserError(
                 f"The short-term memory spans {span / stream.fps:,.0f} s of {len(stream) / stream.fps:,.0f} s, with "
                 f"segments of {c.segment_seconds:g} s: {problem}. Change short, subsample or segment_seconds."

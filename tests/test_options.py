@@ -128,7 +128,7 @@ def test_a_shuffled_storyboard_takes_its_segments_from_a_trained_run(stream, tri
         (STORY | dict(long=361), "over half"),
         (STORY | dict(warm_start=0.6), "over half"),
         (STORY | dict(short=7), "too little to cut"),
-        (STORY | dict(short=400), "never fills"),
+        (STORY | dict(short=400), "never fill"),
         (STORY | dict(buffer="minred"), "two tiers"),
         (STORY | dict(replay=False), "Leave replay on"),
         (STORY | dict(order="iid"), "segments_from"),

@@ -106,6 +106,8 @@ def read_aoa(file: str | Path) -> dict[str, float]:
             )
         if ages.setdefault(row[word].casefold(), value := float(row[age].replace(",", "."))) != value:
             raise UserError(f"{place} gives {row[word]} a second age. Keep one language and one measure.")
+    if not ages:
+        raise UserError(f"{file} gives no word an age. Check that it is whole.")
     return ages
 
 # %% ../../nbs/26_development.ipynb #53af23db
