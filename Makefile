@@ -9,7 +9,7 @@ setup: .venv/.installed
 .venv/.installed: settings.ini setup.py pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "babycl needs Python 3.11 or later: try make PYTHON=python3.11")'
 	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
-	.venv/bin/python -m pip install --quiet -e '.[annotations,backbones,detection,tensorboard,whisper,dev]'
+	.venv/bin/python -m pip install --quiet -e '.[annotations,backbones,bench,cluster,detection,tensorboard,whisper,dev]'
 	touch $@
 
 demo: setup

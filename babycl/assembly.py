@@ -11,7 +11,9 @@ from torch import nn
 from .buffers import FIFO, Buffer, RandomEviction, Reservoir, TwoTier
 from .cadence import Every
 from .config import Config
+from .devices import pick_device
 from .events import Labels
+from .loading import DeviceStore
 from .models import Model
 from .objectives import Objective, TemporalClasses, TemporalContrast
 from .optim import SGD, AdamW, Plateau, Schedule, WarmupCosine
@@ -52,6 +54,8 @@ def model_for(c: Config, vocab: Vocab, trunk: nn.Module | None) -> Model:
 
 
 def store_for(c: Config, stream: Stream) -> FrameStore:
+    if c.gpu_decode and (device := pick_device(c.device)).type == "cuda":
+        return DeviceStore(stream, device)
     return FrameStore(stream, c.image_size * 3 // 2, c.cache_mb, c.workers)  # larger than a view, to crop from
 
 

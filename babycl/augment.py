@@ -6,15 +6,19 @@
 __all__ = ['Recipe', 'draw_views', 'apply_views', 'Views']
 
 # %% ../nbs/05_augment.ipynb #292dc1e7
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from .core import Pixels
+from .devices import send
 
 # %% ../nbs/05_augment.ipynb #305042af
 @dataclass(frozen=True)
@@ -63,10 +67,17 @@ def draw_views(recipe: Recipe, images: Sequence[Pixels], rng: np.random.Generato
     return rows
 
 
-def _shapes(images: Sequence[Pixels]) -> np.ndarray:
-    return np.array([image.shape[:2] for image in images], np.int64).reshape(-1, 2)
+def _shapes(images: Sequence[Pixels | None]) -> np.ndarray:
+    return np.array([(1, 1) if image is None else image.shape[:2] for image in images], np.int64).reshape(-1, 2)
 
 # %% ../nbs/05_augment.ipynb #598a1dd0
+def _crop_each(images: Sequence[Any], boxes: np.ndarray, size: int) -> Tensor:
+    crops = (np.asarray(image)[y : y + h, x : x + w].copy() for image, (y, x, h, w) in zip(images, boxes.tolist()))
+    batches = (torch.from_numpy(crop[None]).permute(0, 3, 1, 2) for crop in crops)
+    resized = torch.cat([F.interpolate(batch, (size, size), mode="bilinear", antialias=True) for batch in batches])
+    return resized.to(torch.float32, memory_format=torch.contiguous_format).div_(255)
+
+# %% ../nbs/05_augment.ipynb #e9353035
 def _resampler(start: Tensor, length: Tensor, n_in: int, n_out: int) -> Tensor:
     "(batch, n_out, n_in) weights that resize `length` pixels from `start`: bilinear, with antialiasing."
     step = (length / n_out)[:, None, None]
@@ -77,23 +88,35 @@ def _resampler(start: Tensor, length: Tensor, n_in: int, n_out: int) -> Tensor:
     return weights.div_(weights.sum(2, keepdim=True))
 
 
-def _sandwich(down: Tensor, x: Tensor, across: Tensor) -> Tensor:
-    return down[:, None] @ (x.flatten(1, 2) @ across.mT).unflatten(1, (3, -1))
+def _crop_together(images: Sequence[Any], boxes: np.ndarray, size: int, device: torch.device) -> Tensor:
+    x, (top, left, height, width) = _stack(images, device).float(), send(boxes, device).float().T
+    down, across = _resampler(top, height, x.shape[2], size), _resampler(left, width, x.shape[3], size)
+    return (down[:, None] @ (x.flatten(1, 2) @ across.mT).unflatten(1, (3, -1))).div_(255).clamp_(0, 1)
 
+# %% ../nbs/05_augment.ipynb #32681b53
+def _stack(images: Sequence[Any], device: torch.device) -> Tensor:
+    "(n, 3, height, width) bytes on `device`, padded to the largest image."
+    height, width = _shapes(images).max(0).tolist()
+    if isinstance(images[0], Tensor):  # decoded there
+        planes = [(image.permute(2, 0, 1), (0, width - image.shape[1], 0, height - len(image))) for image in images]
+        return torch.stack([F.pad(plane, margins) if any(margins) else plane for plane, margins in planes])
+    batch = torch.zeros(len(images), height, width, 3, dtype=torch.uint8, pin_memory=device.type == "cuda")
+    for slot, image in zip(batch.numpy(), images):
+        slot[: image.shape[0], : image.shape[1]] = image
+    return send(batch, device).permute(0, 3, 1, 2).contiguous()
 
-@cache
-def _shifts(n: int, device: torch.device) -> Tensor:
-    "(taps, n, n): moves a row by each offset of a kernel a tenth of its length, reflecting at the ends."
-    reach = max(1, n // 20)
-    source = (torch.arange(n) + torch.arange(-reach, reach + 1)[:, None]).abs()
-    return torch.eye(n)[torch.minimum(source, 2 * n - 2 - source)].to(device)
-
-
-def _blur(x: Tensor, sigma: Tensor) -> Tensor:
-    shifts = _shifts(x.shape[-1], x.device)
-    offsets = torch.arange(len(shifts), device=x.device) - len(shifts) // 2
-    weights = torch.tensordot((-0.5 * (offsets / sigma[:, None]) ** 2).softmax(1), shifts, 1)
-    return _sandwich(weights, x, weights)
+# %% ../nbs/05_augment.ipynb #20a6a41a
+def _blur(x: Tensor, sigma: Tensor, most: float) -> Tensor:
+    n = x.shape[-1]
+    reach = min(max(1, n // 20), math.ceil(4 * most))
+    weights = (-0.5 * (torch.arange(-reach, reach + 1, device=x.device)[:, None] / sigma) ** 2).softmax(0)
+    x = F.pad(x, [reach] * 4, mode="reflect")
+    for axis in (2, 3):
+        total = x.narrow(axis, 0, n) * weights[0, :, None, None, None]
+        for shift in range(1, len(weights)):
+            total.addcmul_(x.narrow(axis, shift, n), weights[shift, :, None, None, None])
+        x = total
+    return x
 
 # %% ../nbs/05_augment.ipynb #6e2e42de
 def _grey(x: Tensor) -> Tensor:
@@ -101,13 +124,13 @@ def _grey(x: Tensor) -> Tensor:
 
 
 def _turn_hue(x: Tensor, turn: Tensor) -> Tensor:
-    top, (r, g, b) = x.amax(1, keepdim=True), x.split(1, 1)
-    chroma = top - x.amin(1, keepdim=True)
-    hue = torch.where(top == r, g - b, torch.where(top == g, b - r + 2 * chroma, r - g + 4 * chroma))
-    sixths = hue / chroma.clamp(min=1e-8) + 6 * turn
-    k = (sixths + torch.arange(5, 0, -2, device=x.device)[:, None, None]) / 6
-    away = k.sub_(k.floor()).mul_(6).sub_(2).abs_()  # from where each channel is weakest
-    return top - (2 - away).clamp_(0, 1).mul_(chroma)
+    r, g, b = x.split(1, 1)
+    top, low = r.maximum(g).maximum(b), r.minimum(g).minimum(b)
+    chroma = top - low
+    from_red = (g + b).sub_(r).add_(chroma).sub_(low).div_((6 * chroma).clamp_(min=1e-8))  # in turns, up to a half
+    away = from_red.copysign_(g - b).add_(turn) - torch.arange(3, device=x.device)[:, None, None] / 3
+    away.sub_(away.round()).abs_()  # from each channel's own hue
+    return torch.addcmul(top, away.mul_(6).sub_(1).clamp_(0, 1), chroma, value=-1)
 
 
 _JITTERS = [
@@ -118,63 +141,54 @@ _JITTERS = [
 ]
 
 # %% ../nbs/05_augment.ipynb #bb9c197d
-def _send(array: np.ndarray, device: torch.device) -> Tensor:
-    return torch.from_numpy(array.copy()).to(device, non_blocking=True)
-
-
-def _stack(images: Sequence[Pixels], device: torch.device) -> Tensor:
-    "(n, 3, height, width) bytes on `device`, padded to the largest image."
-    batch = np.zeros((len(images), *_shapes(images).max(0), 3), np.uint8)
-    for slot, image in zip(batch, images):
-        slot[: image.shape[0], : image.shape[1]] = image
-    return torch.from_numpy(batch).to(device, non_blocking=True).permute(0, 3, 1, 2).contiguous()
-
-# %% ../nbs/05_augment.ipynb #24a20475
-def apply_views(
-    images: Tensor,  # (n, 3, height, width), from 0 to 255
-    rows: np.ndarray,  # From `draw_views`
-    size: int,
-) -> Tensor:  # (n, 3, size, size), from 0 to 1
-    "Make the view that each row describes."
-    device = images.device
-    top, left, height, width = _send(rows["box"], device).float().T
-    down, across = _resampler(top, height, images.shape[2], size), _resampler(left, width, images.shape[3], size)
-    across = torch.where(_send(rows["flip"], device)[:, None, None], across.flip(1), across)
-    x = _sandwich(down, images.float(), across).div_(255).clamp_(0, 1)
-
+def _distort(x: Tensor, rows: np.ndarray) -> Tensor:
     def change(chosen: np.ndarray, how: Callable[..., Tensor], *amounts: np.ndarray) -> None:
         if chosen.any():
-            index = _send(np.flatnonzero(chosen), device)
-            changed = how(x.index_select(0, index), *(_send(a[chosen], device) for a in amounts))
-            x.index_copy_(0, index, changed)
+            index = send(np.flatnonzero(chosen), x.device)
+            x.index_copy_(0, index, how(x.index_select(0, index), *(send(a[chosen], x.device) for a in amounts)))
 
+    change(rows["flip"], lambda x: x.flip(3))
     for turn in rows["order"].T:
         for i, jitter in enumerate(_JITTERS):
             change(rows["jitter"] & (turn == i), jitter, rows["amount"][:, i, None, None, None])
     change(rows["grey"], lambda x: _grey(x).expand_as(x))
-    change(rows["sigma"] > 0, _blur, rows["sigma"])
-    change(rows["solarize"], lambda x: torch.where(x >= 0.5, 1 - x, x))
+    change(rows["sigma"] > 0, partial(_blur, most=float(rows["sigma"].max())), rows["sigma"])
+    change(rows["solarize"], lambda x: x.minimum(1 - x))
     return x
 
-# %% ../nbs/05_augment.ipynb #979cdd86
+
+def apply_views(
+    images: Sequence[Any],  # Each (height, width, 3) bytes: an array, or a tensor on `device`
+    rows: np.ndarray,  # From `draw_views`
+    size: int,
+    device: torch.device,
+) -> Tensor:  # (n, 3, size, size), from 0 to 1
+    "Make the view that each row describes."
+    if not len(rows):
+        return torch.zeros(0, 3, size, size, device=device)
+    if device.type != "cpu":
+        return _distort(_crop_together(images, rows["box"], size, device), rows)
+    n = max(1, 2**18 // size**2)
+    chunks = [slice(start, start + n) for start in range(0, len(rows), n)]
+    return torch.cat([_distort(_crop_each(images[some], rows["box"][some], size), rows[some]) for some in chunks])
+
+# %% ../nbs/05_augment.ipynb #b2af3237
 class Views:
     "Turns frames into the network's input."
 
     def __init__(self, size: int, frames: Sequence[Recipe], pairs: Recipe):
         self.size, self.frames, self.pairs = size, frames, pairs
 
-    def __call__(
-        self, frames: list[Pixels], pairs: list[Pixels], rng: np.random.Generator, device: torch.device
-    ) -> Tensor:
+    def __call__(self, frames: list[Any], pairs: list[Any], rng: np.random.Generator, device: torch.device) -> Tensor:
         "The first view of every frame, then the second, then a view of every pair's frame."
         rows = [draw_views(recipe, frames, rng) for recipe in self.frames] + [draw_views(self.pairs, pairs, rng)]
-        images = _stack(frames + pairs, device)
-        repeated = torch.cat([images[: len(frames)]] * len(self.frames) + [images[len(frames) :]])
-        return apply_views(repeated, np.concatenate(rows), self.size)
+        images = frames * len(self.frames) + pairs
+        mine = [i for i, image in enumerate(images) if image is not None]
+        return apply_views([images[i] for i in mine], np.concatenate(rows)[mine], self.size, device)
 
-    def plain(self, frames: list[Pixels], device: torch.device) -> Tensor:
+    def plain(self, frames: list[Any], device: torch.device) -> Tensor:
         "The central square of each frame, undistorted."
         shapes, rows = _shapes(frames), np.zeros(len(frames), _ROW)
         side = shapes.min(1, keepdims=True)
         rows["box"] = np.hstack([(shapes - side) // 2, side, side])
-        return apply_views(_stack(frames, device), rows, self.size)
+        return apply_views(frames, rows, self.size, device)

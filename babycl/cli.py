@@ -7,6 +7,7 @@ __all__ = ['main']
 
 # %% ../nbs/39_cli.ipynb #856eb8de
 import json
+import os
 import signal
 import sys
 from argparse import SUPPRESS, Action, ArgumentParser
@@ -18,7 +19,7 @@ from typing import Any, Literal, get_args, get_origin
 from . import __version__
 from .compare.settings import BENCHMARKS
 from .config import Config
-from .core import UserError, check_names, say
+from .core import UserError, check_names, say, speaks
 
 # %% ../nbs/39_cli.ipynb #89fd1560
 def _flag(parser: Any, name: str, about: str | None, **how: Any) -> None:
@@ -112,6 +113,8 @@ _COMPARE: dict[str, tuple[str, dict[str, Any]]] = {
     "weights": ("best is by the dev score (default: last)", {"choices": ["last", "best"]}),
     "images": ("where the benchmarks' images are, or each one's, as in afc=frames/", {"metavar": "DIR"}),
     "train_lines": ("how many of a list file's first lines are for training, likewise", {"metavar": "N"}),
+    "cluster": ("make each run a job; local tries it on this machine", {"choices": ["slurm", "local"]}),
+    "resources": ("for each job, as in partition=gpu gpus_per_node=1 timeout_min=600", _PAIRS),
     "exam_epochs": ("for linear classifiers and detectors (default: the papers')", {"type": int, "metavar": "N"}),
 } | {name: _EXAMS.get(name, ("that dataset, for a sweep", _TWO if name == "oak" else _PATH)) for name in BENCHMARKS}
 
@@ -177,6 +180,14 @@ def _parser() -> ArgumentParser:
 
     _add_scoring(add)
 
+    bench = add("bench", help="time babycl against its peers on this machine")
+    bench.add_argument(
+        "only", nargs="*", help="small, paper, views, segmentation, buffers, prepare, scale (default: all)"
+    )
+    bench.add_argument("--device", default="auto", help=Config.model_fields["device"].description)
+    bench.add_argument("--json", action="store_true", help="print JSON in place of a table")
+    bench.add_argument("--quick", action="store_true", help="shrink everything, only to see that it works")
+
     frames = add("frames", help="export frames in which a word is said, to sort into test images")
     frames.add_argument("stream", help="a folder made by `babycl prepare`")
     frames.add_argument("--word", dest="words", required=True, action="extend", nargs="+", help="one or more")
@@ -219,7 +230,7 @@ def _search(run: str, stream: str, word: str, weights: str, device: str, picture
     from babycl.figures import save_figure
     from babycl.runs import load_model
     from babycl.streams import Stream
-    from babycl.trainer import pick_device
+    from babycl.devices import pick_device
 
     model, data = load_model(run, weights).to(pick_device(device)), Stream(stream)
     hits = search(model, data, word, **how)
@@ -256,12 +267,18 @@ def _run(command: str, args: dict[str, Any], caught: list[int]) -> Any:
         from babycl.eval.export import export_vectors
 
         return export_vectors(**args)
+    if command == "bench":
+        from babycl.bench.running import as_table, bench
+
+        as_json, found = args.pop("json"), bench(**args)
+        machine = ", ".join(f"{name}: {value}" for name, value in found["machine"].items())
+        return found if as_json else f"{as_table(found['rows'])}\n\n{machine}"
     if command == "search":
         return _search(**args)
     if command == "compare":
         from babycl.compare.running import compare
 
-        found = _until_signalled(compare, args, caught)
+        found = compare(**args) if "cluster" in args else _until_signalled(compare, args, caught)  # jobs are requeued
         say(f"\n{found.pop('table')}\n\nThe table, its CSV files and a plot are in {found['folder']}.")
         return found
     from babycl.experiment import train
@@ -273,7 +290,11 @@ def main(argv: Sequence[str] | None = None) -> None:
     "The `babycl` command."
     args, caught = _parse(argv), list[int]()
     try:
-        print(json.dumps(results := _run(command := args.pop("command"), args, caught), indent=1))
+        if (command := args.pop("command")) != "train" and "TORCHELASTIC_RUN_ID" in os.environ:
+            raise UserError(f"torchrun is for `train`. Run `babycl {command}` on its own.")
+        results = _run(command, args, caught)
+        if speaks():
+            print(results if isinstance(results, str) else json.dumps(results, indent=1))
         if command == "compare" and results["failed"] and not caught:
             raise UserError(f"{len(results['failed'])} run(s) failed. The first: {results['failed'][0]['error']}")
     except (UserError, OSError) as e:
@@ -283,3 +304,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     if caught:
         say("Stopped. The same command carries on.")
         sys.exit(128 + caught[0])
+
+
+if __name__ == "__main__" and __package__:  # `python -m babycl.cli`, and not this notebook
+    main()

@@ -49,9 +49,13 @@ class _Running(BaseModel):
     stop_after: _Count | None = None
     "Pause once the run has made this many updates in all"
     device: str = "auto"
-    "cpu, cuda, cuda:1 and so on; auto takes a GPU if there is one"
+    "cpu, cuda, cuda:1, mps and so on; auto takes a GPU if there is one"
     amp: bool = True
     "Mixed precision, on a GPU"
+    compile: bool = False
+    "Pass the trunk through torch.compile: a slow start, then faster updates"
+    gpu_decode: bool = True
+    "Decode frames on an NVIDIA GPU, in place of workers and the cache"
     threads: Annotated[int, Field(ge=0, le=1024)] = 0
     "CPU threads for the network; 0 leaves it to torch"
     workers: Annotated[int, Field(ge=0, le=256)] = 4

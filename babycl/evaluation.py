@@ -37,7 +37,7 @@ from .models import Model
 from .resume import same_recordings
 from .runs import load_model, read_config
 from .streams import Stream
-from .trainer import pick_device
+from .devices import pick_device
 
 # %% ../nbs/32a_evaluation.ipynb #8d64e703
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ __all__ = ['default_preset', 'train']
 
 # %% ../nbs/32_experiment.ipynb #d41b25cc
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from .eval.candidates import count_trained_on
 from .eval.matching import matching, matching_trials
 from .eval.probes import quick_probe
 from .eval.trials import Trial, read_trials
+from .forecast import forecast
 from .methods import make_parts
 from .monitors import Collapse, Pause, Progress, TensorBoard
 from .resume import edited, outline, pin, pinned, pins, same_edits, same_options, same_recordings
@@ -28,7 +30,9 @@ from .runs import load_checkpoint
 from .selection import select
 from .stills import read_image
 from .streams import Stream
-from .trainer import Callback, Parts, Trainer, pick_device, seeded
+from .devices import keep_freed_memory, pick_device, seeded
+from .team import joined
+from .trainer import Callback, Parts, Trainer
 
 # %% ../nbs/32_experiment.ipynb #9f860dce
 def default_preset(device: str | None = None) -> str:
@@ -83,8 +87,13 @@ def _build(
 
 
 def _announce(trainer: Trainer, config: Config, options: dict[str, Any], stream: Stream) -> None:
-    updates = trainer.parts.updates
+    updates, needs = trainer.parts.updates, forecast(trainer, config, stream).values()
     say(f"{config.method}, {config.preset} preset, on {trainer.device}: {stream}; about {updates:,} updates.")
+    network, frames, disk = (f"{n / 2**30:.1f} GB" if n > 2**30 else f"{max(1, n / 2**20):.0f} MB" for n in needs)
+    say(f"It needs about {network} for the network, {frames} for decoded frames, and {disk} of disk.")
+    if (size := trainer.team.size) > 1:
+        apart = any(isinstance(layer, nn.BatchNorm2d) for layer in trainer.model.modules())
+        say(f"{size} processes share each batch." + " On CPUs each has its own BatchNorm statistics." * apart)
     if trainer.step:
         say(f"Carrying on from update {trainer.step:,}.")
     if unused := ignored(config, options):
@@ -125,10 +134,34 @@ def _results(trainer: Trainer, config: Config, stream: Stream, seconds: float) -
     }
 
 
+class _Keeper:
+    "Everything that scores, reports or writes."
+
+    def __init__(self, run: Path, config: Config, data: Stream, held: Stream, trials: list[Trial], score: Any):
+        self.run, self.config, self.data, self.held = run, config, data, held
+        self.metrics, self.saver = Metrics(run, config.log_every), Checkpoints(run, data, config.checkpoint_seconds)
+        self.dev = [DevScores(run, trials, self.metrics, score)] if trials else []
+        self.matched = [HoldoutScores(held, self.metrics)] if held.recordings and config.has_words else []
+
+    def around(self, callbacks: list[Callback]) -> list[Callback]:
+        board = [TensorBoard(self.run, self.metrics)] if self.config.tensorboard else []
+        watching = [Snapshots(self.run, self.config.snapshots), Collapse(), Progress(self.metrics)]
+        return [*board, self.metrics, *self.dev, *self.matched, *watching, *callbacks, self.saver]
+
+    def finish(self, trainer: Trainer) -> dict[str, Any]:
+        results, latest = _results(trainer, self.config, self.data, self.saver.spent), self.metrics.latest
+        results |= {"dev": latest["dev"], "best": self.dev[0].best} if self.dev and "dev" in latest else {}
+        results |= {"holdout": matching(trainer.model.eval(), self.held)} if self.matched else {}
+        if trainer.finished:
+            write_json(self.run / "results.json", results)
+        return results
+
+
 @contextmanager
 def _resources(config: Config) -> Iterator[None]:
     threads = torch.get_num_threads()
     torch.set_num_threads(config.threads or threads)
+    keep_freed_memory()
     try:
         yield
     except torch.cuda.OutOfMemoryError as e:
@@ -142,7 +175,7 @@ def train(
     run: str | Path,  # The run folder, to begin or to carry on
     *,
     edit: Callable[[Parts], Any] | None = None,  # Changes the method's parts before training
-    callbacks: Sequence[Callback] = (),  # Your own
+    callbacks: Sequence[Callback] = (),  # Your own; under torchrun every process calls them
     trunk: nn.Module | None = None,  # Your own, in place of `arch`
     **options: Any,  # Any of `Config`
 ) -> dict[str, Any]:
@@ -153,33 +186,26 @@ def train(
     trials = _dev_trials(config, data) if config.dev else []
     parts, edits = _build(config, data, trials, edit, trunk, resuming=bool(pinned(run)))
     score = quick_probe(trials, config.dev) if trials and not config.has_words else None
-    with claim(run, "config.json"), _resources(config):
+    with joined(device) as team, claim(run, "config.json") if team.leads else nullcontext(), _resources(config):
+        team.tell("the leader has the folder")
         if record := pinned(run):
             same_options(run, record, options)  # again, now that nobody else can be writing
             same_edits(run, record, edits)
-        else:
+        elif team.leads:
             pin(run, config, options, data, held.recordings, edits)
         if (run / "results.json").exists():
             say(f"{run} is already finished.")
             return read_json(run / "results.json")
 
-        metrics, checkpoints = Metrics(run, config.log_every), Checkpoints(run, data, config.checkpoint_seconds)
-        matched = held.recordings and config.has_words
-        dev = [DevScores(run, trials, metrics, score)] if trials else []
-        exams = [*dev, HoldoutScores(held, metrics)] if matched else [*dev]
         pause = Pause(lambda trainer: config.stop_after is not None and trainer.step >= config.stop_after)
-        watching = [metrics, *exams, Snapshots(run, config.snapshots), Collapse(), Progress(metrics), pause, *callbacks]
-        board = [TensorBoard(run, metrics)] if config.tensorboard else []
-        trainer = Trainer(parts, [*board, *watching, checkpoints], config.seed, str(device), config.amp)
+        keeper = _Keeper(run, config, data, held, trials, score)
+        watching = keeper.around([pause, *callbacks]) if team.leads else [pause, *callbacks]
+        trainer = Trainer(parts, watching, config.seed, str(device), config.amp, config.compile)
         if record:
             trainer.load_state_dict(load_checkpoint(run))
         _announce(trainer, config, options, data)
         trainer.fit()
-
-        results = _results(trainer, config, data, checkpoints.spent)
-        results |= {"dev": metrics.latest.get("dev"), "best": dev[0].best} if dev and "dev" in metrics.latest else {}
-        results |= {"holdout": matching(trainer.model.eval(), held)} if matched else {}
-        if trainer.finished:
-            write_json(run / "results.json", results)
+        results = team.once(partial(keeper.finish, trainer))
         say(f"{'Finished' if trainer.finished else 'Paused'} after {trainer.step:,} updates. The run is in {run}.")
+        del trainer  # its network holds on to the team
         return results

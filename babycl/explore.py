@@ -31,7 +31,7 @@ from .plots import show_images
 from .runs import load_checkpoint, load_model, read_config
 from .stills import read_image
 from .streams import Stream
-from .trainer import pick_device
+from .devices import pick_device
 
 # %% ../nbs/35_explore.ipynb #6184905e
 def _jpeg(image: Image.Image) -> bytes:

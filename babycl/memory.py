@@ -52,6 +52,13 @@ def _tiers(buffer: Any, ids: Ids) -> Ids:
     return buffer.tiers(ids) if hasattr(buffer, "tiers") else np.ones_like(ids)
 
 
+def _foreseeable(buffer: Any) -> bool:
+    "Whether its next sample is settled already, and drawing it early would change nothing."
+    if isinstance(buffer, TwoTier):
+        return type(buffer).sample is TwoTier.sample and _foreseeable(buffer.short) and _foreseeable(buffer.long)
+    return buffer is None or type(buffer).sample is Buffer.sample and not hasattr(buffer, "update")
+
+
 def _offer(buffer: Buffer | TwoTier | None, ids: Ids) -> Ids:
     return ids if buffer is None else np.asarray(buffer.add(ids), np.int64)
 
@@ -99,6 +106,11 @@ class Memory:
             frames, self.labels.of(frames), _tiers(self.visual, frames), self.classes,
             pairs, seen, _tiers(self.multimodal, pairs), self.store.texts(pairs),
         )  # fmt: skip
+
+    @property
+    def foreseeable(self) -> bool:
+        "Whether the next batch can be drawn before this one is learned."
+        return _foreseeable(self.visual) and _foreseeable(self.multimodal)
 
     def _add_groups(self, frames: Ids, rng: np.random.Generator) -> Ids:
         while self.group > 1 and self.visual is not None and len(frames) < min(self.n_frames, len(self.visual)):

@@ -17,7 +17,8 @@ from .runs import read_saved
 from .sight_methods import instance_only, memory_storyboard, temporal_classification
 from .starting import start_from
 from .streams import Stream
-from .trainer import Parts, seeded
+from .devices import seeded
+from .trainer import Parts
 from .word_methods import baby_cl, offline_cvcl, streaming_cvcl
 
 # %% ../nbs/09f_methods.ipynb #5c26e233

@@ -17,6 +17,7 @@ import torch.nn.functional as F
 from PIL import Image, ImageOps
 from torch import Tensor, nn
 
+from .devices import send
 from .text import Vocab
 from .trunks import as_maps, make_trunk, trunk_width
 
@@ -90,7 +91,7 @@ class Model(nn.Module):
         if isinstance(texts, str):
             raise TypeError(f"encode_text takes a list of texts, such as [{texts!r}]")
         rows = nn.utils.rnn.pad_sequence([torch.tensor(self.vocab.encode(text)) for text in texts], True, -1)
-        rows = rows.to(self.mean.device, non_blocking=True)
+        rows = send(rows, self.mean.device)
         return F.normalize((self.words(rows.clamp(min=0)) * (rows >= 0)[..., None]).sum(1), dim=1)
 
 # %% ../nbs/06_models.ipynb #feb5cabb

@@ -8,10 +8,10 @@ __all__ = ['Encoded', 'Objective', 'Instance', 'TemporalClasses', 'TemporalContr
 # %% ../nbs/07a_objectives.ipynb #a42fb571
 from dataclasses import dataclass
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from .devices import send
 from .losses import info_nce, nt_xent, sup_con
 from .memory import Batch
 from .models import Model
@@ -80,9 +80,7 @@ class TemporalContrast(Objective):
 
 
 def _labels(encoded: Encoded) -> Tensor:
-    return (
-        torch.from_numpy(encoded.batch.labels).repeat(len(encoded.frames)).to(encoded.frames.device, non_blocking=True)
-    )
+    return send(encoded.batch.labels, encoded.frames.device).repeat(len(encoded.frames))
 
 # %% ../nbs/07a_objectives.ipynb #c615e854
 class CrossModal(Objective):

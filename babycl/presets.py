@@ -13,7 +13,7 @@ _Settings = dict[str, Any]
 _CVCL: _Settings = dict(mm_frac=1, mm_weight=1, fresh=False, stats="clip")
 _PAPER_CVCL = _CVCL | dict(batch_size=8, admit_pairs=8, lr=1e-4, weight_decay=0.1, schedule="constant")
 _LAPTOP: _Settings = dict(arch="small", image_size=32, embed_dim=128, head_dim=256, workers=0, checkpoint_seconds=20)
-_LAPTOP |= dict(frames_per_segment=1, crop=0.4, jitter=0.4, blur_sigma=0.5)
+_LAPTOP |= dict(gpu_decode=False, frames_per_segment=1, crop=0.4, jitter=0.4, blur_sigma=0.5)
 _SMALL = _LAPTOP | dict(batch_size=80, mm_frac=0.4, pair_crop=0.5, pair_jitter=0.3)
 _SMALL |= dict(lr=3e-3, head_lr=3e-3, word_lr=1e-2, mm_temperature=0.15)
 _SMALL_CVCL = _SMALL | _CVCL | dict(batch_size=32)

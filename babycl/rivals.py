@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from .core import Ids
+from .devices import send
 from .losses import cross_group, nt_xent, sim_siam
 from .memory import Batch
 from .models import Model
@@ -37,7 +38,8 @@ class OnTiers(Objective):
         b, losses = encoded.batch, []
         for rows in self._groups(b):
             some = replace(b, frames=b.frames[rows], labels=b.labels[rows], tiers=b.tiers[rows])
-            losses.append(self.inner(model, Encoded(some, encoded.frames[:, rows], encoded.pairs)))
+            frames = encoded.frames[:, send(rows, encoded.frames.device)]
+            losses.append(self.inner(model, Encoded(some, frames, encoded.pairs)))
         return torch.stack(losses).mean()
 
 # %% ../nbs/07b_rivals.ipynb #d41f9066
@@ -73,9 +75,9 @@ class Osiris(Objective):
         return bool(batch.tiers.sum() > 1)
 
     def forward(self, model: Model, encoded: Encoded) -> Tensor:
-        old, new = (np.flatnonzero(encoded.batch.tiers == tier) for tier in (1, 0))
+        old, new = (send(np.flatnonzero(encoded.batch.tiers == tier), encoded.frames.device) for tier in (1, 0))
         z1, z2 = self.head(encoded.frames)
-        replayed = torch.from_numpy(encoded.batch.tiers == 1).to(z1.device, non_blocking=True)
+        replayed = send(encoded.batch.tiers == 1, z1.device)
         loss = cross_group(z1, z2, replayed, self.temperature) + nt_xent(z1[old], z2[old], self.temperature)
         if self.current_head is None:
             return loss

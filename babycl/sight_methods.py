@@ -39,8 +39,10 @@ from .segmentation import segment
 from .sources import Chronological, Shuffled
 from .storyboard import Intervals, Planned, Storyboard
 from .streams import Stream
+from .team import current_team
 from .text import Vocab
-from .trainer import Parts, pick_device
+from .devices import pick_device
+from .trainer import Parts
 
 # %% ../nbs/09e_sight_methods.ipynb #b3554224
 def _rate(c: Config, stream: Stream) -> int:
@@ -120,7 +122,8 @@ def _plan(c: Config, stream: Stream, length: int) -> Iterator[int]:
 def temporal_classification(c: Config, stream: Stream, trunk: nn.Module | None = None) -> Parts:
     "Labels by the clock, and a temporal loss beside any instance loss."
     p, length = instance_only(c, stream, trunk), in_frames(c.segment_seconds, stream)
-    p.segmenter = Planned(lambda: _plan(c, stream, length)) if c.order == "iid" else Intervals(length)
+    planned = Planned(lambda: current_team().once(lambda: list(_plan(c, stream, length))))
+    p.segmenter = planned if c.order == "iid" else Intervals(length)
     most = 2 * sum(math.ceil(r.n_frames / length) for r in stream.recordings)
     p.objectives |= {"temporal": temporal_for(c, p.model.width, most)} if c.temporal_weight else {}
     return p

@@ -6,7 +6,7 @@
 __all__ = ['FrameStore']
 
 # %% ../nbs/04a_store.ipynb #988df1d8
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,8 @@ class FrameStore:
         self.holds = np.zeros(len(stream), np.int32)
         self.pair_holds = np.zeros(len(stream.utterances), np.int32)
         self._cache: dict[int, Pixels] = {}
-        self._map = ThreadPoolExecutor(workers).map if workers else map
+        self.workers, self._map = workers, ThreadPoolExecutor(workers).map if workers else map
+        self._ahead, self._coming = ThreadPoolExecutor(1), list[Future[dict[int, Pixels]]]()
 
     def receive(self, arrival: Arrival) -> None:
         "Hold the frames and pairs that have just arrived."
@@ -53,12 +54,26 @@ class FrameStore:
     def get(self, frames: Ids) -> list[Pixels]:
         "The pixels of frames that are held."
         _require("frame", frames, self.holds)
-        missing = [frame for frame in frames.tolist() if frame not in self._cache]
-        decoded = dict(zip(missing, self._map(lambda frame: self._stream.image(frame, self.size), missing)))
+        early = self._coming.pop().result() if self._coming else {}
+        decoded = {frame: early[frame] for frame in self._missing(frames) if frame in early}
+        missing = [frame for frame in self._missing(frames) if frame not in early]
+        decoded |= zip(missing, self._decode(missing))
         for frame, image in decoded.items():
             if image.nbytes <= self.spare_bytes:
                 self._cache[frame], self.spare_bytes = image, self.spare_bytes - image.nbytes
         return [decoded[frame] if frame in decoded else self._cache[frame] for frame in frames.tolist()]
+
+    def prefetch(self, frames: Ids) -> None:
+        "Begin to decode what the next `get` will ask for, if there are threads to do it."
+        _require("frame", frames, self.holds)
+        if self.workers and (missing := self._missing(frames)):
+            self._coming = [self._ahead.submit(lambda: dict(zip(missing, self._decode(missing))))]
+
+    def _missing(self, frames: Ids) -> list[int]:
+        return [frame for frame in dict.fromkeys(frames.tolist()) if frame not in self._cache]
+
+    def _decode(self, frames: list[int]) -> list[Pixels]:
+        return list(self._map(lambda frame: self._stream.image(frame, self.size), frames))
 
     def windows(self, pairs: Ids) -> list[Ids]:
         "The frames of each pair that is held."

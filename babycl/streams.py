@@ -180,9 +180,13 @@ class Stream:
         "The frame halfway through an utterance."
         return int(self.first[utterance] + self.stop[utterance] - 1) // 2
 
+    def jpeg(self, frame: int) -> bytes:
+        "A frame as it is stored."
+        return self._cell(frame, "jpeg")
+
     def image(self, frame: int, size: int | None = None) -> Pixels:
         "A frame's pixels, with the short side shrunk to `size` if given."
-        image: Image.Image = Image.open(BytesIO(self._cell(frame, "jpeg")), formats=["JPEG"])
+        image: Image.Image = Image.open(BytesIO(self.jpeg(frame)), formats=["JPEG"])
         if size and (scale := size / min(image.size)) < 1:
             shape = round(image.width * scale), round(image.height * scale)
             image.draft("RGB", shape)  # JPEG decodes at a half, a quarter or an eighth for less work

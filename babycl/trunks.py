@@ -62,13 +62,23 @@ def _timm(name: str, image_size: int) -> nn.Module:
     return timm.create_model(name, pretrained=False, num_classes=0, **sized)
 
 # %% ../nbs/05b_trunks.ipynb #e942fcc9
+class _GroupNorm(nn.GroupNorm):
+    "Stays in half precision. Autocast would widen it, and nearly double the memory that the trunk needs."
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.dtype == self.weight.dtype:
+            return super().forward(x)
+        with torch.autocast(x.device.type, enabled=False):
+            return torch.group_norm(x, self.num_groups, self.weight.to(x.dtype), self.bias.to(x.dtype), self.eps)
+
+
 def _swap(module: nn.Module, norm: str, activation: str) -> None:
     for name, layer in module.named_children():
         if norm == "group" and isinstance(layer, nn.BatchNorm2d):
             if type(layer) is not nn.BatchNorm2d:
                 raise UserError(f"norm=group cannot replace this arch's {type(layer).__name__}. Use norm=batch.")
             channels = layer.num_features
-            setattr(module, name, nn.GroupNorm(math.gcd(32, channels // 2, channels), channels))
+            setattr(module, name, _GroupNorm(math.gcd(32, channels // 2, channels), channels))
         elif activation == "mish" and isinstance(layer, nn.ReLU):
             setattr(module, name, nn.Mish())
         else:

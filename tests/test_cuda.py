@@ -5,11 +5,16 @@ import pytest
 import torch
 
 from babycl.config import make_config
+from babycl.devices import pick_device
 from babycl.evaluation import evaluate
 from babycl.experiment import train
+from babycl.loading import DeviceStore
 from babycl.methods import make_parts
+from babycl.monitors import Pause
 from babycl.runs import read_metrics
+from babycl.sources import Chronological
 from babycl.streams import Stream
+from babycl.trainer import Trainer
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
@@ -27,3 +32,35 @@ def test_a_mixed_precision_run_moves_between_devices(stream, trials, tmp_path):
         results = train(stream, tmp_path, **options, device=device, stop_after=stop)
     assert results["finished"] and all(np.isfinite(row.get("loss", 0)) for row in read_metrics(tmp_path))
     assert evaluate(tmp_path, trials, device="cpu")["afc"]["accuracy_of_all"] == pytest.approx(results["dev"], abs=0.05)
+
+
+def test_the_card_decodes_the_same_frames(stream):
+    stream = Stream(stream)
+    store, arrival = DeviceStore(stream, pick_device("cuda")), next(iter(Chronological(stream)))
+    store.receive(arrival)
+    store.prefetch(arrival.frames[:10])
+    for frame, image in zip(arrival.frames, store.get(arrival.frames)):
+        assert image.is_cuda and np.abs(image.cpu().numpy().astype(int) - stream.image(frame)).mean() < 6
+
+
+@pytest.mark.parametrize("method", ["babycl", "storyboard-simsiam", "osiris"])
+def test_an_update_never_waits_for_the_card(method, stream):
+    config = make_config(preset="tiny", method=method, segmenter="fixed", segment_seconds=30, workers=2)
+    trainer = Trainer(make_parts(config, Stream(stream)), [Pause(lambda t: t.step == 3)], device="cuda")
+    trainer.fit()
+    trainer.callbacks = [Pause(lambda t: t.step == 12)]
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        trainer.fit()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert trainer.step == 12
+
+
+@pytest.mark.parametrize("method", ["babycl", "storyboard-simclr"])
+def test_the_paper_preset_fits_in_20_gb(method, room, tmp_path):
+    if torch.cuda.get_device_properties(0).total_memory < 19 * 2**30:
+        pytest.skip("needs a card with 20 GB")
+    torch.cuda.reset_peak_memory_stats()
+    results = train(room.stream, tmp_path, preset="paper", method=method, short=500, long=2000, stop_after=10)
+    assert results["updates"] == 10 and torch.cuda.max_memory_allocated() < 19 * 2**30

@@ -22,7 +22,7 @@ from ..eval.counterparts import counterparts
 from ..evaluation import EXAMS, Settings, sit
 from ..playroom import playroom
 from ..runs import load_model, read_notes
-from ..trainer import pick_device
+from ..devices import pick_device
 
 # %% ../../nbs/34d_marking.ipynb #3eb87588
 _RENAMED = {"labeled_s": "Toys", "mini_imagenet": "Catalogue", "imagenet": "Catalogue", "oak": "Scenes"}
@@ -94,12 +94,19 @@ class Marker:
         "The columns that such a run can be scored for."
         return [title for title, (m, *_) in self._columns.items() if config.has_words or not EXAMS[m.exam].words]
 
+    def _kept(self, run: Path, title: str, weights: Path) -> Path:
+        return run / "eval" / self._columns[title][-1] / f"{weights.stem}.json"
+
+    def has(self, run: Path, config: Config, weights: Path) -> bool:
+        "Whether these weights have been scored already."
+        return all(self._kept(run, title, weights).exists() for title in self.titles(config))
+
     def scores(self, run: Path, config: Config, weights: Path) -> dict[str, float]:
         "The score in each column of a file of `weights` from `run`."
         model, found = None, {}
         for title in self.titles(config):
-            measure, how, data, digest = self._columns[title]
-            if not (kept := run / "eval" / digest / f"{weights.stem}.json").exists():
+            measure, how, data, _ = self._columns[title]
+            if not (kept := self._kept(run, title, weights)).exists():
                 model = model or load_model(weights).to(pick_device(config.device))
                 kept.parent.mkdir(parents=True, exist_ok=True)
                 write_json(kept, sit(model, run, measure.exam, data, how, kept.with_suffix(".csv")))

@@ -23,7 +23,7 @@ from .boxes import Box, Scene, read_boxes
 from ..formats.sheets import write_table
 from ..optim import WarmupCosine
 from ..stills import read_image
-from ..trainer import seeded
+from ..devices import seeded
 
 # %% ../../nbs/25_detection.ipynb #3d580c7c
 Found = list[tuple[Box, float]]  # one picture's detections, each with its confidence

@@ -18,7 +18,7 @@ from .probes import usual_layer
 from .retrieval import frame_vectors, lived, segments_of, spaced_frames, where
 from ..formats.sheets import write_table
 from ..runs import load_model
-from ..trainer import pick_device
+from ..devices import pick_device
 
 # %% ../../nbs/23a_export.ipynb #21638e12
 def export_vectors(

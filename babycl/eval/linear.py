@@ -21,7 +21,7 @@ from torch import nn
 from ..core import UserError, rng_for
 from .classes import Classes, read_classes
 from .probes import feature_batches, read_out, unit
-from ..trainer import seeded
+from ..devices import seeded
 
 # %% ../../nbs/21b_linear.ipynb #e3d054a4
 @torch.no_grad()
