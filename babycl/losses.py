@@ -12,7 +12,7 @@ from torch import Tensor
 
 # %% ../nbs/07_losses.ipynb #44966f4f
 def _logits(a: Tensor, b: Tensor, temperature: float) -> Tensor:
-    with torch.autocast(a.device.type, enabled=False):
+    with torch.autocast("cuda" if a.is_cuda else "cpu", enabled=False):
         a, b = (F.normalize(x.to(torch.promote_types(x.dtype, torch.float32)), dim=1) for x in (a, b))
         return a @ b.T / temperature
 
