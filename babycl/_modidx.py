@@ -660,6 +660,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                 'babycl.network.Network.autocast': ('network.html#network.autocast', 'babycl/network.py'),
                                 'babycl.network.Network.embed': ('network.html#network.embed', 'babycl/network.py'),
                                 'babycl.network.Network.forward': ('network.html#network.forward', 'babycl/network.py'),
+                                'babycl.network._pool_statistics': ('network.html#_pool_statistics', 'babycl/network.py'),
                                 'babycl.network.my_frames': ('network.html#my_frames', 'babycl/network.py'),
                                 'babycl.network.my_views': ('network.html#my_views', 'babycl/network.py')},
             'babycl.objectives': { 'babycl.objectives.CrossModal': ('objectives.html#crossmodal', 'babycl/objectives.py'),

@@ -214,7 +214,7 @@ def _until_signalled(function: Callable[..., dict[str, Any]], args: dict[str, An
 
     def catch(number: int, frame: Any) -> None:
         caught.append(number)
-        signal.signal(number, signal.SIG_DFL)
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
 
     class PauseOnSignal(Pause):
         def before_fit(self, trainer: Any) -> None:  # until now there was nothing to save

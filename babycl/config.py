@@ -89,7 +89,7 @@ class Config(_Running):
     ] = "babycl"
     "What to train"
     preset: Literal["paper", "small", "tiny"] = "paper"
-    "Published settings, minutes on a laptop, or seconds; a run takes paper on a GPU and small without"
+    "Published settings, minutes on a laptop, or seconds; a run takes paper on an NVIDIA GPU and small without"
     seed: _Count = 0
     "Decides everything random"
     min_age: _Amount = 0

@@ -36,8 +36,8 @@ from .trainer import Callback, Parts, Trainer
 
 # %% ../nbs/32_experiment.ipynb #9f860dce
 def default_preset(device: str | None = None) -> str:
-    "`paper` on a GPU, and `small` without."
-    return "small" if pick_device(device or "auto").type == "cpu" else "paper"
+    "`paper` on an NVIDIA GPU. Anything else gets `small`: in single precision, `paper` outgrows most Macs."
+    return "paper" if pick_device(device or "auto").type == "cuda" else "small"
 
 
 def _settle(run: Path, stream: Stream, options: dict[str, Any]) -> tuple[Config, Stream, Stream]:
@@ -164,7 +164,9 @@ def _resources(config: Config) -> Iterator[None]:
     keep_freed_memory()
     try:
         yield
-    except torch.cuda.OutOfMemoryError as e:
+    except RuntimeError as e:
+        if "out of memory" not in str(e):  # Apple's GPU has no exception of its own
+            raise
         raise UserError("The GPU ran out of memory. Free some, or start a run with a smaller batch_size.") from e
     finally:
         torch.set_num_threads(threads)

@@ -24,6 +24,8 @@ class DeviceStore(FrameStore):
     def _decode(self, frames: list[int]) -> list[Any]:
         from torchvision.io import decode_jpeg  # slow to import
 
+        if self._side:
+            torch.cuda.set_device(self.device)  # a new thread starts on the first card
         files = [torch.frombuffer(bytearray(self._stream.jpeg(frame)), dtype=torch.uint8) for frame in frames]
         with torch.cuda.stream(self._side):
             images = decode_jpeg(files, "RGB", self.device) if files else []

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from .augment import Views
-from .core import Ids
+from .core import Ids, UserError, extra
 from .devices import precision
 from .memory import Batch
 from .models import Model
@@ -38,6 +38,15 @@ def my_views(
     return views(frames, pairs, rng, device)
 
 # %% ../nbs/08b_network.ipynb #620e9502
+def _pool_statistics(trunk: nn.Module) -> nn.Module:
+    "PyTorch would replace a subclass of BatchNorm too, and drop what it adds, such as timm's activation."
+    kinds = {type(layer) for layer in trunk.modules() if isinstance(layer, nn.BatchNorm2d)} - {nn.BatchNorm2d}
+    if others := [kind.__name__ for kind in kinds if not kind.__module__.startswith("timm.")]:
+        raise UserError(f"Several GPUs cannot share the statistics of the trunk's {others[0]}. Use one process.")
+    library = extra("timm.layers", "backbones", "This trunk") if kinds else nn.SyncBatchNorm
+    return library.convert_sync_batchnorm(trunk)
+
+# %% ../nbs/08b_network.ipynb #d144de55
 class Network(nn.Module):
     "A model and its objectives, on a device."
 
@@ -52,7 +61,7 @@ class Network(nn.Module):
     ):
         super().__init__()
         if team.size > 1 and device.type == "cuda":
-            model.trunk = nn.SyncBatchNorm.convert_sync_batchnorm(model.trunk)
+            model.trunk = _pool_statistics(model.trunk)
         self.model = model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.objectives, self.team, self.dtype = nn.ModuleDict(objectives).to(device), team, precision(device, amp)
         self._features = torch.compile(model.features) if compile else model.features
@@ -66,7 +75,8 @@ class Network(nn.Module):
         "The losses of these names, with their weighted sum as `loss`; and the whole batch's features."
         team, n, m = self.team, len(batch.frames), len(batch.pairs)
         with self.autocast():
-            features = self._features(self.model.standardize(images))  # (views × frames + pairs, width)
+            some = images if len(images) else images.new_zeros(1, *images.shape[1:])  # every process must take part
+            features = self._features(self.model.standardize(some))[: len(images)]  # (views × frames + pairs, width)
             frames, pairs = features.split([views * len(team.mine(n)), len(team.mine(m))])
             frames = team.gather(frames.unflatten(0, (views, len(team.mine(n)))).transpose(0, 1), n).transpose(0, 1)
             encoded = Encoded(batch, frames, team.gather(pairs, m))

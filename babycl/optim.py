@@ -44,7 +44,7 @@ class SGD(AdamW):
     "The same groups, for SGD with a momentum of 0.9."
 
     def __call__(self, model: Model, objectives: nn.Module) -> torch.optim.Optimizer:
-        return torch.optim.SGD(self._groups(model, objectives, decay_all=True), momentum=0.9, fused=model.mean.is_cuda)
+        return torch.optim.SGD(self._groups(model, objectives, decay_all=True), momentum=0.9)
 
 # %% ../nbs/07c_optim.ipynb #cb8edf61
 class Schedule:

@@ -199,6 +199,8 @@ class Trainer:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         vars(self).update({name: state[name] for name in self._VALUES}, counts=Counter(state["counts"]))
         self.queue = deque((Arrival(**event), k) for event, k in state["queue"])
+        for saved, group in zip(state["parts"]["optimizer"]["param_groups"], self.optimizer.param_groups):
+            saved["fused"] = group.get("fused")  # that is the device's choice, which may have changed
         for name, part in self._stateful().items():
             if name in state["parts"]:
                 part.load_state_dict(state["parts"][name])

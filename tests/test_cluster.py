@@ -45,7 +45,7 @@ def test_slurm_is_asked_for_the_resources(tmp_path, stream, trials, monkeypatch)
         (tmp_path / name).write_text(f'#!/bin/sh\ncp "$1" "{tmp_path}/script"; echo "No such queue." >&2; exit 1\n')
         (tmp_path / name).chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
-    how = QUICK | dict(seeds=3, afc=trials, cluster="slurm")
+    how = QUICK | dict(seeds=3, afc=trials, cluster="slurm", device="cuda")  # which a login node need not have
     with pytest.raises(UserError, match="refused the jobs: No such queue"):
         compare(stream, tmp_path / "out", resources="partition=gpu,gpus_per_node=1,array_parallelism=2", **how)
     script = (tmp_path / "script").read_text()

@@ -82,7 +82,7 @@ def bench_prepare(sources: list[Path], folder: Path, quick: bool = False) -> Ite
     (videos := folder / "videos").mkdir()
     camera = "-vf fps=30,scale=640:480,noise=alls=6:allf=t -c:v libx264 -preset veryfast -pix_fmt yuv420p".split()
     _ffmpeg(*(["-i", f, "-t", 2 if quick else 120, *camera, videos / f"day{i}.mp4"] for i, f in enumerate(sources)))
-    keep = r"-vf select=not(mod(n\,6)),scale=341:256:flags=area -fps_mode passthrough -q:v 3".split()
+    keep = r"-vf select=not(mod(n\,6)),scale=341:256:flags=area -fps_mode passthrough -q:v 2".split()
     commands = [["-i", video, *keep, folder / f"{video.stem}-%05d.jpg"] for video in videos.iterdir()]
     streams = (folder / f"stream{i}" for i in count())
     works: dict[str, Any] = {"ours": lambda: prepare(videos, next(streams)), "ffmpeg": partial(_ffmpeg, *commands)}

@@ -19,7 +19,7 @@ from .settings import BENCHMARKS, Times, grid, resolve
 from .sweeps import SWEEPS, Sweep, published
 
 from ..config import Config, make_config
-from ..core import UserError, WriteError, atomic, check_names, claim, say, write_json
+from ..core import UserError, WriteError, atomic, check_names, claim, read_json, say, write_json
 from ..experiment import default_preset, train
 from ..figures import save_figure, show_comparison, show_composition
 from ..formats.sheets import write_table
@@ -161,7 +161,7 @@ def compare(
         raise UserError(f"weights cannot be {weights}. Give last, or best together with dev.")
     if cluster and "preset" not in shared or resources and not cluster:
         raise UserError("Give cluster together with a preset, since its machines may not be like this one.")
-    usual = {"preset": default_preset(shared.get("device"))}
+    usual = {"preset": shared.get("preset") or default_preset(shared.get("device"))}
     shared = usual | ({} if stream else {"segment_seconds": playroom().event_seconds}) | shared
     data, out = Stream(stream or playroom().stream), Path(out).resolve()
     jobs = _plan(chosen, seeds, shared, data, out / "runs")
@@ -185,7 +185,12 @@ def compare(
             try:
                 if problems.get(job.run):
                     raise UserError(problems[job.run])
-                if not (results := train(data.path, job.run, callbacks=callbacks, **job.options))["finished"]:
+                if executor and (job.run / "results.json").exists():  # this machine may lack the job's device
+                    results = read_json(job.run / "results.json")
+                elif (
+                    executor
+                    or not (results := train(data.path, job.run, callbacks=callbacks, **job.options))["finished"]
+                ):
                     break
                 report.add(job, results, marker, weights, chosen.along)
             except WriteError:
