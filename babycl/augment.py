@@ -9,7 +9,6 @@ __all__ = ['Recipe', 'draw_views', 'apply_views', 'Views']
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -73,7 +72,7 @@ def _shapes(images: Sequence[Pixels | None]) -> np.ndarray:
 # %% ../nbs/05_augment.ipynb #598a1dd0
 def _crop_each(images: Sequence[Any], boxes: np.ndarray, size: int) -> Tensor:
     crops = (np.asarray(image)[y : y + h, x : x + w].copy() for image, (y, x, h, w) in zip(images, boxes.tolist()))
-    batches = (torch.from_numpy(crop[None]).permute(0, 3, 1, 2) for crop in crops)
+    batches = (torch.from_numpy(crop[None].transpose(0, 3, 1, 2)) for crop in crops)
     resized = torch.cat([F.interpolate(batch, (size, size), mode="bilinear", antialias=True) for batch in batches])
     return resized.to(torch.float32, memory_format=torch.contiguous_format).div_(255)
 
@@ -133,27 +132,38 @@ def _turn_hue(x: Tensor, turn: Tensor) -> Tensor:
     return torch.addcmul(top, away.mul_(6).sub_(1).clamp_(0, 1), chroma, value=-1)
 
 
-_JITTERS = [
-    lambda x, amount: (x * amount).clamp_(0, 1),
-    lambda x, amount: torch.lerp(_grey(x).mean((2, 3), keepdim=True), x, amount).clamp_(0, 1),
-    lambda x, amount: torch.lerp(_grey(x), x, amount).clamp_(0, 1),
-    _turn_hue,
-]
+def _blend(x: Tensor, own: Tensor, of_mean: Tensor, of_grey: Tensor) -> None:
+    mean = (grey := _grey(x)).mean((2, 3), keepdim=True)
+    x.mul_(own).add_(grey.mul_(of_grey).add_(mean.mul_(of_mean))).clamp_(0, 1)
+
+# %% ../nbs/05_augment.ipynb #fdeafaa3
+def _jitter(x: Tensor, rows: np.ndarray) -> Tensor:
+    "`rows` are sorted by the place of hue in their order."
+    hue_at, amounts = rows["order"].argmax(1), np.take_along_axis(rows["amount"], rows["order"], 1)
+    weights = np.stack([amounts, (1 - amounts) * (rows["order"] == 1), (1 - amounts) * (rows["order"] == 2)])
+    for turn in range(-3, 4):
+        start, stop = np.searchsorted(hue_at, [-turn, 4 - turn]).tolist()
+        mine = send(weights[:, np.arange(start, stop), hue_at[start:stop] + turn, None, None, None], x.device)
+        if turn == 0:
+            x = _turn_hue(x, mine[0])
+        elif start < stop:
+            _blend(x[start:stop], *mine)
+    return x
 
 # %% ../nbs/05_augment.ipynb #bb9c197d
 def _distort(x: Tensor, rows: np.ndarray) -> Tensor:
-    def change(chosen: np.ndarray, how: Callable[..., Tensor], *amounts: np.ndarray) -> None:
-        if chosen.any():
-            index = send(np.flatnonzero(chosen), x.device)
-            x.index_copy_(0, index, how(x.index_select(0, index), *(send(a[chosen], x.device) for a in amounts)))
+    by_hue = rows["order"].argmax(1).argsort(kind="stable")
 
-    change(rows["flip"], lambda x: x.flip(3))
-    for turn in rows["order"].T:
-        for i, jitter in enumerate(_JITTERS):
-            change(rows["jitter"] & (turn == i), jitter, rows["amount"][:, i, None, None, None])
-    change(rows["grey"], lambda x: _grey(x).expand_as(x))
-    change(rows["sigma"] > 0, partial(_blur, most=float(rows["sigma"].max())), rows["sigma"])
-    change(rows["solarize"], lambda x: x.minimum(1 - x))
+    def change(name: str, how: Callable[[Tensor, np.ndarray], Tensor]) -> None:
+        if len(chosen := by_hue[rows[name][by_hue] > 0]):
+            index = send(chosen, x.device)
+            x.index_copy_(0, index, how(x.index_select(0, index), rows[chosen]))
+
+    change("flip", lambda x, _: x.flip(3))
+    change("jitter", _jitter)
+    change("grey", lambda x, _: _grey(x).expand_as(x))
+    change("sigma", lambda x, rows: _blur(x, send(rows["sigma"], x.device), float(rows["sigma"].max())))
+    change("solarize", lambda x, _: x.minimum(1 - x))
     return x
 
 
@@ -170,7 +180,8 @@ def apply_views(
         return _distort(_crop_together(images, rows["box"], size, device), rows)
     n = max(1, 2**18 // size**2)
     chunks = [slice(start, start + n) for start in range(0, len(rows), n)]
-    return torch.cat([_distort(_crop_each(images[some], rows["box"][some], size), rows[some]) for some in chunks])
+    made = [_distort(_crop_each(images[some], rows["box"][some], size), rows[some]) for some in chunks]
+    return torch.cat(made) if len(made) > 1 else made[0]
 
 # %% ../nbs/05_augment.ipynb #b2af3237
 class Views:

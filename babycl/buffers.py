@@ -65,11 +65,10 @@ class Buffer:
         if len(rest) and self.capacity:
             ranks = np.arange(self.seen - len(rest), self.seen)
             slots = self.choose(ranks, rng_for(self.seed, self.seen, "evict"))
-            taken = np.flatnonzero(slots < self.capacity)
-            for i in (
-                [taken] if len(set(slots[taken].tolist())) == len(taken) else taken
-            ):  # in turn if two want one slot
-                self.slots[slots[i]], rest[i] = rest[i], self.slots[slots[i]]
+            wanted = slots[taken := (slots < self.capacity).nonzero()[0]]
+            together = len(set(wanted.tolist())) == len(wanted)  # in turn if two want one slot
+            for i, slot in [(taken, wanted)] if together else zip(taken, wanted):
+                self.slots[slot], rest[i] = rest[i], self.slots[slot]
         return rest
 
     def sample(self, n: int, rng: np.random.Generator | None = None) -> Ids:
@@ -87,12 +86,20 @@ class Buffer:
         self.seed, self.seen, self.draws = state["seed"], state["seen"], state["draws"]
         self.slots[: len(self)] = state["ids"]
 
-# %% ../nbs/04_buffers.ipynb #40c2a68e
+# %% ../nbs/04_buffers.ipynb #36524acb
 class FIFO(Buffer):
     "First in, first out: keeps the most recent."
 
     def choose(self, ranks: Ids, rng: np.random.Generator) -> Ids:
         return ranks % self.capacity
+
+    def add(self, ids: ArrayLike) -> Ids:
+        start, ids = self.seen % max(1, self.capacity), _as_ids(ids)
+        if self.seen < self.capacity or start + len(ids) > self.capacity:
+            return super().add(ids)
+        oldest = self.slots[start : start + len(ids)]  # the usual case, in a third of the time
+        left, oldest[:], self.seen = oldest.copy(), ids, self.seen + len(ids)
+        return left
 
 
 class RandomEviction(Buffer):
@@ -146,7 +153,8 @@ class TwoTier:
         if rng is None:
             rng, self.draws = rng_for(self.seed, self.draws, "sample"), self.draws + 1
         n_short = int(n * self.short_frac + rng.random())  # rounds up or down, and is right on average
-        return rng.permutation(self._draw(n, n_short, rng))
+        rng.shuffle(drawn := self._draw(n, n_short, rng))
+        return drawn
 
     def _draw(self, n: int, n_short: int, rng: np.random.Generator) -> Ids:
         n_short = min(max(n_short, n - len(self.long)), len(self.short))

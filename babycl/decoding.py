@@ -93,13 +93,15 @@ def size_up(chapters: list[Clip], fps: float, size: int) -> Job:
     return Job(chapters, stamp(chapters), lengths, frames, total)
 
 # %% ../nbs/01i_decoding.ipynb #3ef21881
-def _frames(job: Job, fps: float, size: int) -> Iterator[tuple[float, Pixels]]:
+def _frames(job: Job, fps: float, size: int, threads: int = 0) -> Iterator[tuple[float, Pixels]]:
     last = -1.0
     for clip, start in zip(job.chapters, job.starts):
         if clip.stills:
             frames = clip.stills.frames(fps, size, clip.frame_it)
         else:
-            frames = read_frames(clip.path, fps, size, rotate=clip.frame_it.rotate, crop=clip.frame_it.crop)
+            frames = read_frames(
+                clip.path, fps, size, rotate=clip.frame_it.rotate, crop=clip.frame_it.crop, threads=threads
+            )
         for seconds, image in frames:
             if not overlaps(clip.exclude, seconds, seconds) and start + seconds > last:
                 yield (last := round(start + seconds, 6)), image
@@ -108,9 +110,11 @@ def _frames(job: Job, fps: float, size: int) -> Iterator[tuple[float, Pixels]]:
 def decode_all(jobs: list[Job], folder: Path, fps: float, size: int) -> Iterator[tuple[Job, Recording | UserError]]:
     "Each recording as it is finished, or the reason that it could not be."
     cancelled, counts = Event(), {job.name: 0 for job in jobs}
+    cores, total = os.cpu_count() or 1, max(1, sum(job.frames for job in jobs))
 
     def counted(job: Job) -> Iterator[tuple[float, Pixels]]:
-        for frame in _frames(job, fps, size):
+        outsize = job.frames > 1.2 * total / cores  # threads inside a decoder cost time, unless cores would idle
+        for frame in _frames(job, fps, size, threads=0 if outsize else 1):
             if cancelled.is_set():
                 raise UserError("cancelled")
             counts[job.name] += 1
@@ -125,13 +129,13 @@ def decode_all(jobs: list[Job], folder: Path, fps: float, size: int) -> Iterator
             return job, e
         return job, replace(recording, source=job.stamp, files=dict(zip((c.name for c in job.chapters), job.lengths)))
 
-    pool, start = ThreadPoolExecutor(os.cpu_count() or 1), time.monotonic()
+    pool, start = ThreadPoolExecutor(cores), time.monotonic()
     waiting, told = {pool.submit(decode, job) for job in jobs}, start
     try:
         while waiting:
             done, waiting = wait(waiting, 10, FIRST_COMPLETED)
             yield from (future.result() for future in done)
-            share, now = min(1, sum(counts.values()) / max(1, sum(job.frames for job in jobs))), time.monotonic()
+            share, now = min(1, sum(counts.values()) / total), time.monotonic()
             if not waiting or share and now - told >= max(10, (now - start) / 20):
                 left = f", {share:.0%} of the frames, {clock((now - start) * (1 / share - 1))} left" if waiting else ""
                 say(f"Decoded {len(jobs) - len(waiting)} of {len(jobs)} recordings{left}.")

@@ -129,5 +129,5 @@ def save_sheets(stream: Stream, folder: Path) -> Path:
     with atomic(folder / "contact_sheet.html") as f:
         f.write(_page(stream).encode(errors="replace"))
     with atomic(folder / "contact_sheet.png") as f:
-        contact_sheet(stream).save(f, "PNG")
+        contact_sheet(stream).save(f, "PNG", compress_level=1)
     return folder / "contact_sheet.png"

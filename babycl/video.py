@@ -7,8 +7,10 @@ __all__ = ['slot', 'open_video', 'measure', 'lead_in', 'read_frames']
 
 # %% ../nbs/01a_video.ipynb #2f01a3eb
 import math
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import av
@@ -85,17 +87,42 @@ class _Clock:
         return round(self.now, 6) + 0.0
 
 
-def _decode(path: Path) -> Iterator[tuple[float, av.VideoFrame, float]]:
-    "Every frame, with its time and the shape of its pixels."
+class _Skipper:
+    "Spares the decoder frames that no other frame is built on, if an earlier one has already filled their slot."
+
+    def __init__(self, track: av.VideoStream, clock: _Clock, fps: float):
+        self.codec, self.clock, self.fps, self.recent = track.codec_context, clock, fps, deque[int](maxlen=16)
+        # Elsewhere a clock may restart, or a frame so marked may be built on after all.
+        self.safe = self.codec.name == "h264" and "mp4" in track.container.format.name
+
+    def __call__(self, packet: av.Packet) -> None:
+        needed = True
+        if self.safe and packet.pts is not None and not packet.is_discard:
+            if (zero := self.clock.zero) is not None:
+                before = max((pts for pts in self.recent if pts < packet.pts), default=-(2**62))
+                then, now = (slot(round(pts * self.clock.unit - zero, 6), self.fps) for pts in (before, packet.pts))
+                needed = then != now
+            self.recent.append(packet.pts)
+        self.codec.skip_frame = "DEFAULT" if needed else "NONREF"
+
+
+def _decode(path: Path, fps: float, threads: int) -> Iterator[tuple[float, av.VideoFrame, float]]:
+    "Every frame that may be the first in its slot, with its time and the shape of its pixels."
     with open_video(path) as (container, track):
-        track.thread_type, clock, reached, length = "AUTO", _Clock(track), 0.0, 0.0
+        track.thread_type, track.thread_count, clock, reached, length = "AUTO", threads, _Clock(track), 0.0, 0.0
+        skip = _Skipper(track, clock, fps)
         for packet in container.demux():
             if packet.pts is not None and packet.time_base:  # sound may outlast the picture
                 reached = max(reached, float((packet.pts + (packet.duration or 0)) * packet.time_base))
-            for frame in track.decode(packet) if packet.stream.index == track.index else ():
+            if packet.stream.index != track.index:
+                continue
+            skip(packet)
+            if skip.safe and packet.pts is not None and clock.zero is not None:  # its frame may never come
+                length = max(length, (packet.pts + (packet.duration or 0)) * clock.unit - clock.zero)
+            for frame in track.decode(packet):
                 if frame.is_corrupt or (seconds := clock(frame.pts)) > 2 * _DAY:
                     raise UserError(f"{path} is damaged at {length:.1f} s. Copy it from the camera again.")
-                length = seconds + max(clock.period, (frame.duration or 0) * clock.unit)
+                length = max(length, seconds + max(clock.period, (frame.duration or 0) * clock.unit))
                 yield seconds, frame, float(track.sample_aspect_ratio or 1)
         stated = _stated(container, track)
         if not stated and "matroska" in container.format.name:
@@ -105,16 +132,18 @@ def _decode(path: Path) -> Iterator[tuple[float, av.VideoFrame, float]]:
                 f"{path} is cut short: it ends at {length:.1f} s of {stated:.1f} s. Copy it from the camera again."
             )
 
-# %% ../nbs/01a_video.ipynb #547e290a
-def _upright(frame: av.VideoFrame, pixel_aspect: float, size: float, converter: VideoReformatter) -> Image.Image:
+# %% ../nbs/01a_video.ipynb #58f588a2
+def _upright(frame: av.VideoFrame, pixel_aspect: float, size: float, scalers: list[VideoReformatter]) -> Image.Image:
+    shrink, convert = (partial(scaler.reformat, interpolation="AREA", threads=1) for scaler in scalers)
     width, height = frame.width * pixel_aspect, frame.height
     scale = min(size, frame.width, frame.height, width) / min(width, height)
     shape = round(width * scale), round(height * scale)
     if frame.interlaced_frame:
-        field = converter.reformat(frame, shape[0], frame.height, "rgb24", interpolation="AREA").to_ndarray()[::2]
+        field = convert(frame, shape[0], frame.height, "rgb24").to_ndarray()[::2]
         image = Image.fromarray(field).resize(shape, Image.Resampling.BILINEAR)
     else:
-        image = Image.fromarray(converter.reformat(frame, *shape, "rgb24", interpolation="AREA").to_ndarray())
+        small = shrink(frame, *shape) if frame.format.name in ("yuv420p", "yuvj420p") else frame
+        image = Image.fromarray(convert(small, *shape, "rgb24").to_ndarray())
     return image.rotate(90 * round(frame.rotation / 90), expand=True) if frame.rotation else image
 
 # %% ../nbs/01a_video.ipynb #e7afa233
@@ -125,12 +154,13 @@ def read_frames(
     *,
     rotate: int | None = None,  # Degrees clockwise, after any turn that the file itself asks for
     crop: Sequence[float] | str | None = None,  # Left, top, right and bottom as shares, or "saycam"
+    threads: int = 0,  # That decode; 0 uses every core
 ) -> Iterator[tuple[float, Pixels]]:
     "Seconds from the first frame, and an upright RGB image, one frame at a time."
     if not (0 < fps <= 1000 and size >= 1):
         raise UserError(f"fps must be above 0 and at most 1000, and size at least 1; got {fps} and {size}.")
-    filled, converter, frame_it = -1, VideoReformatter(), framing(rotate, crop)
-    for seconds, frame, pixel_aspect in _decode(Path(path)):
+    filled, scalers, frame_it = -1, [VideoReformatter(), VideoReformatter()], framing(rotate, crop)
+    for seconds, frame, pixel_aspect in _decode(Path(path), fps, threads):
         if slot(seconds, fps) > filled:
-            filled, image = slot(seconds, fps), _upright(frame, pixel_aspect, math.inf if crop else size, converter)
+            filled, image = slot(seconds, fps), _upright(frame, pixel_aspect, math.inf if crop else size, scalers)
             yield seconds, np.array(frame_it(image, size))

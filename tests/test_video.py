@@ -1,6 +1,7 @@
 """Videos as cameras really write them."""
 
 import tracemalloc
+from itertools import groupby
 
 import av
 import numpy as np
@@ -9,7 +10,7 @@ from camera import film, grey, noise, sky
 
 from babycl.core import UserError
 from babycl.streams import write_frames
-from babycl.video import measure, read_frames
+from babycl.video import _decode, measure, read_frames, slot
 
 KINDS = [
     ("h264.mp4", dict(movflags="faststart")),
@@ -18,6 +19,7 @@ KINDS = [
     ("h264.mkv", {}),
     ("mpeg4.avi", dict(codec="mpeg4")),
 ]
+B_FRAMES = {"x264-params": "bframes=3:b-adapt=0:scenecut=0"}
 NO_DURATION = [("live.webm", dict(codec="libvpx-vp9", live="1")), ("late.mts", dict(start=10))]
 
 
@@ -92,3 +94,27 @@ def test_memory_does_not_grow_with_the_video(tmp_path):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.3 * peaks[0]
+
+
+@pytest.mark.parametrize("threads", [1, 0])
+@pytest.mark.parametrize("fps", [0.1, 1, 3, 4.5, 10])
+def test_sparing_the_decoder_changes_no_frame(fps, threads, tmp_path):
+    moving = film(tmp_path / "b.mp4", picture=lambda t: np.roll(sky(), round(10 * t), 0), start=3, options=B_FRAMES)
+    with av.open(moving) as container:
+        every = [(frame.time - 3, frame.to_ndarray(format="rgb24")) for frame in container.decode(video=0)]
+    wanted = [next(group) for _, group in groupby(every, lambda frame: slot(frame[0], fps))]
+    got = list(read_frames(moving, fps, threads=threads))
+    assert [t for t, _ in got] == pytest.approx([t for t, _ in wanted])
+    assert all(np.array_equal(ours, theirs) for (_, ours), (_, theirs) in zip(got, wanted))
+    assert (len(list(_decode(moving, fps, threads))) < len(every)) == (fps < 10)
+
+
+@pytest.mark.parametrize("full_range", ["off", "on"])
+@pytest.mark.parametrize("matrix", ["bt709", "smpte170m"])
+def test_shrinking_keeps_the_colours_to_the_edge(full_range, matrix, tmp_path):
+    orange, options = np.full((96, 128, 3), (220, 120, 40), np.uint8), f"fullrange={full_range}:colormatrix={matrix}"
+    video = film(tmp_path / "a.mp4", 0.2, lambda t: orange, options={"x264-params": options})
+    with av.open(video) as container:
+        colour = next(container.decode(video=0)).to_ndarray(format="rgb24")[48, 64].astype(int)
+    for size in range(17, 50):
+        assert np.abs(next(read_frames(video, size=size))[1] - colour).max() <= 3, size

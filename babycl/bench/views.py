@@ -83,7 +83,9 @@ def bench_views(stream: Stream, device: torch.device, quick: bool = False) -> It
         with threads(1), seeded(0, 0, "peers"):
             makers = _makers(frames, size, device)
             made = {name: make() for name, make in makers.items()}
-            seconds = in_turn(makers, 1 if quick else 5, device)
+            heat = in_turn({name: make for name, make in makers.items() if name != "ours"}, 1, device)
+            close = ["ours", *(name for name in heat if heat[name] < 2 * min(heat.values()))]
+            seconds = in_turn({name: makers[name] for name in close}, 1 if quick else 7, device)
         ours, peer = seconds.pop("ours"), min(seconds, key=seconds.__getitem__)
         same = _alike(made["ours"], made["torchvision on tensors"])
         yield Row(f"Two views at {size} px", peer, ours, seconds[peer], 1 / 2, same)
