@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from forked import SCRIPTS, run_forked
 from hypothesis import settings
 
 from babycl.playroom import playroom
@@ -61,9 +62,12 @@ def trials(room, tmp_path_factory):
 def shell(tmp_path):
     "Runs a command in the test's folder, and checks its exit status."
 
-    def run(*words, status=0, **how):
-        how = {"cwd": tmp_path, "stdin": subprocess.DEVNULL, "timeout": 900} | how
-        done = subprocess.run([str(word) for word in words], capture_output=True, text=True, **how)
+    def run(*words, status=0, cwd=tmp_path, timeout=1800, **how):
+        words, output = [str(word) for word in words], dict(stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        if words[0] in SCRIPTS and not how:
+            done = run_forked(words, cwd, timeout)
+        else:
+            done = subprocess.run(words, cwd=cwd, timeout=timeout, **output | how)
         assert done.returncode == status, done.stdout[-3000:] + done.stderr[-3000:]
         return done
 

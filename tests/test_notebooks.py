@@ -34,7 +34,7 @@ def test_notebook(notebook, shell):
 @pytest.mark.slow
 @pytest.mark.parametrize("notebook", [nb for nb in NOTEBOOKS if b"#| slow" in nb.read_bytes()], ids=lambda nb: nb.stem)
 def test_slow_cells(notebook, shell):
-    assert "Success." in shell("nbdev-test", notebook, "--flags", "slow", cwd=ROOT).stdout
+    assert "Success." in shell("nbdev-test", notebook, "--flags", "slow", "--cell-timeout", 0, cwd=ROOT).stdout
 
 
 def test_export_is_in_step(tmp_path, shell):

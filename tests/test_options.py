@@ -42,7 +42,7 @@ def lived(stream):
 
 
 def kinds(module):
-    return {type(layer).__name__ for layer in module.modules()}
+    return {kind.__name__ for layer in module.modules() for kind in type(layer).__mro__}
 
 
 def by_the_clock(run):

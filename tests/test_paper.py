@@ -16,6 +16,7 @@ from babycl.optim import Plateau, WarmupCosine
 from babycl.runs import load_model, read_metrics
 from babycl.streams import Stream
 from babycl.trainer import Trainer
+from babycl.trunks import _GroupNorm
 
 
 def built(stream, method):
@@ -84,7 +85,7 @@ def test_memory_storyboard(method, room):
     parts, trainer = built(stream, method)
     model, tiers, (instance, temporal) = parts.model, parts.memory.visual, parts.objectives.values()
     trunk = {(type(m), getattr(m, "num_groups", None)) for m in model.trunk.modules() if not list(m.children())}
-    assert trunk == {(nn.Conv2d, None), (nn.GroupNorm, 32), (nn.Mish, None), (nn.MaxPool2d, None)}
+    assert trunk == {(nn.Conv2d, None), (_GroupNorm, 32), (nn.Mish, None), (nn.MaxPool2d, None)}
     assert sum(p.numel() for p in model.trunk.parameters()) == 23_508_032 and parts.views.size == 112
 
     assert (parts.cadence.n, parts.cadence.k, parts.cadence.skip, parts.segmenter.length) == (64, 1, 45_000, 4500)
