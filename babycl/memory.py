@@ -79,6 +79,7 @@ class Memory:
         self.n_frames, self.n_pairs, self.group = n_frames, n_pairs, group
         self.in_visual = np.zeros(len(store.holds), bool)
         self.new_frames, self.new_pairs, self.sampled, self.classes = _NONE, _NONE, False, 0
+        self._admitted: list[Ids] = []  # joins `new_frames` when needed, so a long wait for a batch costs no more
 
     def admit(self, event: Arrival) -> None:
         "Offer an event to both buffers, and let go of what they drop."
@@ -89,12 +90,18 @@ class Memory:
         self.in_visual[frames_out] = False
         if self.sampled:  # material is new until a batch has had the chance to use it
             self.new_frames, self.new_pairs, self.sampled = _NONE, _NONE, False
-        self.new_frames = np.setdiff1d(np.r_[self.new_frames, event.frames], frames_out)
+        self._admitted.append(event.frames)
         self.new_pairs = np.setdiff1d(np.r_[self.new_pairs, event.pairs], pairs_out)
         self.classes = max(self.classes, int(self.labels.of(event.frames).max(initial=-1)) + 1)
 
+    def _settle(self) -> None:
+        if self._admitted:
+            new, self._admitted = np.unique(np.concatenate([self.new_frames, *self._admitted])), []
+            self.new_frames = new[self.in_visual[new]]
+
     def sample(self, rng: np.random.Generator, fresh: bool = False) -> Batch:
         "A batch with no frame or pair twice. It is smaller than asked while the buffers are."
+        self._settle()
         self.sampled = True
         n_new = min(max(self.group, self.n_frames // 4), self.n_frames) if fresh else 0
         frames = self._add_groups(_pick(self.new_frames, n_new, rng), rng)
@@ -131,6 +138,7 @@ class Memory:
     _VALUES = "in_visual", "new_frames", "new_pairs", "sampled", "classes"
 
     def state_dict(self) -> dict[str, Any]:
+        self._settle()
         parts = {name: part.state_dict() for name in self._PARTS if (part := getattr(self, name)) is not None}
         values = {name: copy(getattr(self, name)) for name in self._VALUES}
         return {"parts": parts, "values": values, "labels": dict(vars(self.labels))}
@@ -138,5 +146,5 @@ class Memory:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for name, part in state["parts"].items():
             getattr(self, name).load_state_dict(part)
-        vars(self).update(state["values"])
+        vars(self).update(state["values"], _admitted=[])
         vars(self.labels).update(state["labels"])

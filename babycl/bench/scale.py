@@ -10,12 +10,11 @@ import os
 import tracemalloc
 from collections.abc import Iterator
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 import numpy as np
 
-from .timing import Row, in_turn, now
+from .timing import Row, in_turn
 from ..config import make_config
 from ..core import extra
 from ..methods import make_parts
@@ -38,42 +37,40 @@ def _stand_in(folder: Path, recordings: int, frames: int) -> None:
         entries.append(Recording(f"day{i}", frames, str(i), write_speech(folder, one, said, 5)[0]))
     write_manifest(folder, entries, 5, 12)
 
-# %% ../../nbs/36d_bench_scale.ipynb #9787c21f
+# %% ../../nbs/36d_bench_scale.ipynb #d36dbcfe
 class _Probe(Callback):
-    "As a cadence, grants updates in two stretches. As a callback, times them and counts open files."
+    "As a cadence, grants updates from frame `start` on. As a callback, pauses after each segment's, and counts files."
 
-    def __init__(self, stream: Stream):
-        self.process, self.files = extra("psutil", "bench", "This benchmark").Process(), 0
-        self.span = min(27_000, max(2700, len(stream) // 10))
-        self.starts, self.ends = (len(stream) // 10, len(stream) - self.span), list[float]()
+    def __init__(self, start: int):
+        self.start, self.process, self.files = start, extra("psutil", "bench", "This benchmark").Process(), 0
 
     def __call__(self, event: Arrival) -> list[tuple[Arrival, int]]:
-        return [(event, 8 * any(start <= event.frames[0] < start + self.span for start in self.starts))]
+        return [(event, 8 * int(event.frames[0] >= self.start))]
 
     def after_step(self, trainer: Trainer) -> None:
-        if trainer.done == trainer.due:
-            self.ends.append(now())
-            self.files = max(self.files, self.process.num_fds())
-
-    def update_seconds(self) -> list[float]:
-        "Early, and late."
-        return [median(half) / 8 for half in np.array_split(np.diff(self.ends), 2)]
+        trainer.paused, self.files = trainer.done == trainer.due, max(self.files, self.process.num_fds())
 
 
-def _live(folder: Path) -> tuple[Trainer, _Probe]:
+def _live(folder: Path, start: int) -> tuple[Trainer, _Probe]:
+    "A trainer that has rehearsed one segment, at `start`. Each further `fit` does one more."
     options: dict[str, Any] = dict(segmenter="fixed", temporal="supcon", batch_size=128, frames_per_segment=32)
-    parts = make_parts(make_config(preset="tiny", cache_mb=0, **options), stream := Stream(folder))
-    parts.cadence = probe = _Probe(stream)  # type: ignore[assignment]
+    parts = make_parts(make_config(preset="tiny", cache_mb=0, **options), Stream(folder))
+    parts.cadence = probe = _Probe(start)  # type: ignore[assignment]
     (trainer := Trainer(parts, [probe])).fit()
     return trainer, probe
 
 
 def bench_scale(folder: Path, quick: bool = False) -> Iterator[Row]:
-    recordings, frames = (10, 2700) if quick else (450, 8889)
+    recordings, frames, rounds = (10, 2700, 1) if quick else (450, 8889, 21)
     _stand_in(tenth := folder / "tenth", recordings // 10, frames)
     _stand_in(whole := folder / "whole", recordings, frames)
-    small, (trainer, probe) = _live(tenth)[1].update_seconds()[1], _live(whole)
-    (early, late), size, memory = probe.update_seconds(), f"{recordings * frames:,} frames", trainer.parts.memory
+    soon, last = (n * frames - 900 * (rounds + 2) for n in (recordings // 10, recordings))  # a segment has 900 frames
+    trainer, probe = _live(whole, last)
+    lives = {"small": _live(tenth, soon)[0].fit, "early": _live(whole, soon)[0].fit, "late": trainer.fit}
+    small, early, late = (seconds / 8 for seconds in in_turn(lives, rounds).values())
+    while not trainer.finished:
+        trainer.fit()
+    size, memory = f"{recordings * frames:,} frames", trainer.parts.memory
     same = trainer.position == recordings * frames and abs(len(memory.visual or []) / trainer.position - 0.6) < 1e-3
     works = {"open": lambda: Stream(whole), "save": lambda: save_checkpoint(folder, memory.state_dict())}
     opening, saving = in_turn(works, 3).values()
@@ -83,7 +80,7 @@ def bench_scale(folder: Path, quick: bool = False) -> Iterator[Row]:
     yield Row("Saving their buffers", "the allowance", saving, 1, 1, same)
     yield Row("Open files", "the allowance", probe.files, 256, 1, same, "")
     tracemalloc.start()  # slows everything, so it gets a life of its own
-    save_checkpoint(folder, _live(whole)[0].parts.memory.state_dict())
+    save_checkpoint(folder, _live(whole, last)[0].parts.memory.state_dict())
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     yield Row("Bookkeeping, at its peak", "the allowance", peak / 2**20, 1024, 1, same, "MB")
