@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: setup demo test test-slow lint export
+.PHONY: setup demo test test-slow lint export readme
 
 setup: .venv/.installed
 
@@ -31,3 +31,8 @@ export: setup
 	.venv/bin/ruff format --quiet .
 	.venv/bin/nbdev-clean
 	.venv/bin/nbdev-export
+
+# Needs Quarto. The README sits one folder above the notebooks that it links to.
+readme: setup
+	.venv/bin/nbdev-readme
+	perl -pi -e 's{\]\((\w+\.ipynb)}{](nbs/$$1}g' README.md

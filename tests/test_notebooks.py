@@ -64,6 +64,11 @@ def test_links_lead_somewhere():
             assert (notebook.parent / target).exists(), f"{notebook.name} links to {target}"
 
 
+def test_a_title_cell_holds_no_prose():
+    "nbdev would leave it off the page."
+    assert not [nb.name for nb in NOTEBOOKS if len("".join(cells(nb)[0]["source"]).splitlines()) > 3]
+
+
 def test_light_modules_leave_torch_alone(shell):
     imports = "import sys, babycl, babycl.config, babycl.buffers, babycl.cli, babycl.prepare"
     assert shell(sys.executable, "-c", f"{imports}; print('torch' in sys.modules)").stdout == "False\n"
