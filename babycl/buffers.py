@@ -97,7 +97,7 @@ class FIFO(Buffer):
         start, ids = self.seen % max(1, self.capacity), _as_ids(ids)
         if self.seen < self.capacity or start + len(ids) > self.capacity:
             return super().add(ids)
-        oldest = self.slots[start : start + len(ids)]  # the usual case, in a third of the time
+        oldest = self.slots[start : start + len(ids)]  # the usual case, which needs no random numbers
         left, oldest[:], self.seen = oldest.copy(), ids, self.seen + len(ids)
         return left
 
