@@ -183,19 +183,30 @@ def apply_views(
     made = [_distort(_crop_each(images[some], rows["box"][some], size), rows[some]) for some in chunks]
     return torch.cat(made) if len(made) > 1 else made[0]
 
+# %% ../nbs/05_augment.ipynb #c7a54351
+def _swap_surround(x: Tensor, radius: Tensor) -> Tensor:  # `radius` is 1 for a disc that touches the sides
+    along = (torch.arange(x.shape[-1], device=x.device) + 0.5) * 2 / x.shape[-1] - 1
+    own = (radius[:, None, None, None] - along.hypot(along[:, None])) / 0.3 + 0.5  # fades, so there is no edge to learn
+    return x.roll(1, 0).lerp_(x, own.clamp_(0, 1))
+
 # %% ../nbs/05_augment.ipynb #b2af3237
 class Views:
     "Turns frames into the network's input."
 
-    def __init__(self, size: int, frames: Sequence[Recipe], pairs: Recipe):
+    def __init__(self, size: int, frames: Sequence[Recipe], pairs: Recipe, surround: float = 0):
         self.size, self.frames, self.pairs = size, frames, pairs
+        self.surround = surround  # The share of pairs that get another's
 
     def __call__(self, frames: list[Any], pairs: list[Any], rng: np.random.Generator, device: torch.device) -> Tensor:
         "The first view of every frame, then the second, then a view of every pair's frame."
         rows = [draw_views(recipe, frames, rng) for recipe in self.frames] + [draw_views(self.pairs, pairs, rng)]
         images = frames * len(self.frames) + pairs
         mine = [i for i, image in enumerate(images) if image is not None]
-        return apply_views([images[i] for i in mine], np.concatenate(rows)[mine], self.size, device)
+        views = apply_views([images[i] for i in mine], np.concatenate(rows)[mine], self.size, device)
+        if self.surround and (here := [i for i, image in enumerate(pairs) if image is not None]):
+            radius = np.where(rng.random(len(pairs)) < self.surround, rng.uniform(0.5, 1, len(pairs)), 2)
+            views[-len(here) :] = _swap_surround(views[-len(here) :], send(radius[here].astype("f4"), device))
+        return views
 
     def plain(self, frames: list[Any], device: torch.device) -> Tensor:
         "The central square of each frame, undistorted."

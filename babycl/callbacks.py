@@ -105,7 +105,7 @@ class _Milestones(Callback):
 
 def _save(path: Path, trainer: Trainer, **notes: Any) -> None:
     trainer.check_finite()
-    save_weights(path, trainer.model, step=trainer.step, progress=trainer.progress, frames=trainer.position, **notes)
+    save_weights(path, trainer.learned, step=trainer.step, progress=trainer.progress, frames=trainer.position, **notes)
 
 # %% ../nbs/31_callbacks.ipynb #651a017c
 class Snapshots(_Milestones):
@@ -150,7 +150,7 @@ class DevScores(_Milestones):
 
     def reached(self, trainer: Trainer) -> None:
         trainer.check_finite()
-        score, self.last_step = self.score(trainer.model.eval()), trainer.step
+        score, self.last_step = self.score(trainer.learned.eval()), trainer.step
         self.metrics.log(trainer, dev=score)
         if score > self.best["dev"]:
             self.best = {"dev": score, "step": trainer.step}
@@ -165,7 +165,7 @@ class HoldoutScores(_Milestones):
 
     def reached(self, trainer: Trainer) -> None:
         trainer.check_finite()
-        self.metrics.log(trainer, holdout=matching(trainer.model.eval(), self.held)["accuracy"])
+        self.metrics.log(trainer, holdout=matching(trainer.learned.eval(), self.held)["accuracy"])
 
 # %% ../nbs/31_callbacks.ipynb #4dc617af
 def _segments(trainer: Trainer, stream: Stream) -> list[dict[str, Any]]:

@@ -176,6 +176,7 @@ def _parser() -> ArgumentParser:
     train = add("train", help="train on a stream, or carry on", usage="%(prog)s stream run [options]")
     train.add_argument("stream", help="a folder made by `babycl prepare`")
     train.add_argument("run", help="the run folder, to begin or to carry on")
+    _flag(train, "follow", "go on as `prepare` adds recordings, with babycl-plus", action="store_true")
     _add_options(train)
 
     _add_scoring(add)
@@ -202,6 +203,7 @@ def _parse(argv: Sequence[str] | None) -> dict[str, Any]:
     try:
         flags = [word[2:].split("=")[0].replace("-", "_") for word in unknown if word.startswith("--")]
         known: dict[str, Any] = dict.fromkeys(["train", "demo"], Config.model_fields)
+        known["train"] = [*Config.model_fields, "follow"]
         known |= {"prepare": _PREPARE, "eval": _EXAMS | _SETTINGS, "compare": [*_COMPARE, *Config.model_fields]}
         check_names(flags, known.get(args.command, flags))
     except UserError as e:
@@ -281,6 +283,10 @@ def _run(command: str, args: dict[str, Any], caught: list[int]) -> Any:
         found = compare(**args) if "cluster" in args else _until_signalled(compare, args, caught)  # jobs are requeued
         say(f"\n{found.pop('table')}\n\nThe table, its CSV files and a plot are in {found['folder']}.")
         return found
+    if args.pop("follow", False):
+        from babycl.following import follow
+
+        return _until_signalled(follow, args, caught)
     from babycl.experiment import train
 
     return _until_signalled(train, args, caught)
@@ -290,8 +296,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     "The `babycl` command."
     args, caught = _parse(argv), list[int]()
     try:
-        if (command := args.pop("command")) != "train" and "TORCHELASTIC_RUN_ID" in os.environ:
-            raise UserError(f"torchrun is for `train`. Run `babycl {command}` on its own.")
+        if ((command := args.pop("command")) != "train" or "follow" in args) and "TORCHELASTIC_RUN_ID" in os.environ:
+            raise UserError(f"torchrun is for `train`, without --follow. Run `babycl {command}` on its own.")
         results = _run(command, args, caught)
         if speaks():
             print(results if isinstance(results, str) else json.dumps(results, indent=1))

@@ -77,6 +77,7 @@ class Config(_Running):
 
     method: Literal[
         "babycl",
+        "babycl-plus",
         "cvcl-onepass",
         "cl-cvcl",
         "cvcl-offline",
@@ -150,6 +151,12 @@ class Config(_Running):
     "Long-term multimodal memory, likewise"
     short_frac: _Share = 0.25
     "Share of a batch that comes from the short-term memories"
+    keep: _Size = 0.06
+    "BabyCL+: the most frames held at once, as a count or a share of the stream; 0 for no limit"
+    memory_mb: _Amount = 0
+    "BabyCL+: the most megabytes of compressed frames and words held; 0 for no limit"
+    recency: Annotated[float, Field(ge=1, le=1000)] = 5
+    "BabyCL+: how many times as often the newest memory is rehearsed as the oldest"
     arch: str = "resnext50"
     "The trunk: small, tiny, resnext50, any name of torchvision's such as resnet18, or timm:NAME"
     norm: Literal["batch", "group"] = "batch"
@@ -174,6 +181,8 @@ class Config(_Running):
     "Strength of colour changes in the view paired with words; hue gets an eighth"
     pair_crop: Annotated[float, Field(gt=0, le=1)] = 0.2
     "Least share of a frame that the view paired with words keeps"
+    surround: _Share = 0
+    "Share of the views paired with words that keep only their middle, and take the rest from another"
     jitter: _Share = 0.8
     "Strength of changes in brightness, contrast and saturation (halved without words); hue gets a quarter"
     blur_sigma: Annotated[float, Field(ge=0.1, le=100)] = 2.0
@@ -218,6 +227,8 @@ class Config(_Running):
     "How the rates change; plateau watches the dev score, and is constant without one"
     warmup: _Share = 0.02
     "Share of the updates that the cosine schedule warms up for"
+    average: _Count = 0
+    "Score and save the weights averaged over about so many updates; 0 for the latest"
 
     @property
     def n_pairs(self) -> int:
@@ -227,7 +238,7 @@ class Config(_Running):
     @property
     def has_words(self) -> bool:
         "Whether the method learns from the transcript."
-        return "vocab" not in UNUSED[self.method]
+        return "min_count" not in UNUSED[self.method]
 
     @property
     def offline(self) -> bool:
@@ -250,7 +261,7 @@ def _validate(values: dict[str, Any]) -> Config:
 
 def _unusable_batch(c: Config) -> str | None:
     frames = c.batch_size - c.n_pairs
-    if c.method == "babycl" and (frames == 1 and c.mm_frac < 1 or c.n_pairs < 2 and c.mm_frac > 0):
+    if c.method.startswith("babycl") and (frames == 1 and c.mm_frac < 1 or c.n_pairs < 2 and c.mm_frac > 0):
         return f"The batch has {frames} frames and {c.n_pairs} pairs, and a loss needs two. Raise batch_size."
     if not (c.mm_weight and c.n_pairs or frames and c.instance_weight + c.temporal_weight):
         return "No loss is left to train with. Give a weight to one that has a share of the batch."

@@ -30,7 +30,7 @@ def forecast(trainer: Trainer, config: Config, stream: Stream) -> dict[str, floa
     "Bytes for the network in each process, for decoded frames, and on the disk."
     p, network = trainer.parts, trainer.network
     model, weights = (sum(x.nbytes for x in module.state_dict().values()) for module in (network.model, network))
-    moments = weights * (1 if isinstance(trainer.optimizer, torch.optim.SGD) else 2)
+    moments = model * bool(p.average) + weights * (1 if isinstance(trainer.optimizer, torch.optim.SGD) else 2)
     images = (len(p.views.frames) * p.memory.n_frames + p.memory.n_pairs) / trainer.team.size
     each = _saved_bytes(network, 2) - _saved_bytes(network, 1) + 12 * config.image_size**2
     buffers = [getattr(p.memory.visual, tier, None) for tier in ("short", "long")] + [p.memory.visual]

@@ -78,7 +78,7 @@ class Pause(Callback):
     def after_step(self, trainer: Trainer) -> None:
         trainer.paused |= self.when(trainer)
 
-    before_fit = after_step
+    before_fit = while_waiting = after_step
 
 # %% ../nbs/31a_monitors.ipynb #7b72e458
 class TensorBoard(Callback):

@@ -19,7 +19,7 @@ from .devices import precision
 from .memory import Batch
 from .models import Model
 from .objectives import Encoded, Objective
-from .store import FrameStore
+from .store import Store
 from .team import Team
 
 # %% ../nbs/08b_network.ipynb #f792bb58
@@ -29,7 +29,7 @@ def my_frames(batch: Batch, team: Team) -> Ids:
 
 
 def my_views(
-    batch: Batch, team: Team, store: FrameStore, views: Views, rng: np.random.Generator, device: torch.device
+    batch: Batch, team: Team, store: Store, views: Views, rng: np.random.Generator, device: torch.device
 ) -> Tensor:
     "This process's views of the batch."
     pixels = iter(store.get(my_frames(batch, team)))
@@ -85,7 +85,7 @@ class Network(nn.Module):
         return losses, encoded.frames.detach(), encoded.pairs.detach()
 
     @torch.no_grad()
-    def embed(self, frames: Ids, store: FrameStore, views: Views) -> Tensor:
+    def embed(self, frames: Ids, store: Store, views: Views) -> Tensor:
         "The features of undistorted frames. Every process gets the same, so all make the same cuts."
         model, mine = self.model.eval(), frames[self.team.mine(len(frames))]
         features = [model.mean.new_zeros(0, model.width)]

@@ -32,7 +32,8 @@ def check_params(cells: list[str]) -> None:
 # %% ../nbs/32b_parameters.ipynb #3af1a66b
 def run_folder(config: Config, stream: Stream, root: str | Path = "runs") -> Path:
     "A folder for this config on this stream."
-    identity: list[Any] = [config.learning(), [(r.frames, r.speech) for r in stream.recordings]]
+    options = {name: x for name, x in config.learning().items() if x or name not in ("surround", "average")}
+    identity: list[Any] = [options, [(r.frames, r.speech) for r in stream.recordings]]
     identity += [config.dev] * (config.schedule == "plateau")
     digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:10]
     return Path(root, f"{config.method}-{config.preset}-k{config.k}-seed{config.seed}-{digest}")

@@ -17,16 +17,22 @@ _LAPTOP |= dict(gpu_decode=False, frames_per_segment=1, crop=0.4, jitter=0.4, bl
 _SMALL = _LAPTOP | dict(batch_size=80, mm_frac=0.4, pair_crop=0.5, pair_jitter=0.3)
 _SMALL |= dict(lr=3e-3, head_lr=3e-3, word_lr=1e-2, mm_temperature=0.15)
 _SMALL_CVCL = _SMALL | _CVCL | dict(batch_size=32)
+_PLUS = _CVCL | dict(
+    vocab="online", temporal="supcon", surround=0.7, average=100, frames_per_segment=4, gpu_decode=False
+)
+_PLUS |= dict(pair_crop=0.5, pair_jitter=0.3, mm_temperature=0.15, word_lr=1e-2)
 
 PRESETS: dict[str, dict[str, _Settings]] = {
     "paper": {
         "babycl": {},
+        "babycl-plus": _PLUS,
         "cvcl-onepass": _PAPER_CVCL | dict(k=1),
         "cl-cvcl": _PAPER_CVCL | dict(k=6),
         "cvcl-offline": _PAPER_CVCL | dict(epochs=400, schedule="plateau"),
     },
     "small": {
         "babycl": _SMALL,
+        "babycl-plus": _SMALL | _PLUS | dict(batch_size=64, max_words=3000),
         "cvcl-onepass": _SMALL_CVCL | dict(k=1),
         "cl-cvcl": _SMALL_CVCL,
         "cvcl-offline": _SMALL_CVCL | dict(lr=1e-3),
@@ -70,13 +76,18 @@ PRESETS["tiny"] = {
 _MERGING = "merge merge_quantile merge_after segments_from segmenter".split()
 _TEMPORAL = "temporal temporal_on temporal_weight temporal_temperature".split()
 _NOT_BABYCL = "merge merge_quantile merge_after segments_from subsample warm_start osiris".split()
+_NOT_PLUS = "segmenter window admit_pairs epochs replay buffer fresh short long mm_short mm_long short_frac".split()
+_NOT_PLUS += [*_NOT_BABYCL, *"temporal temporal_on vocab schedule warmup".split()]
+_NOT_BABYCL += ["keep", "memory_mb", "recency"]
 _NOT_CVCL = [*_NOT_BABYCL, *_TEMPORAL, *"window mm_frac frames_per_segment short long head_dim crop jitter".split()]
 _NOT_CVCL += "segmenter instance_weight instance_temperature head_lr".split()
 _NOT_SIGHT = "window admit_pairs epochs fresh mm_frac frames_per_segment mm_short mm_long embed_dim pair_jitter".split()
 _NOT_SIGHT += "pair_crop mm_weight mm_temperature vocab min_count max_words shuffle_utterances word_lr".split()
+_NOT_SIGHT += "keep memory_mb recency surround average".split()
 _NOT_INSTANCE = [*_NOT_SIGHT, *_MERGING, *_TEMPORAL, "segment_seconds"]
 UNUSED = {
     "babycl": [*_NOT_BABYCL, "admit_pairs", "epochs", "replay"],
+    "babycl-plus": _NOT_PLUS,
     "cvcl-onepass": [*_NOT_CVCL, "epochs", "k"],
     "cl-cvcl": [*_NOT_CVCL, "epochs"],
     "cvcl-offline": [*_NOT_CVCL, *"advance admit_pairs replay buffer fresh mm_short mm_long short_frac".split()],

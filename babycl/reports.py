@@ -22,9 +22,12 @@ from .stills import read_image
 # %% ../nbs/30a_reports.ipynb #12b73275
 def _plot(ax: Axes, metrics: list[dict[str, Any]], name: str, style: str = "-") -> None:
     rows = [row for row in metrics if name in row]
-    ax.plot([row["progress"] for row in rows], [row[name] for row in rows], style, label=name, linewidth=1.2)
-    ax.set(xlabel="share of the run", xlim=(0, 1))
-    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    along = "progress" if any(row["progress"] for row in rows) else "step"  # an endless run makes no progress
+    ax.plot([row[along] for row in rows], [row[name] for row in rows], style, label=name, linewidth=1.2)
+    ax.set_xlabel("updates")
+    if along == "progress":
+        ax.set(xlabel="share of the run", xlim=(0, 1))
+        ax.xaxis.set_major_formatter(PercentFormatter(1))
     ax.spines[["top", "right"]].set_visible(False)
 
 

@@ -111,7 +111,7 @@ def read_saved(run: str | Path, weights: str = "last") -> tuple[dict[str, Any], 
         if not path.exists() and (run / "checkpoint.pt").exists():
             state = load_checkpoint(run)
             say(f"{run} is not finished; using its weights after {state['step']:,} updates.")
-            return state["about"], state["parts"]["model"]
+            return state["about"], state["parts"].get("average", state["parts"]["model"])
     if (about := read_notes(path))["format"] > FORMAT:
         raise UserError(f"{path} was written by a later babycl. Upgrade babycl.")
     return about, safetensors.torch.load_file(path)

@@ -41,6 +41,8 @@ class Vocab:
     def hear(self, texts: Iterable[str]) -> None:
         "Count the words in `texts`, and give spare rows to those now heard often enough."
         for word in (word for text in texts for word in tokenize(text)) if self.grows else ():
+            if len(self.counts) >= 100_000:
+                self.counts = Counter(dict(self.counts.most_common(50_000)))
             self.counts[word] += 1
             if self.counts[word] >= self.min_count and len(self.index) < self.rows and word not in self.index:
                 self.index[word] = len(self.index)

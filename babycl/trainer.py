@@ -7,7 +7,8 @@ __all__ = ['Parts', 'Callback', 'Trainer']
 
 # %% ../nbs/09_trainer.ipynb #f4ac9735
 from collections import Counter, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -20,11 +21,11 @@ from .cadence import Cadence
 from .core import Ids, UserError, rng_for, say
 from .devices import pick_device, seeded
 from .events import Segmenter
-from .memory import Batch, Memory
+from .memory import Batch
 from .models import Model
 from .network import Network, my_frames, my_views
 from .objectives import Encoded, Objective
-from .optim import Schedule
+from .optim import Schedule, average_into
 from .sources import Arrival, Source
 from .team import current_team
 
@@ -37,13 +38,14 @@ class Parts:
     source: Source
     segmenter: Segmenter
     cadence: Cadence
-    memory: Memory
+    memory: Any  # A `Memory`, or a `Keeping`
     views: Views
     objectives: dict[str, Objective]
     optimizer: Callable[[Model, nn.Module], torch.optim.Optimizer]
     schedule: Schedule
     updates: int  # Expected in the whole run
     fresh: bool = True  # The first update after an admission includes what was admitted
+    average: int = 0  # Updates over which the weights are averaged
 
 # %% ../nbs/09_trainer.ipynb #e17ca23d
 class Callback:
@@ -51,6 +53,7 @@ class Callback:
 
     def before_fit(self, trainer: "Trainer") -> None: ...
     def after_step(self, trainer: "Trainer") -> None: ...
+    def while_waiting(self, trainer: "Trainer") -> None: ...  # For a growing stream's next recording
     def after_fit(self, trainer: "Trainer") -> None: ...  # Finished or paused; called in reverse order
 
 # %% ../nbs/09_trainer.ipynb #0ca72a54
@@ -70,6 +73,9 @@ class Trainer:
         self.team = current_team()
         self.network = Network(parts.model, parts.objectives, self.device, self.team, amp, compile)
         self.model, self.objectives = parts.model, self.network.objectives
+        self.learned = self.model  # what is scored and saved
+        if parts.average:
+            self.learned = deepcopy(self.model, {id(self.model.vocab): self.model.vocab}).eval()
         self._forward = self.team.parallel(self.network)
         self.optimizer = parts.optimizer(self.model, self.objectives)
         self.rates = [group["lr"] for group in self.optimizer.param_groups]
@@ -85,23 +91,28 @@ class Trainer:
 
     def fit(self) -> None:
         "Learn until the source ends or a callback pauses."
-        arrivals, self.paused = iter(self.parts.source), False
+        self.paused = False
         for callback in self.callbacks:
             callback.before_fit(self)
         self._agree()
-        while not (self.paused or self.finished):
+        self.learn(iter(self.parts.source))
+        if not (self.paused or self.step):
+            raise UserError("No update was made: no batch had two frames or two pairs. Use more data or memory.")
+        self.finished = not self.paused
+        for callback in reversed(self.callbacks):
+            callback.after_fit(self)
+
+    def learn(self, arrivals: Iterator[Arrival]) -> None:
+        "The loop. It returns when paused, or when there is nothing left to do."
+        while not self.paused:
             if self.done < self.due:
                 self._rehearse()
             elif self.queue:
                 self._admit(*self.queue.popleft())
             elif arrival := next(arrivals, None):
                 self._receive(arrival)
-            elif self.step:
-                self.finished = True
             else:
-                raise UserError("No update was made: no batch had two frames or two pairs. Use more data or memory.")
-        for callback in reversed(self.callbacks):
-            callback.after_fit(self)
+                return
 
     def _receive(self, arrival: Arrival) -> None:
         self.parts.memory.store.receive(arrival)
@@ -142,6 +153,8 @@ class Trainer:
         self.scaler.scale(losses["loss"]).backward()
         self.scaler.step(self.optimizer)
         self.scaler.update()
+        if self.parts.average:
+            average_into(self.learned, self.model, self.step + 1, self.parts.average)
         self.encoded, self.losses = Encoded(batch, frames, pairs), {name: x.detach() for name, x in losses.items()}
         self.parts.memory.update(batch, frames.sum(0), pairs)
         self.counts["images"] += len(frames) * len(batch.frames) + len(pairs)
@@ -187,6 +200,7 @@ class Trainer:
     def _stateful(self) -> dict[str, Any]:
         named = {name: getattr(self.parts, name) for name in Parts.__slots__}
         named |= {"objectives": self.objectives, "optimizer": self.optimizer, "vocab": self.model.vocab}
+        named |= {"average": self.learned} if self.parts.average else {}
         named |= {"scaler": self.scaler} if self.scaler.is_enabled() else {}
         named |= {type(callback).__name__: callback for callback in self.callbacks}
         return {name: part for name, part in named.items() if hasattr(part, "state_dict")}

@@ -6,8 +6,6 @@
 __all__ = ['streaming_cvcl', 'offline_cvcl', 'baby_cl']
 
 # %% ../nbs/09d_word_methods.ipynb #29f3cbcf
-from dataclasses import replace
-
 from torch import nn
 
 from babycl.assembly import (
@@ -15,18 +13,18 @@ from babycl.assembly import (
     in_frames,
     make_buffer,
     model_for,
+    objectives_for,
     optimizer_for,
     schedule_for,
     store_for,
-    temporal_for,
+    views_for,
 )
-from .augment import Recipe, Views
 from .buffers import FIFO
 from .cadence import Cadence
 from .config import Config
 from .events import EvenSegmenter, EventSegmenter, Segmenter
 from .memory import Memory
-from .objectives import CrossModal, Instance, Objective
+from .objectives import CrossModal
 from .sources import Chronological, Shuffled
 from .streams import Stream
 from .text import Vocab
@@ -36,13 +34,6 @@ from .trainer import Parts
 def _segments(c: Config, stream: Stream) -> int:
     "How many to expect."
     return sum(max(1, round(r.n_frames / in_frames(c.segment_seconds, stream))) for r in stream.recordings)
-
-
-def _pair_view(c: Config) -> Recipe:
-    strength = c.pair_jitter, c.pair_jitter, c.pair_jitter, c.pair_jitter / 8
-    return Recipe(
-        (c.pair_crop, 1), jitter=0.8 * bool(c.pair_jitter), strength=strength, blur=0.5, sigma=(0.1, c.blur_sigma)
-    )
 
 
 def _vocab(c: Config, stream: Stream) -> Vocab:
@@ -60,12 +51,13 @@ def streaming_cvcl(c: Config, stream: Stream, trunk: nn.Module | None = None) ->
         segmenter=Segmenter(),
         cadence=cadence,
         memory=Memory(store_for(c, stream), visual=None, multimodal=pairs, n_frames=0, n_pairs=c.n_pairs),
-        views=Views(c.image_size, [], _pair_view(c)),
+        views=views_for(c, frames=False),
         objectives={"cross_modal": CrossModal(c.mm_temperature, c.mm_weight)},
         optimizer=optimizer_for(c),
         schedule=schedule_for(c, cadence.updates),
         updates=cadence.updates,
         fresh=c.fresh,
+        average=c.average,
     )
 
 # %% ../nbs/09d_word_methods.ipynb #bb0c63c9
@@ -86,16 +78,6 @@ def baby_cl(c: Config, stream: Stream, trunk: nn.Module | None = None) -> Parts:
     p.segmenter, p.schedule = segmenter, schedule_for(c, p.updates)
     p.memory.visual = make_buffer(c, c.short, c.long, c.seed + 1, len(stream), p.memory.labels)
     p.memory.n_frames, p.memory.group = c.batch_size - c.n_pairs, c.frames_per_segment
-
-    strength = c.jitter, c.jitter, c.jitter, c.jitter / 4
-    view = Recipe(area=(c.crop, 1), jitter=0.8, grey=0.2, strength=strength, sigma=(0.1, c.blur_sigma))
-    p.views.frames = [replace(view, blur=1.0), replace(view, blur=0.1, solarize=0.2)]
-
-    width, classes = p.model.width, sum(segmenter.most_segments(r.n_frames) for r in stream.recordings)
-    visual: dict[str, Objective] = {
-        "instance": Instance(width, c.head_dim, c.instance_temperature, c.instance_weight),
-        "temporal": temporal_for(c, width, classes),
-    }
-    rows = {"frames": p.memory.n_frames, "pairs": c.n_pairs}
-    p.objectives = {name: o for name, o in (visual | p.objectives).items() if o.weight and rows[o.needs]}
+    classes = sum(segmenter.most_segments(r.n_frames) for r in stream.recordings)
+    p.views, p.objectives = views_for(c, frames=True), objectives_for(c, p.model.width, classes)
     return p

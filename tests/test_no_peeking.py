@@ -75,6 +75,8 @@ def test_no_evicted_frame_is_read(options, stream):
     trainer, memory = Trainer(parts), parts.memory
 
     def held():
+        if options.get("method") == "babycl-plus":
+            return {*dict(memory.waiting), *sum(memory.visual.pages + memory.multimodal.pages, [])}
         frames = set(range(trainer.position, parts.source.cursor))  # arrived, and not yet admitted
         frames.update(memory.visual.ids if memory.visual else [])
         pairs = memory.multimodal.ids if memory.multimodal else []
@@ -82,4 +84,5 @@ def test_no_evicted_frame_is_read(options, stream):
 
     trainer.fit()
     assert len(reads) > 150 and all(reads)
-    assert set(np.flatnonzero(memory.store.holds)) == held() and len(held()) < len(stream) / 6
+    holds = memory.store.holds
+    assert set(holds if isinstance(holds, dict) else np.flatnonzero(holds)) == held() and len(held()) < len(stream) / 6

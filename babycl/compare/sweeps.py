@@ -157,3 +157,26 @@ def published(sweep: str) -> dict[tuple[str, str], float]:
     "The paper's figure for each setting and measure of a sweep, as a share."
     rows, measures = PUBLISHED.get(sweep.removesuffix("-10k"), {}), SWEEPS[sweep].measures
     return {(name, m): round(x / 100, 4) for name, row in rows.items() for m, x in zip(measures, row, strict=True)}
+
+# %% ../../nbs/34b_sweeps.ipynb #1d892da6
+_PLUS: dict[str, Any] = dict(method="babycl-plus")
+_MATCHED: dict[str, Any] = dict(method="cvcl-offline", batch_size=Times(2))
+_RIVALS: Rows = {name: _FOUR[name] for name in ("CL-CVCL", "BabyCL", "Offline CVCL")}
+_RIVALS |= {"Offline, same images": _MATCHED}
+_RIVALS |= {"Offline, same images and tricks": _MATCHED | dict(surround=0.7, average=100, lr=Times(3))}
+_LESS: Rows = {
+    "Own surround": dict(surround=0),
+    "Even rehearsal": dict(recency=1),
+    "No averaging": dict(average=0),
+    "Half to silent frames": dict(batch_size=Times(0.75), mm_frac=2 / 3),  # a frame has two views
+}
+_SIZES = {f"BabyCL+ {n} %": _PLUS | dict(keep=n / 100) for n in (2, 6, 20)} | {
+    f"{name} {n} %": _FOUR[name] | dict(short=n / 600, long=n / 120, mm_short=n / 600, mm_long=n / 120)
+    for name in ("BabyCL", "CL-CVCL")
+    for n in (6, 20, 60)
+}
+SWEEPS |= {
+    "plus": Sweep("BabyCL+ against BabyCL and offline", ["4AFC"], _RIVALS | {"BabyCL+": _PLUS}, "BabyCL+"),
+    "plus-ablation": Sweep("BabyCL+, less one thing", ["4AFC"], _with({"BabyCL+": {}} | _LESS, **_PLUS), "BabyCL+"),
+    "plus-memory": Sweep("Accuracy against memory", ["4AFC"], _SIZES, "BabyCL+ 6 %"),
+}

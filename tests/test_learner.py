@@ -1,0 +1,213 @@
+"""The online learner is BabyCL+, stays within its budget, and can be stopped anywhere."""
+
+import gc
+import json
+import shutil
+import subprocess
+import threading
+import time
+import tracemalloc
+from io import BytesIO
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from babycl.core import UserError
+from babycl.evaluation import evaluate
+from babycl.experiment import train
+from babycl.following import follow
+from babycl.keeping import Keeping, OwnStore
+from babycl.learner import Learner
+from babycl.moments import Live, Playback
+from babycl.monitors import Pause
+from babycl.prepare import prepare
+from babycl.runs import load_checkpoint, load_model, read_metrics
+from babycl.streams import Stream
+from babycl.trainer import Callback
+from babycl.transcripts import Utterance
+
+TINY = dict(preset="tiny", segment_seconds=30, k=4, device="cpu")
+PICTURE = np.random.default_rng(0).integers(0, 256, (24, 32, 3), np.uint8)
+
+
+def recordings(stream):
+    for one in (Stream(stream, [r.name]) for r in Stream(stream).recordings):
+        yield [(one.time(i), one.jpeg(i)) for i in range(len(one))], one.utterances
+
+
+def same(a, b):
+    torch.testing.assert_close(a.state_dict(), b.state_dict(), rtol=0, atol=0)
+    assert a.vocab.words == b.vocab.words != []
+
+
+class StopWhenIdle(Callback):
+    def while_waiting(self, trainer):
+        trainer.paused = True
+
+
+@pytest.mark.parametrize("options", [dict(keep=100), dict(keep=0, memory_mb=0.1, mm_frac=0.5)])
+def test_a_learner_is_babycl_plus_and_survives_saving(options, stream, tmp_path):
+    train(stream, tmp_path / "run", method="babycl-plus", **TINY | options)
+    learner = Learner(fps=1, size=32, **TINY | options, callbacks=[pause := Pause(lambda trainer: False)])
+    items = (moment.utterance or (moment.time, moment.jpeg) for moment in Playback(Stream(stream)))
+    for _ in range(3):
+        stop = learner.trainer.step + 7
+        pause.when = lambda trainer, stop=stop: trainer.step == stop
+        learner.observe(items)
+        learner.save(tmp_path / "saved")
+        learner, pause.when = Learner.load(tmp_path / "saved", callbacks=[pause]), lambda trainer: False
+        assert learner.trainer.step == stop
+    learner.observe(items)
+    same(learner.model, load_model(tmp_path / "run"))
+
+
+def test_after_a_pause_its_time_says_where_to_go_on(stream):
+    (frames, said), whole = next(recordings(stream)), Learner(fps=1, **TINY)
+    whole.observe(frames, said[::-1])
+    parts = Learner(fps=1, **TINY, callbacks=[pause := Pause(lambda trainer: trainer.step == 9)])
+    parts.observe(frames, said)
+    pause.when = lambda trainer: False
+    parts.observe([f for f in frames if f[0] > parts.time], [u for u in said if u.end > parts.time])
+    same(parts.model, whole.model)
+
+
+def test_a_run_on_a_stream_folder_saves_no_frames_or_sentences(stream, tmp_path):
+    results = train(stream, tmp_path, method="babycl-plus", **TINY)
+    store = load_checkpoint(tmp_path)["parts"]["memory"]["store"]
+    assert not len(store["jpegs"]) and set(store["texts"].values()) == {""}
+    assert results["frames_held"] == int(0.06 * 720)
+
+
+@given(
+    st.lists(st.tuples(st.floats(-3, 3), st.integers(0, 300), st.booleans()), max_size=150),
+    st.integers(8, 30),
+    st.integers(6000, 30_000),
+    st.sampled_from([(0, 4), (4, 4), (4, 0)]),
+)
+def test_the_budget_holds_whatever_comes(steps, frames, nbytes, batch):
+    memory, live, now = Keeping(OwnStore(), 5, frames, nbytes, *batch, segment=9), Live(), 0.0
+    for gap, length, speaks in steps:
+        now += 0 if speaks else gap + 2.5
+        moment = live.hear(Utterance(now - abs(gap), now + 1, "é" * length)) if speaks else live.see(now, b"x" * length)
+        memory.store.receive(moment)
+        memory.admit(moment)
+        pages, store = memory.visual.pages + memory.multimodal.pages, memory.store
+        assert set(store._jpegs) == {*dict(memory.waiting), *sum(pages, [])}
+        assert set(store._texts) == set(memory.multimodal.ids)
+        kept = [*store._jpegs.values(), *(text.encode() for text in store._texts.values())]
+        assert store.nbytes == sum(len(x) + 400 for x in kept) <= nbytes and memory.peak <= frames
+
+
+def test_memory_is_flat_at_ten_and_a_hundred_budgets():
+    learner, used, fed = Learner(**TINY | dict(k=1, segment_seconds=100), memory_mb=0.05), {}, 0
+    Image.fromarray(PICTURE).save(file := BytesIO(), "JPEG", quality=90)
+
+    def life(until):
+        nonlocal fed
+        while fed * len(file.getvalue()) < until * 0.05 * 2**20:
+            yield (fed := fed + 1) / 5, bytes(file.getbuffer())
+            yield from [(fed / 5 - 1, fed / 5, f"toy{fed % 7} here")] * (fed % 10 == 0)
+
+    tracemalloc.start()
+    for times in (10, 100):
+        learner.observe(life(times))
+        gc.collect()
+        used[times] = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert used[100] - used[10] < 0.05 * 2**20 / 2 and learner.trainer.step > 5
+
+
+def test_images_of_every_kind_and_a_fast_camera():
+    Image.fromarray(PICTURE).save(png := BytesIO(), "PNG")
+    kinds = [PICTURE, Image.fromarray(PICTURE), Image.fromarray(PICTURE).convert("RGBA"), png.getvalue()]
+    learner = Learner(**TINY)
+    learner.observe((np.float32(i / 30), kinds[i // 6 % 4]) for i in range(60))
+    assert learner.status()["frames"] == 10 and len(set(learner.trainer.parts.memory.store._jpegs.values())) == 1
+
+
+def test_speech_may_be_late_and_is_counted_if_too_late():
+    learner = Learner(**TINY)
+    learner.observe([*((i / 5, PICTURE) for i in range(100)), (15, 16, "in time"), (2, 3, "too late")])
+    assert learner.trainer.parts.memory.multimodal.pages == [[75, 76, 77, 78, 79]]
+    assert learner.status()["missed"] == len(learner.trainer.warnings) == 1
+
+
+@pytest.mark.parametrize(
+    "item, message",
+    [
+        (PICTURE, "Expected a frame"),
+        ((float("nan"), PICTURE), "Expected a frame"),
+        ((3, 2, "backwards"), "Expected a frame"),
+        ((1, PICTURE / 255), "uint8"),
+        ((1, PICTURE.transpose(2, 0, 1)), "height, width, 3"),
+        ((1, "frame.jpg"), "file's bytes"),
+        ((1, b"not a picture"), "frame at 1 s"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_item_is_refused_and_loses_nothing(item, message):
+    learner = Learner(**TINY)
+    with pytest.raises(UserError, match=message):
+        learner.observe([(0, PICTURE), item])
+    learner.observe([(2, PICTURE)])
+    assert learner.status()["frames_held"] == 2
+
+
+def test_another_thread_may_ask_and_save(stream, tmp_path):
+    (frames, said), alone, asked = next(recordings(stream)), Learner(fps=1, **TINY), Learner(fps=1, **TINY)
+    alone.observe(frames, said)
+    (thread := threading.Thread(target=asked.observe, args=(frames, said))).start()
+    while thread.is_alive():
+        asked.name(PICTURE)
+        asked.save(tmp_path)
+        time.sleep(0.02)
+    same(alone.model, asked.model)
+    assert [word for word, _ in asked.name(PICTURE, ["ball"])] == ["ball"]
+
+
+def test_following_is_the_same_in_pieces(videos, stream, trials, tmp_path):
+    how = TINY | dict(callbacks=[StopWhenIdle()], memory_mb=0.1, dev=trials)
+    whole = follow(stream, tmp_path / "whole", **how)
+    (growing := tmp_path / "videos").mkdir()
+    for i, file in enumerate(sorted(videos.iterdir())):  # each video comes before its transcript
+        shutil.copy2(file, growing)
+        prepare(growing, tmp_path / "stream", fps=1, size=32)
+        follow(tmp_path / "stream", tmp_path / "run", **how, stop_after=16 * i - 5 if i else 0)
+        status = follow(tmp_path / "stream", tmp_path / "run", **how)
+    assert status == whole and whole["frames"] == 720
+    same(load_model(tmp_path / "run"), load_model(tmp_path / "whole"))
+    scores = [row["dev"] for row in read_metrics(tmp_path / "run") if "dev" in row]
+    assert len(scores) == 3 and evaluate(tmp_path / "run", afc=trials)["afc"]["accuracy_of_all"] == scores[-1]
+
+    with pytest.raises(UserError, match="Add --follow"):
+        train(stream, tmp_path / "run")
+    (manifest := tmp_path / "manifest.csv").write_text(
+        "file,exclude\nmonth06.mp4,0:10-0:20\nmonth08.mp4,\nmonth10.mp4,\n"
+    )
+    prepare(growing, tmp_path / "stream", fps=1, size=32, manifest=manifest)
+    with pytest.raises(UserError, match="may still hold its frames"):
+        follow(tmp_path / "stream", tmp_path / "run", **how)
+
+
+def test_the_command_follows_until_it_is_stopped(videos, tmp_path):
+    def wait():
+        assert any("waiting for" in line for line in process.stderr)
+
+    growing = shutil.copytree(videos, tmp_path / "videos", ignore=shutil.ignore_patterns("month10.*"))
+    prepare(growing, tmp_path / "stream", fps=1, size=32)
+    words = ["babycl", "train", "stream", "run", "--follow", "--preset=tiny"]
+    process = subprocess.Popen(words, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    try:
+        wait()
+        for file in videos.glob("month10.*"):
+            shutil.copy(file, growing)
+        prepare(growing, tmp_path / "stream", fps=1, size=32)
+        wait()
+        process.terminate()
+        assert json.loads(process.communicate(timeout=60)[0])["frames"] == 720 and process.returncode == 143
+    finally:
+        process.kill()
