@@ -1,15 +1,16 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
+EXTRAS := annotations,backbones,bench,cluster,detection,tensorboard,whisper,dev
 
-.PHONY: setup demo test test-slow lint export readme
+.PHONY: setup demo test test-slow test-oldest lint export quarto docs readme
 
 setup: .venv/.installed
 
 .venv/.installed: settings.ini setup.py pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "babycl needs Python 3.11 or later: try make PYTHON=python3.11")'
 	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
-	.venv/bin/python -m pip install --quiet -e '.[annotations,backbones,bench,cluster,detection,tensorboard,whisper,dev]'
+	.venv/bin/python -m pip install --quiet -e '.[$(EXTRAS)]'
 	touch $@
 
 demo: setup
@@ -20,6 +21,13 @@ test: setup
 
 test-slow: setup
 	.venv/bin/pytest -m slow
+
+# The tests, with each requirement at its lower bound. Needs Python 3.11.
+test-oldest:
+	$(PYTHON) -m venv .venv-oldest
+	sed -nE 's/^ +([a-z_0-9-]+)>=([0-9.]+).*/\1==\2/p' settings.ini > .venv-oldest/oldest.txt
+	.venv-oldest/bin/python -m pip install --quiet -c .venv-oldest/oldest.txt -e '.[$(EXTRAS)]'
+	.venv-oldest/bin/pytest -n 2 --dist worksteal
 
 lint: setup
 	.venv/bin/ruff check .
@@ -32,7 +40,17 @@ export: setup
 	.venv/bin/nbdev-clean
 	.venv/bin/nbdev-export
 
-# Needs Quarto. The README sits one folder above the notebooks that it links to.
-readme: setup
+quarto:
+	@quarto --version > /dev/null 2>&1 || { \
+	  echo "This needs Quarto. Install it from https://quarto.org/docs/get-started/,"; \
+	  echo "or run 'conda install -c conda-forge quarto' in an active environment."; exit 1; }
+
+docs: quarto setup
+	.venv/bin/nbdev-docs
+	.venv/bin/python tests/check_site.py _docs
+	@echo "Open _docs/index.html"
+
+# The README sits one folder above the notebooks that it links to.
+readme: quarto setup
 	.venv/bin/nbdev-readme
-	perl -pi -e 's{\]\((\w+\.ipynb)}{](nbs/$$1}g' README.md
+	perl -pi -e 's{\]\((\w+\.(ipynb|jpg))}{](nbs/$$1}g' README.md

@@ -2,8 +2,10 @@
 
 from configparser import ConfigParser
 from pathlib import Path
+from shutil import copy
 
 from setuptools import find_packages, setup
+from setuptools.command.build_py import build_py
 
 ini = ConfigParser(interpolation=None)
 ini.read(Path(__file__).with_name("settings.ini"), encoding="utf-8")
@@ -12,6 +14,16 @@ settings = ini["DEFAULT"]
 
 def listed(key: str) -> list[str]:
     return settings[key].strip().splitlines()
+
+
+class BuildWithNotebooks(build_py):
+    "Ships the experiment notebooks, for `babycl notebooks`."
+
+    def run(self) -> None:
+        super().run()
+        (folder := Path(self.build_lib, "babycl", "experiments")).mkdir(parents=True, exist_ok=True)
+        for notebook in Path(__file__).parent.glob("nbs/1[0-9]_*.ipynb"):
+            copy(notebook, folder)
 
 
 setup(
@@ -23,4 +35,6 @@ setup(
     extras_require={key.split("_")[0]: listed(key) for key in settings if key.endswith("_requirements")},
     entry_points={"console_scripts": listed("console_scripts"), "nbdev": ["babycl = babycl._modidx:d"]},
     packages=find_packages(include=["babycl", "babycl.*"]),
+    package_data={"babycl": ["py.typed"]},
+    cmdclass={"build_py": BuildWithNotebooks},
 )

@@ -95,7 +95,7 @@ class FIFO(Buffer):
 
     def add(self, ids: ArrayLike) -> Ids:
         start, ids = self.seen % max(1, self.capacity), _as_ids(ids)
-        if self.seen < self.capacity or start + len(ids) > self.capacity:
+        if type(self).choose is not FIFO.choose or self.seen < self.capacity or start + len(ids) > self.capacity:
             return super().add(ids)
         oldest = self.slots[start : start + len(ids)]  # the usual case, which needs no random numbers
         left, oldest[:], self.seen = oldest.copy(), ids, self.seen + len(ids)

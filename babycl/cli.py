@@ -14,6 +14,7 @@ from argparse import SUPPRESS, Action, ArgumentParser
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, Literal, get_args, get_origin
 
 from . import __version__
@@ -181,6 +182,14 @@ def _parser() -> ArgumentParser:
 
     _add_scoring(add)
 
+    export = add("export", help="save a run's model as a folder to share, with no frames or transcripts")
+    export.add_argument("model", metavar="run", help="a run folder, or a .safetensors file from one")
+    export.add_argument("folder", help="the folder to write")
+    _flag(export, "without", "words to leave out, such as names", **_SEVERAL)
+
+    notebooks = add("notebooks", help="copy out the experiment notebooks, for papermill")
+    notebooks.add_argument("folder", help="the folder to write")
+
     bench = add("bench", help="time babycl against its peers on this machine")
     bench.add_argument(
         "only", nargs="*", help="small, paper, views, segmentation, buffers, prepare, scale (default: all)"
@@ -241,18 +250,24 @@ def _search(run: str, stream: str, word: str, weights: str, device: str, picture
     return hits
 
 
+_PLAIN = {  # commands that are one call
+    "inspect": "prepare:inspect",
+    "frames": "eval.candidates:export_frames",
+    "eval": "evaluation:evaluate",
+    "embed": "eval.export:export_vectors",
+    "export": "sharing:save_model",
+    "notebooks": "handouts:copy_notebooks",
+}
+
+
 def _run(command: str, args: dict[str, Any], caught: list[int]) -> Any:
-    if command in ("prepare", "inspect"):
-        from babycl.prepare import inspect, prepare, preview
+    if command in _PLAIN:
+        return resolve_name(f"babycl.{_PLAIN[command]}")(**args)
+    if command == "prepare":
+        from babycl.prepare import prepare, preview
         from babycl.summary import summarize
 
-        if command == "inspect":
-            return inspect(**args)
         return preview(**args) if args.pop("dry_run", False) else summarize(prepare(**args))
-    if command == "frames":
-        from babycl.eval.candidates import export_frames
-
-        return export_frames(**args)
     if command == "demo":
         from babycl.demo import demo
 
@@ -261,14 +276,6 @@ def _run(command: str, args: dict[str, Any], caught: list[int]) -> Any:
         return results | {
             key: {name: results[key][name] for name in brief} for key in ("afc", "probe") if key in results
         }
-    if command == "eval":
-        from babycl.evaluation import evaluate
-
-        return evaluate(**args)
-    if command == "embed":
-        from babycl.eval.export import export_vectors
-
-        return export_vectors(**args)
     if command == "bench":
         from babycl.bench.running import as_table, bench
 

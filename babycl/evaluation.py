@@ -155,7 +155,8 @@ EXAMS = {
 
 # %% ../nbs/32a_evaluation.ipynb #f092b950
 def _run_of(weights: Path) -> Path | None:
-    return next((p for p in [weights, *weights.parents][:3] if (p / "config.json").is_file()), None)
+    folder = next((p for p in [weights, *weights.parents][:3] if (p / "config.json").is_file()), None)
+    return folder if folder and "options" in read_config(folder) else None  # a model folder is no run
 
 
 def sit(model: Model, run: Path, name: str, data: Any, how: Settings, csv: Path | None, trunk: Any = None) -> Any:
@@ -171,7 +172,7 @@ def _usual_out(run: Path, weights: str) -> Path | None:
     if not os.access(folder := _run_of(run) or run.parent, os.W_OK):
         say(f"{folder} cannot be written to, so the trials are not saved. Name another folder with --out.")
         return None
-    return folder / "eval" / (run.stem if run.is_file() else "best" if weights == "best" else "")
+    return folder / "eval" / (run.stem if run.is_file() or not _run_of(run) else "best" if weights == "best" else "")
 
 # %% ../nbs/32a_evaluation.ipynb #df03b3b8
 def evaluate(

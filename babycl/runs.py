@@ -133,7 +133,7 @@ def _rebuild(run: Path, about: dict[str, Any], weights: dict[str, torch.Tensor],
 
 # %% ../nbs/09a_runs.ipynb #41fa7541
 def load_model(
-    run: str | Path,  # A run folder, or one of the .safetensors files in it
+    run: str | Path,  # A run folder, one of the .safetensors files in it, or a model folder
     weights: str = "last",  # Or "best", on dev data
     trunk: nn.Module | None = None,  # If the run was given a module of your own, another like it
 ) -> Model:
