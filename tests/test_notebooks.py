@@ -64,6 +64,13 @@ def test_links_lead_somewhere():
             assert (notebook.parent / target).exists(), f"{notebook.name} links to {target}"
 
 
+def test_the_sidebar_has_every_page_and_each_leads_to_the_next():
+    pages = re.findall(r"- (\w+\.ipynb)", (ROOT / "nbs/sidebar.yml").read_text())
+    assert sorted(pages) == [notebook.name for notebook in NOTEBOOKS]
+    for page, following in zip(pages, pages[1:]):
+        assert f"]({following})" in "".join(cells(ROOT / "nbs" / page)[-1]["source"]), page
+
+
 def test_a_title_cell_holds_no_prose():
     "nbdev would leave it off the page."
     assert not [nb.name for nb in NOTEBOOKS if len("".join(cells(nb)[0]["source"]).splitlines()) > 3]
