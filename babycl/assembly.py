@@ -60,7 +60,7 @@ def model_for(c: Config, vocab: Vocab, trunk: nn.Module | None) -> Model:
 def store_for(c: Config, stream: Stream) -> FrameStore:
     if c.gpu_decode and (device := pick_device(c.device)).type == "cuda":
         return DeviceStore(stream, device)
-    return FrameStore(stream, c.image_size * 3 // 2, c.cache_mb, c.workers)  # larger than a view, to crop from
+    return FrameStore(stream, c.frame_size, c.cache_mb, c.workers)
 
 
 def temporal_for(c: Config, width: int, classes: int) -> Objective:

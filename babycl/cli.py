@@ -236,12 +236,12 @@ def _until_signalled(function: Callable[..., dict[str, Any]], args: dict[str, An
 
 
 def _search(run: str, stream: str, word: str, weights: str, device: str, picture: Path | None, **how: Any) -> Any:
+    from babycl.devices import pick_device
     from babycl.eval.retrieval import search
     from babycl.explore import show_hits
     from babycl.figures import save_figure
     from babycl.runs import load_model
     from babycl.streams import Stream
-    from babycl.devices import pick_device
 
     model, data = load_model(run, weights).to(pick_device(device)), Stream(stream)
     hits = search(model, data, word, **how)

@@ -181,7 +181,7 @@ class Config(_Running):
     "Strength of colour changes in the view paired with words; hue gets an eighth"
     pair_crop: Annotated[float, Field(gt=0, le=1)] = 0.2
     "Least share of a frame that the view paired with words keeps"
-    surround: _Share = 0
+    surround: _Share = 0.0
     "Share of the views paired with words that keep only their middle, and take the rest from another"
     jitter: _Share = 0.8
     "Strength of changes in brightness, contrast and saturation (halved without words); hue gets a quarter"
@@ -234,6 +234,11 @@ class Config(_Running):
     def n_pairs(self) -> int:
         "Pairs in a batch."
         return round(self.batch_size * self.mm_frac)
+
+    @property
+    def frame_size(self) -> int:
+        "The short side of a decoded frame: larger than a view, to crop from."
+        return self.image_size * 3 // 2
 
     @property
     def has_words(self) -> bool:

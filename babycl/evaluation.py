@@ -17,6 +17,7 @@ from torch import nn
 
 from .config import Config
 from .core import UserError, check_names, extra, say, write_json
+from .devices import pick_device
 from .eval.afc import afc
 from .eval.boxes import read_boxes
 from .eval.candidates import count_trained_on
@@ -35,9 +36,8 @@ from .figures import save_figure, show_development, show_nearest
 from .formats.sheets import write_table
 from .models import Model
 from .resume import same_recordings
-from .runs import load_model, read_config
+from .runs import is_model_folder, load_model, read_config
 from .streams import Stream
-from .devices import pick_device
 
 # %% ../nbs/32a_evaluation.ipynb #8d64e703
 @dataclass(frozen=True)
@@ -154,9 +154,12 @@ EXAMS = {
 }
 
 # %% ../nbs/32a_evaluation.ipynb #f092b950
+def _folder_of(weights: Path) -> Path | None:
+    return next((p for p in [weights, *weights.parents][:3] if (p / "config.json").is_file()), None)
+
+
 def _run_of(weights: Path) -> Path | None:
-    folder = next((p for p in [weights, *weights.parents][:3] if (p / "config.json").is_file()), None)
-    return folder if folder and "options" in read_config(folder) else None  # a model folder is no run
+    return folder if (folder := _folder_of(weights)) and not is_model_folder(folder) else None
 
 
 def sit(model: Model, run: Path, name: str, data: Any, how: Settings, csv: Path | None, trunk: Any = None) -> Any:
@@ -169,10 +172,13 @@ def sit(model: Model, run: Path, name: str, data: Any, how: Settings, csv: Path 
 
 
 def _usual_out(run: Path, weights: str) -> Path | None:
-    if not os.access(folder := _run_of(run) or run.parent, os.W_OK):
+    name = run.stem if run.is_file() else "best" if weights == "best" else ""
+    if is_model_folder(folder := _folder_of(run) or run.parent):  # its scores go beside it, since it may be shared
+        folder, name = folder.resolve().parent, folder.resolve().name
+    if not os.access(folder, os.W_OK):
         say(f"{folder} cannot be written to, so the trials are not saved. Name another folder with --out.")
         return None
-    return folder / "eval" / (run.stem if run.is_file() or not _run_of(run) else "best" if weights == "best" else "")
+    return folder / "eval" / name
 
 # %% ../nbs/32a_evaluation.ipynb #df03b3b8
 def evaluate(

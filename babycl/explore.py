@@ -22,6 +22,7 @@ from torch import nn
 
 from .config import Config
 from .core import Ids, UserError, clock
+from .devices import pick_device
 from .eval.afc import credit, embed_images, embed_words, knows, similarities
 from .eval.gradcam import grad_cam
 from .eval.retrieval import best_frames, check_word, frame_vectors, lived, segments_of, spaced_frames, where
@@ -31,7 +32,6 @@ from .plots import show_images
 from .runs import load_checkpoint, load_model, read_config
 from .stills import read_image
 from .streams import Stream
-from .devices import pick_device
 
 # %% ../nbs/35_explore.ipynb #6184905e
 def _jpeg(image: Image.Image) -> bytes:
@@ -78,10 +78,12 @@ def _storyboard(stream: Stream, segments: np.ndarray) -> W.Widget:
 # %% ../nbs/35_explore.ipynb #ab950b96
 def _held(run: Path, stream: Stream) -> dict[str, Ids]:
     "The frames in each buffer; for a pair, its first."
-    saved = load_checkpoint(run)["parts"]["memory"].get("parts", {}) if (run / "checkpoint.pt").exists() else {}
+    saved = load_checkpoint(run)["parts"]["memory"] if (run / "checkpoint.pt").exists() else {}
     held = {}
     for kind, title in {"visual": "frames", "multimodal": "pairs"}.items():
-        state = saved.get(kind, {})
+        if len(frames := saved.get(kind, {}).get("frames", [])):  # an album's
+            held[f"album of {title}"] = np.unique(frames[frames < len(stream)])
+        state = saved.get("parts", {}).get(kind, {})
         tiers = {f"{tier}-term {title}": state[tier] for tier in ("short", "long") if tier in state} or {title: state}
         for name, tier in tiers.items():
             if len(ids := np.asarray(tier.get("ids", []))):

@@ -12,16 +12,21 @@ from pathlib import Path
 from typing import Any
 
 from .callbacks import DevScores, Metrics
+from .config import make_config
 from .core import UserError, claim, say
 from .experiment import dev_trials
 from .learner import Learner
 from .moments import Playback
-from .monitors import Collapse, Pause, TensorBoard
+from .monitors import Collapse, TensorBoard
 from .resume import pinned, pins
 from .streams import Recording, Stream, read_manifest
 from .trainer import Callback, Trainer
 
 # %% ../nbs/37a_follow.ipynb #afa19eda
+def _recordings(stream: Path) -> list[Recording]:
+    return [Recording(**r) for r in read_manifest(stream)["recordings"]]
+
+
 class _Follower(Callback):
     "Feeds a learner, saves it, and keeps its place in the stream."
 
@@ -49,8 +54,7 @@ class _Follower(Callback):
         return others
 
     def _next(self) -> Stream | None:
-        recordings = [Recording(**r) for r in read_manifest(self.stream)["recordings"]]
-        others, trainer = self._check(recordings), self.learner.trainer
+        others, trainer = self._check(recordings := _recordings(self.stream)), self.learner.trainer
         if self.last is not None:
             return Stream(self.stream, [next(r.name for r in recordings if r.frames == self.begun[-1]["frames"])])
         for one in (Stream(self.stream, [r.name]) for r in others):
@@ -118,15 +122,16 @@ def follow(
 ) -> dict[str, Any]:
     "Learn from each recording once, as it appears. Returns the learner's status when it is paused."
     stream, run, fps = Path(stream), Path(run), read_manifest(Path(stream))["fps"]
-    metrics, follower = Metrics(run), _Follower(stream, run)
-    pause = Pause(lambda trainer: c.stop_after is not None and trainer.step >= c.stop_after)
-    options["callbacks"] = watching = [metrics, Collapse(), pause, *callbacks, follower]
+    if "fps" in options:
+        raise UserError(f"The frame rate is that of {stream}. Leave fps out.")
+    watch = make_config(**{name: options.pop(name, None) for name in ("dev", "alias", "tensorboard", "log_every")})
+    metrics, follower = Metrics(run, watch.log_every), _Follower(stream, run)
+    board = [TensorBoard(run, metrics)] if watch.tensorboard else []
+    options |= {"fps": fps, "callbacks": [*board, metrics, Collapse(), *callbacks, follower]}
     with claim(run, "config.json"):
-        follower.learner = learner = Learner.load(run, **options) if pinned(run) else Learner(fps=fps, **options)
-        c, metrics.every = learner.config, learner.config.log_every
-        watching[:0] = [TensorBoard(run, metrics)] if c.tensorboard else []
-        scores = [DevScores(run, dev_trials(c, follower.begun), metrics)] if c.dev else []
-        say(f"{c.method}, {c.preset} preset, on {learner.trainer.device}: following {stream}.")
+        follower.learner = learner = Learner.load(run, **options) if pinned(run) else Learner(**options)
+        scores = [DevScores(run, dev_trials(watch, pins(_recordings(stream))), metrics)] if watch.dev else []
+        say(f"babycl-plus, {learner.config.preset} preset, on {learner.trainer.device}: following {stream}.")
         learner.observe(follower.items(poll_seconds, scores))
         follower.save()
     return learner.status()

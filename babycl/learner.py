@@ -16,41 +16,45 @@ from threading import RLock
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 from torch import nn
 
-from .config import Config, make_config
-from .core import UserError, claim, write_json
+from .config import Config, ignored, make_config
+from .core import UserError, claim, say, write_json
+from .devices import resources
 from .eval.afc import embed_images, embed_words
-from .experiment import default_preset, resources
-from .framing import Framing, slot
+from .eval.retrieval import check_word
+from .experiment import default_preset
+from .framing import Framing, check_sampling, slot
 from .methods import live_parts
 from .models import Model
+from .monitors import stop_after
 from .resume import edit_parts, pinned, record_of, same_edits, same_options
 from .runs import describe, load_checkpoint, read_config, save_checkpoint, save_weights
+from .stills import upright
 from .streams import to_jpeg
 from .trainer import Callback, Parts, Trainer
 from .transcripts import Utterance
 
 # %% ../nbs/37_learner.ipynb #02e41136
-def _picture(image: Any) -> Image.Image:
-    if isinstance(image, bytes):
-        image = Image.open(BytesIO(image))
-    elif isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.shape[2:] in [(), (3,), (4,)]:
-        image = Image.fromarray(image)
-    if not isinstance(image, Image.Image) or image.mode.startswith(("I", "F")):
-        raise UserError("An image is a PIL image, a file's bytes, or a uint8 array of (height, width, 3). Convert it.")
-    return ImageOps.exif_transpose(image).convert("RGB")
+def _picture(image: Any, what: str = "The image") -> Image.Image:
+    try:
+        if isinstance(image, bytes):
+            image = Image.open(BytesIO(image))
+        elif isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.shape[2:] in [(), (3,), (4,)]:
+            image = Image.fromarray(image)
+        if isinstance(image, Image.Image) and image.mode not in ("I", "F") and min(image.size):
+            return upright(image)
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as e:
+        raise UserError(f"{what} cannot be read. {e}") from e
+    raise UserError("An image is a PIL image, a file's bytes, or a uint8 array of (height, width, 3). Convert it.")
 
 
 def _compress(image: Any, size: int, time: float) -> bytes:
-    try:
-        picture = _picture(image)
-        if picture.mode == "RGB" and isinstance(image, bytes) and _is_ready(image, size):
-            return image
-        return to_jpeg(np.asarray(Framing()(picture, size)))
-    except (OSError, ValueError, ZeroDivisionError) as e:
-        raise UserError(f"The frame at {time:g} s cannot be read. {e}") from e
+    picture = _picture(image, f"The frame at {time:g} s")
+    if isinstance(image, bytes) and _is_ready(image, size):
+        return image
+    return to_jpeg(np.asarray(Framing()(picture, size)))
 
 
 def _is_ready(file: bytes, size: int) -> bool:
@@ -73,10 +77,19 @@ def _finite(x: Any) -> bool:
 
 # %% ../nbs/37_learner.ipynb #095e02a6
 def _in_order(frames: Iterable[Any], utterances: Iterable[Any]) -> Iterator[Any]:
-    said = (
-        sorted(map(_checked, utterances), key=_when) if isinstance(utterances, Sequence) else map(_checked, utterances)
-    )
-    return heapq.merge(said, map(_checked, frames), key=_when)
+    seen: Iterable[Any] = map(_checked, frames)
+    said: Iterable[Any] = map(_checked, utterances)
+    if isinstance(utterances, Sequence) and not (said := sorted(said, key=_when)):
+        return iter(seen)
+    seen = list(_one_recording(seen)) if isinstance(frames, Sequence) else _one_recording(seen)
+    return heapq.merge(said, seen, key=_when)
+
+
+def _one_recording(items: Iterable[Any], latest: float = -math.inf) -> Iterator[Any]:
+    for item in items:
+        if not isinstance(item, Utterance) and latest > (latest := item[0]):
+            raise UserError(f"The frames go back to {latest:g} s. Call observe once for each recording and its words.")
+        yield item
 
 
 def _when(item: Any) -> float:
@@ -91,8 +104,12 @@ def _config(options: dict[str, Any]) -> Config:
     if c.method != "babycl-plus":
         raise UserError(f"{c.method} needs the stream's length. Only babycl-plus can learn without it.")
     for name in ("min_age", "max_age", "hours", "order", "holdout", "shuffle_utterances", "snapshots"):
-        if getattr(c, name) != Config.model_fields[name].default:
+        if getattr(c, name) not in (Config.model_fields[name].default, 0 if name == "snapshots" else None):
             raise UserError(f"{name} needs the whole stream, and an online learner has none. Leave it out.")
+    if c.dev or c.tensorboard:
+        raise UserError("dev and tensorboard need a run folder to write to. Use `follow`, or score `learner.model`.")
+    if unused := ignored(c, options):
+        say(f"{c.method} has no use for: {', '.join(unused)}.")
     if isinstance(c.keep, float) and c.keep:
         raise UserError(f"keep={c.keep} is a share of a stream with no end. Give a count of frames, or memory_mb.")
     if not (c.keep or c.memory_mb):
@@ -116,19 +133,18 @@ class Learner:
     ):
         options = {name: value for name, value in options.items() if value is not None}
         self.config = c = _config(options)
-        self.fps, self.size = fps, c.image_size * 3 // 2 if size is None else size
-        if not (0 < fps <= 120 and 8 <= self.size <= 4096):
-            raise UserError(f"fps must be above 0 and at most 120, and size from 8 to 4096; got {fps} and {size}.")
+        self.fps, self.size = fps, c.frame_size if size is None else size
+        check_sampling(fps, self.size)
         parts = live_parts(c, fps, trunk, _resuming)
         self._record = record_of(c, options, edit_parts(parts, edit, trunk, c.seed))
         self._record["endless"] = {"fps": fps, "size": self.size, "id": uuid.uuid4().hex}
-        self.trainer = Trainer(parts, callbacks, c.seed, c.device, c.amp, c.compile)
-        self._lock = RLock()
+        self.trainer = Trainer(parts, [stop_after(c.stop_after), *callbacks], c.seed, c.device, c.amp, c.compile)
+        self._lock, self._absent = RLock(), dict[str, Any]()
 
     def observe(self, frames: Iterable[Any], utterances: Iterable[Any] = ()) -> None:
         "Learn until both run out, or a callback pauses. Call it as often as you like."
         trainer, self.trainer.paused = self.trainer, False
-        with resources(self.config):
+        with resources(self.config.threads):
             for callback in trainer.callbacks:
                 callback.before_fit(trainer)
             with self._lock:
@@ -147,8 +163,11 @@ class Learner:
             yield source.hear(item)
             if self.trainer.parts.memory.missed:
                 self.trainer.warn("an utterance came with none of its frames waiting. `status` counts them as missed.")
-        elif item[0] <= self.time or self.time == -math.inf or slot(item[0], self.fps) > slot(self.time, self.fps):
+        elif item[0] < self.time or item[0] == 0 or self._is_due(item[0]):
             yield source.see(item[0], _compress(item[1], self.size, item[0]))
+
+    def _is_due(self, time: float) -> bool:
+        return self.time == -math.inf or slot(time, self.fps) > slot(self.time, self.fps)
 
     @property
     def time(self) -> float:
@@ -163,8 +182,11 @@ class Learner:
     def name(self, image: Any, words: Sequence[str] | None = None) -> list[tuple[str, float]]:
         "Each of `words`, or every word it knows, with its cosine to `image`; the closest first."
         with self._lock:
-            if not (words := [words] if isinstance(words, str) else list(words or self.model.vocab.words)):
+            known = (word for word in self.model.vocab.words if self.model.vocab.knows(word))  # not endings such as 's
+            if not (words := [words] if isinstance(words, str) else list(words or known)):
                 return []
+            for word in words:
+                check_word(self.model, word)
             cosines = embed_words(self.model, words) @ embed_images(self.model, [_picture(image)])[0]
         return sorted(zip(words, cosines.tolist()), key=lambda row: -row[1])
 
@@ -188,7 +210,8 @@ class Learner:
         with self._lock:
             (trainer := self.trainer).check_finite()
             write_json(folder / "config.json", self._record)
-            save_checkpoint(folder, trainer.state_dict() | {"about": describe(trainer.model)})
+            state = trainer.state_dict() | {"about": describe(trainer.model)}
+            save_checkpoint(folder, state | {"parts": self._absent | state["parts"]})
             save_weights(folder / "model.safetensors", trainer.learned, step=trainer.step, frames=trainer.position)
 
     @classmethod
@@ -204,10 +227,14 @@ class Learner:
         "A saved learner, ready to go on."
         if "endless" not in (record := read_config(folder := Path(folder))):
             raise UserError(f"{folder} was trained on a whole stream, and has no frames to go on with. Name another.")
+        sampling = {name: record["endless"][name] for name in ("fps", "size")}
+        for name, value in sampling.items():
+            if options.pop(name, None) not in (None, value):
+                raise UserError(f"{folder} was begun with {name} = {value}. Leave that out, or name a new folder.")
         before = same_options(folder, record | {"given": []}, options).learning()
-        fps, size = record["endless"]["fps"], record["endless"]["size"]
-        self = cls(fps=fps, size=size, edit=edit, callbacks=callbacks, trunk=trunk, _resuming=True, **options | before)
+        self = cls(**sampling, edit=edit, callbacks=callbacks, trunk=trunk, _resuming=True, **options | before)
         same_edits(folder, record, self._record["edits"])
-        self._record = record
-        self.trainer.load_state_dict(load_checkpoint(folder))
+        self._record, state, present = record, load_checkpoint(folder), self.trainer.state_dict()["parts"]
+        self._absent = {name: x for name, x in state["parts"].items() if name not in present}  # other callbacks' state
+        self.trainer.load_state_dict(state)
         return self

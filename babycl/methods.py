@@ -14,12 +14,12 @@ from torch import nn
 
 from .config import Config
 from .core import UserError, rng_for
+from .devices import seeded
 from .plus import baby_cl_plus, endless
 from .runs import read_saved
 from .sight_methods import instance_only, memory_storyboard, temporal_classification
 from .starting import start_from
 from .streams import Stream
-from .devices import seeded
 from .trainer import Parts
 from .word_methods import baby_cl, offline_cvcl, streaming_cvcl
 

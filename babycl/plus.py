@@ -28,7 +28,7 @@ def endless(c: Config, fps: float, trunk: nn.Module | None = None, store: OwnSto
     if c.keep and c.keep < 8:
         raise UserError("keep leaves room for under eight frames. Give a larger count, or 0 for no limit.")
     segment, advance = (max(1, round(s * fps)) for s in (c.segment_seconds, c.advance or c.segment_seconds))
-    store = store or OwnStore(c.image_size * 3 // 2, c.cache_mb, c.workers)
+    store = store or OwnStore(c.frame_size, c.cache_mb, c.workers)
     room, n_frames = (c.keep or math.inf, c.memory_mb * 2**20 or math.inf), c.batch_size - c.n_pairs
     return Parts(
         model=(model := model_for(c, Vocab(spare=c.max_words, min_count=c.min_count), trunk)),
@@ -47,7 +47,7 @@ def endless(c: Config, fps: float, trunk: nn.Module | None = None, store: OwnSto
 # %% ../nbs/09f_plus.ipynb #01a10fa6
 def baby_cl_plus(c: Config, stream: Stream, trunk: nn.Module | None = None) -> Parts:
     keep = max(1, int(c.keep * len(stream))) if isinstance(c.keep, float) and c.keep else c.keep
-    store = OwnStore(c.image_size * 3 // 2, c.cache_mb, c.workers, stream)
+    store = OwnStore(c.frame_size, c.cache_mb, c.workers, stream)
     p = endless(c.model_copy(update={"keep": keep}), stream.fps, trunk, store)
     p.source, p.updates = Playback(stream), c.k * len(stream) // in_frames(c.advance or c.segment_seconds, stream)
     return p

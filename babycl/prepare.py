@@ -16,6 +16,7 @@ from .aligning import check_fit, described, machine_speech, scrub, store_speech
 from .core import UserError, check_names, claim, say
 from .decoding import Job, decode_all, size_up, stamp, widen_spans
 from .formats.machines import Turns
+from .framing import check_sampling
 from .manifest import EVERYTHING, SpanError, could_be
 from .pairing import Speech, find_speech, find_voices
 from .streams import Recording, Stream, read_manifest, write_manifest
@@ -62,8 +63,7 @@ class _Plan:
 
 def _intake(source: Path, folder: Path, fps: float, size: int, options: dict[str, Any]) -> Intake:
     check_names(options, [f.name for f in fields(Intake)])
-    if not (0 < fps <= 120 and 8 <= size <= 4096):
-        raise UserError(f"fps must be above 0 and at most 120, and size from 8 to 4096; got {fps:g} and {size}.")
+    check_sampling(fps, size)
     if (intake := Intake(**options)).frames_fps is not None and not 0 < intake.frames_fps <= 1000:
         raise UserError(f"frames_fps must be above 0 and at most 1000; got {intake.frames_fps:g}.")
     if folder.resolve().is_relative_to(source.resolve()):

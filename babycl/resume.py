@@ -43,7 +43,8 @@ def pins(recordings: list[Recording]) -> list[dict[str, Any]]:
 
 def pinned(run: Path) -> dict[str, Any] | None:
     "What `pin` recorded, if the run has begun."
-    return read_config(run) if (run / "checkpoint.pt").exists() or (run / "results.json").exists() else None
+    taken = any((run / name).exists() for name in ("checkpoint.pt", "results.json", "vocab.txt"))
+    return read_config(run) if taken else None  # which refuses an exported model
 
 # %% ../nbs/09h_resume.ipynb #24f1242d
 def same_options(run: Path, record: dict[str, Any], options: dict[str, Any]) -> Config:
@@ -63,11 +64,10 @@ def same_options(run: Path, record: dict[str, Any], options: dict[str, Any]) -> 
 # %% ../nbs/09h_resume.ipynb #5d0ea403
 def same_recordings(run: Path, recordings: list[dict[str, Any]], stream: Stream) -> Stream:
     "The pinned recordings, from `stream`."
-    held, lengths = {r.name: (r.frames, r.speech) for r in stream.recordings}, dict[str, int]()
+    held, lengths = dict(zip((r.name for r in stream.recordings), pins(stream.recordings))), dict[str, int]()
     for r in recordings:
-        names = [
-            name for name in (r["name"], *held) if held.get(name) == (r["frames"], r["speech"]) and name not in lengths
-        ]
+        alike = [name for name, x in held.items() if all(x[key] == r[key] for key in ("frames", "speech") if key in r)]
+        names = sorted((name for name in alike if name not in lengths), key=lambda name: name != r["name"])
         if not names:
             how = "has changed" if r["name"] in held else "is missing"
             raise UserError(

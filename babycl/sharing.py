@@ -47,7 +47,8 @@ def save_model(
 ) -> dict[str, Any]:
     "Write a folder that `load_model` opens, with no frames, utterances or names of recordings."
     model, folder = model if isinstance(model, Model) else load_model(model), Path(folder)
-    unwanted = set(tokenize(without if isinstance(without, str) else " ".join(without)))
+    names = without.split() if isinstance(without, str) else " ".join(without).split()
+    unwanted = {word for name in names for i, word in enumerate(tokenize(name)) if not (i and word == "'s")}
     if unknown := sorted(unwanted - set(model.vocab.words)):
         raise UserError(
             f"The model has no word {unknown[0]} to leave out. Check its spelling, or take it off the list."
@@ -62,4 +63,4 @@ def save_model(
             file.write("".join(f"{word}\n" for word in model.vocab.index).encode())
         if not (folder / "README.md").exists():
             (folder / "README.md").write_text(_CARD, "utf-8")
-    return {"folder": str(folder), "words": len(words)}
+    return {"folder": str(folder), "words": len(words), "without": sorted(unwanted)}

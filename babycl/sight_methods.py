@@ -29,6 +29,7 @@ from .buffers import FIFO, Buffer, SideBySide, TwoTier
 from .cadence import Cadence
 from .config import Config
 from .core import UserError
+from .devices import pick_device
 from .events import Labels, Segmenter
 from .memory import Memory
 from .models import frame_features
@@ -41,7 +42,6 @@ from .storyboard import Intervals, Planned, Storyboard
 from .streams import Stream
 from .team import current_team
 from .text import Vocab
-from .devices import pick_device
 from .trainer import Parts
 
 # %% ../nbs/09e_sight_methods.ipynb #b3554224

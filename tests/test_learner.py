@@ -4,9 +4,11 @@ import gc
 import json
 import shutil
 import subprocess
+import sys
 import threading
 import time
 import tracemalloc
+from functools import partial
 from io import BytesIO
 
 import numpy as np
@@ -17,8 +19,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from babycl.core import UserError
+from babycl.eval.retrieval import lived
 from babycl.evaluation import evaluate
 from babycl.experiment import train
+from babycl.explore import _held
 from babycl.following import follow
 from babycl.keeping import Keeping, OwnStore
 from babycl.learner import Learner
@@ -26,6 +30,7 @@ from babycl.moments import Live, Playback
 from babycl.monitors import Pause
 from babycl.prepare import prepare
 from babycl.runs import load_checkpoint, load_model, read_metrics
+from babycl.sharing import save_model
 from babycl.streams import Stream
 from babycl.trainer import Callback
 from babycl.transcripts import Utterance
@@ -103,7 +108,7 @@ def test_the_budget_holds_whatever_comes(steps, frames, nbytes, batch):
 
 
 def test_memory_is_flat_at_ten_and_a_hundred_budgets():
-    learner, used, fed = Learner(**TINY | dict(k=1, segment_seconds=100), memory_mb=0.05), {}, 0
+    learner, used, fed = Learner(**TINY | dict(k=1, segment_seconds=30), memory_mb=0.05), {}, 0
     Image.fromarray(PICTURE).save(file := BytesIO(), "JPEG", quality=90)
 
     def life(until):
@@ -115,6 +120,7 @@ def test_memory_is_flat_at_ten_and_a_hundred_budgets():
     tracemalloc.start()
     for times in (10, 100):
         learner.observe(life(times))
+        sys._clear_type_cache()  # Python's own, which is bounded but fills slowly
         gc.collect()
         used[times] = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
@@ -166,7 +172,7 @@ def test_another_thread_may_ask_and_save(stream, tmp_path):
         asked.save(tmp_path)
         time.sleep(0.02)
     same(alone.model, asked.model)
-    assert [word for word, _ in asked.name(PICTURE, ["ball"])] == ["ball"]
+    assert [word for word, _ in asked.name(PICTURE, "cup")] == ["cup"]
 
 
 def test_following_is_the_same_in_pieces(videos, stream, trials, tmp_path):
@@ -191,6 +197,44 @@ def test_following_is_the_same_in_pieces(videos, stream, trials, tmp_path):
     prepare(growing, tmp_path / "stream", fps=1, size=32, manifest=manifest)
     with pytest.raises(UserError, match="may still hold its frames"):
         follow(tmp_path / "stream", tmp_path / "run", **how)
+
+
+def test_a_followed_run_keeps_its_place_when_opened_as_a_learner(stream, tmp_path):
+    how = TINY | dict(callbacks=[StopWhenIdle()], size=16, k=1)
+    status, rows = follow(stream, tmp_path, **how), read_metrics(tmp_path)
+    Learner.load(tmp_path).save(tmp_path)
+    assert follow(stream, tmp_path, **how) == status and read_metrics(tmp_path) == rows != []
+    assert len(_held(tmp_path, lived(tmp_path, stream))["album of pairs"]) > 50
+    with pytest.raises(UserError, match="begun with size = 16"):
+        Learner.load(tmp_path, size=32)
+
+
+def test_no_option_is_lost_on_a_learner(stream, capsys):
+    learner = Learner(fps=1, **TINY, stop_after=2, snapshots=0, short=9)
+    learner.observe(*next(recordings(stream)))
+    assert learner.trainer.step == 2 and "no use for: short" in capsys.readouterr().err
+    with pytest.raises(UserError, match="need a run folder"):
+        Learner(**TINY, tensorboard=True)
+    with pytest.raises(UserError, match='does not know "zebra"'):
+        learner.name(PICTURE, ["zebra"])
+
+
+def test_a_repeated_time_is_no_new_recording():
+    learner = Learner(**TINY)
+    learner.observe([*((t, PICTURE) for t in (0, 0.2, 0.4, 0.4, 0.6)), (0, 0.3, "late")])
+    assert (learner.status()["frames"], learner.status()["missed"]) == (4, 0)
+
+
+def test_an_exported_model_is_never_written_into(trials, stream, tmp_path):
+    (learner := Learner(fps=1, **TINY)).observe(*next(recordings(stream)))
+    save_model(learner.model, folder := tmp_path / "v1.0")
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    for misuse in (learner.save, partial(train, stream), partial(follow, stream), partial(lived, stream=stream)):
+        with pytest.raises(UserError, match="is an exported model"):
+            misuse(folder)
+    evaluate(folder / "model.safetensors", afc=trials, out=True)
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
+    assert (tmp_path / "eval/v1.0/afc.json").exists()
 
 
 def test_the_command_follows_until_it_is_stopped(videos, tmp_path):

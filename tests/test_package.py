@@ -11,11 +11,11 @@ import pytest
 import torch
 from PIL import Image
 
-from babycl.config import Config
+from babycl.config import make_config
 from babycl.experiment import train
 from babycl.learner import Learner
 from babycl.parameters import run_folder
-from babycl.runs import load_model, read_config, read_metrics
+from babycl.runs import load_model, read_metrics
 from babycl.streams import Stream
 
 ROOT = Path(__file__).parents[1]
@@ -42,7 +42,7 @@ def test_an_old_stream_and_its_models_open(old):
     for name, value in expected["cosines"].items():
         assert cosine(load_model(folder / name), stream) == pytest.approx(value, abs=0.01), name
     assert read_metrics(folder / "finished")[-1]["step"] == expected["updates"]
-    assert run_folder(Config(**read_config(folder / "finished")["options"]), stream).name == expected["name"]
+    assert run_folder(make_config(**expected["options"]), stream).name == expected["name"]
 
 
 def test_an_old_run_carries_on(old):

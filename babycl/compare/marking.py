@@ -18,11 +18,11 @@ from .. import __version__
 from .settings import BENCHMARKS, MEASURES, Measure
 from ..config import Config
 from ..core import UserError, as_mapping, check_names, read_json, say, write_json
+from ..devices import pick_device
 from ..eval.counterparts import counterparts
 from ..evaluation import EXAMS, Settings, sit
 from ..playroom import playroom
 from ..runs import load_model, read_notes
-from ..devices import pick_device
 
 # %% ../../nbs/34d_marking.ipynb #3eb87588
 _RENAMED = {"labeled_s": "Toys", "mini_imagenet": "Catalogue", "imagenet": "Catalogue", "oak": "Scenes"}

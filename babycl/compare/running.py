@@ -17,7 +17,6 @@ from .intervals import COSTS, as_table, differences, summarize
 from .marking import Marker, choose_columns
 from .settings import BENCHMARKS, Times, grid, resolve
 from .sweeps import SWEEPS, Sweep, published
-
 from ..config import Config, make_config
 from ..core import UserError, WriteError, atomic, check_names, claim, read_json, say, write_json
 from ..experiment import default_preset, train
@@ -74,8 +73,12 @@ def _plan(sweep: Sweep, seeds: int, shared: dict[str, Any], stream: Stream, root
     return jobs
 
 # %% ../../nbs/34f_compare.ipynb #57fb9226
+def _train(stream: Path, callbacks: Any, job: _Job) -> dict[str, Any]:
+    return train(stream, job.run, callbacks=callbacks, **job.options)
+
+
 def _do(stream: Path, callbacks: Any, make_marker: Callable[[], Marker], weights: str, along: bool, job: _Job) -> None:
-    if (results := train(stream, job.run, callbacks=callbacks, **job.options))["finished"]:
+    if (results := _train(stream, callbacks, job))["finished"]:
         (marker := make_marker()).scores(job.run, job.config, job.file(weights))
         list(marker.along(job.run, job.config, results["updates"]) if along else [])
 
@@ -89,6 +92,13 @@ def _on_cluster(executor: Any, jobs: list[_Job], work: Callable[[_Job], None], m
         wave = {job.run: job for job in jobs if job.run not in done and bool(job.config.segments_from) == second}
         problems |= zip(wave, run_all(executor, [partial(work, job) for job in wave.values()]))
     return problems
+
+
+def _collect(job: _Job, problems: Mapping[Path, str]) -> Any:
+    "What a cluster's job left. It is only read, since this machine may lack the job's device."
+    if problems.get(job.run):
+        raise UserError(problems[job.run])
+    return read_json(file) if (file := job.run / "results.json").exists() else {"finished": False}
 
 # %% ../../nbs/34f_compare.ipynb #8157c55f
 @dataclass
@@ -183,14 +193,8 @@ def compare(
         for i, job in enumerate(jobs, 1):
             say(f"Run {i} of {len(jobs)}: {job.setting}, seed {job.config.seed}.")
             try:
-                if problems.get(job.run):
-                    raise UserError(problems[job.run])
-                if executor and (job.run / "results.json").exists():  # this machine may lack the job's device
-                    results = read_json(job.run / "results.json")
-                elif (
-                    executor
-                    or not (results := train(data.path, job.run, callbacks=callbacks, **job.options))["finished"]
-                ):
+                results = _collect(job, problems) if executor else _train(data.path, callbacks, job)
+                if not results["finished"]:
                     break
                 report.add(job, results, marker, weights, chosen.along)
             except WriteError:

@@ -19,11 +19,11 @@ import torch
 from torch import Tensor, nn
 
 from ..core import UserError, extra, rng_for, say
+from ..devices import seeded
 from .boxes import Box, Scene, read_boxes
 from ..formats.sheets import write_table
 from ..optim import WarmupCosine
 from ..stills import read_image
-from ..devices import seeded
 
 # %% ../../nbs/25_detection.ipynb #3d580c7c
 Found = list[tuple[Box, float]]  # one picture's detections, each with its confidence

@@ -13,12 +13,12 @@ import numpy as np
 from torch import nn
 
 from ..core import atomic, claim
+from ..devices import pick_device
 from .afc import embed_words
 from .probes import usual_layer
 from .retrieval import frame_vectors, lived, segments_of, spaced_frames, where
 from ..formats.sheets import write_table
 from ..runs import load_model
-from ..devices import pick_device
 
 # %% ../../nbs/23a_export.ipynb #21638e12
 def export_vectors(

@@ -19,9 +19,9 @@ import torch.nn.functional as F
 from torch import nn
 
 from ..core import UserError, rng_for
+from ..devices import seeded
 from .classes import Classes, read_classes
 from .probes import feature_batches, read_out, unit
-from ..devices import seeded
 
 # %% ../../nbs/21b_linear.ipynb #e3d054a4
 @torch.no_grad()

@@ -29,7 +29,11 @@ from ..streams import Stream
 # %% ../../nbs/23_retrieval.ipynb #aad7a000
 def lived(run: str | Path, stream: str | Path) -> Stream:
     "The recordings that `run` trained on, in its order."
-    return same_recordings(Path(run), read_config(run)["recordings"], Stream(stream))
+    if not (recordings := (record := read_config(run))["recordings"]):
+        raise UserError(f"{run} has not learned from a stream folder. Name a run that has.")
+    if "endless" in record:  # such a run outlives corrections to its transcripts
+        recordings = [{key: x for key, x in r.items() if key != "speech"} for r in recordings]
+    return same_recordings(Path(run), recordings, Stream(stream))
 
 
 def segments_of(run: str | Path, stream: Stream) -> np.ndarray:  # `stream` is from `lived`
