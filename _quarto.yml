@@ -7,6 +7,11 @@ format:
     html-math-method: mathml
     css: styles.css
     toc: true
+    code-overflow: wrap
+    grid:  # room for lines of 120 characters
+      sidebar-width: 230px
+      body-width: 1050px
+      margin-width: 160px
 
 website:
   navbar:

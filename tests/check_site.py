@@ -1,5 +1,6 @@
-"""Checks a built site: every link and anchor leads somewhere, and no page loads anything from elsewhere."""
+"""Checks a built site: links lead somewhere, no Markdown shows through, and nothing is loaded from elsewhere."""
 
+import re
 import sys
 from functools import cache
 from html.parser import HTMLParser
@@ -17,6 +18,8 @@ def tags(page):
 
 def problems(site):
     for page in sorted(site.glob("*.html")):
+        if re.search(r"\]\(/\w+\.html", page.read_text("utf-8")):
+            yield f"{page.name} has a link within a link. nbdev links a name in backticks by itself: drop them."
         for tag, attributes in tags(page):
             link = attributes.get("href") or attributes.get("src") or ""
             url = urlsplit(link)
