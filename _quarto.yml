@@ -8,10 +8,13 @@ format:
     css: styles.css
     toc: true
     code-overflow: wrap
+    tbl-colwidths: false
     grid:  # room for lines of 120 characters
       sidebar-width: 230px
       body-width: 1050px
       margin-width: 160px
+
+filters: [once.lua]
 
 website:
   navbar:

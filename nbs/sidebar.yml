@@ -140,8 +140,8 @@ website:
               - 34b_sweeps.ipynb
               - 34c_intervals.ipynb
               - 34d_marking.ipynb
-              - 34e_cluster.ipynb
-              - 34f_compare.ipynb
+              - 34e_jobs.ipynb
+              - 34f_comparing.ipynb
           - section: Exploring and timing
             contents:
               - 35_explore.ipynb

@@ -25,7 +25,7 @@ def problems(site):
             url = urlsplit(link)
             if url.netloc and tag != "a":
                 yield f"{page.name} loads {link}"
-            if url.scheme or url.netloc or "/blob/main/" in link:  # nbdev's "source" links, which the styles hide
+            if url.scheme or url.netloc:
                 continue
             target = (site / unquote(url.path).lstrip("/")).resolve() if url.path else page
             if not target.exists() or url.fragment and url.fragment not in {a.get("id") for _, a in tags(target)}:

@@ -71,6 +71,12 @@ def test_the_sidebar_has_every_page_and_each_leads_to_the_next():
         assert f"]({following})" in "".join(cells(ROOT / "nbs" / page)[-1]["source"]), page
 
 
+def test_no_two_notebooks_share_a_page():
+    "nbdev drops the number from a page's name."
+    names = [notebook.stem.split("_", 1)[-1] for notebook in NOTEBOOKS]
+    assert len(set(names)) == len(names)
+
+
 def test_a_title_cell_holds_no_prose():
     "nbdev would leave it off the page."
     assert not [nb.name for nb in NOTEBOOKS if len("".join(cells(nb)[0]["source"]).splitlines()) > 3]
