@@ -46,8 +46,9 @@ def affordable(name):
 def shortened(name, stream, out, benchmarks, **more):
     sweep, needed = SWEEPS[name], {MEASURES[measure].benchmark for measure in affordable(name)}
     options = dict(preset="tiny", hours=0.1, seeds=1, exam_epochs=1, threads=1)
-    if name.startswith("babycl"):
+    if name.startswith(("babycl", "plus")):
         options |= dict(segment_seconds=60, snapshots=0)
+        options |= dict(hours=0) if name == "plus-memory" else {}  # or 2 % is too few frames
     else:
         options |= dict(advance=30, short=60, long=45, segment_seconds=6, merge_after=2)
         options |= {} if sweep.along else dict(snapshots=0)
@@ -63,7 +64,8 @@ def test_sweep(name, stream, out, benchmarks):
     measures = affordable(name)
     summary = rows(out / name / "summary.csv")
     assert [(r["setting"], r["measure"]) for r in summary] == [(s, m) for s in sweep.settings for m in measures]
-    assert all(0 <= float(r["mean"]) <= 1 and int(r["updates"]) and bool(r["paper"]) != sweep.along for r in summary)
+    has_figures = not sweep.along and not name.startswith("plus")
+    assert all(0 <= float(r["mean"]) <= 1 and int(r["updates"]) and bool(r["paper"]) == has_figures for r in summary)
     assert len({row["run"] for row in rows(out / name / "scores.csv")}) == len(sweep.settings)
     assert Image.open(out / name / "plot.png").width > 500
     if sweep.along:
