@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
+from safetensors.torch import load_file
 from torch import Tensor
 
 from .core import UserError, extra, say
@@ -57,7 +58,7 @@ def _harmless() -> list[Any]:
 def _read_foreign(path: Path) -> dict[str, Tensor]:
     try:
         with torch.serialization.safe_globals(_harmless()):
-            saved = torch.load(path, "cpu", weights_only=True)
+            saved = load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
     except (OSError, RuntimeError, EOFError, LookupError, ValueError, pickle.UnpicklingError, SafetensorError) as e:
         raise UserError(
             f"{path} is damaged, or holds objects that are not safe to load. "
