@@ -37,7 +37,10 @@ def open_video(path: Path) -> Iterator[tuple[_Container, av.VideoStream]]:
             track = max(moving, key=lambda track: (track.frames != 1, track.width * track.height))
             if max(track.width, track.height) > 2**14 or _stated(container, track) > 2 * _DAY:
                 raise UserError(f"{path} is over 16,384 pixels wide or over two days long. Shrink or split it.")
-            yield container, track
+            try:
+                yield container, track
+            finally:  # stop the decoder's threads: freeing it while one logs through Python would hang
+                track.codec_context.flush_buffers()
     except (av.FFmpegError, OSError) as e:
         raise UserError(f"{path}: cannot read the video ({e.strerror}). Copy it from the camera again.") from e
 
