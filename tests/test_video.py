@@ -1,5 +1,6 @@
 """Videos as cameras really write them."""
 
+import sys
 import tracemalloc
 from itertools import groupby
 
@@ -118,3 +119,10 @@ def test_shrinking_keeps_the_colours_to_the_edge(full_range, matrix, tmp_path):
         colour = next(container.decode(video=0)).to_ndarray(format="rgb24")[48, 64].astype(int)
     for size in range(17, 50):
         assert np.abs(next(read_frames(video, size=size))[1] - colour).max() <= 3, size
+
+
+def test_a_video_can_be_put_down_while_ffmpeg_logs(videos, shell):
+    "Older releases of torchvision turn that logging on."
+    program = "import sys, av.logging, babycl.video as v; av.logging.set_level(av.logging.ERROR)\n"
+    program += "print(sum(next(v.read_frames(sys.argv[1], threads=3))[0] for _ in range(200)))"
+    assert shell(sys.executable, "-c", program, min(videos.glob("*.mp4")), timeout=120).stdout == "0.0\n"
