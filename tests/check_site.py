@@ -1,4 +1,4 @@
-"""Checks a built site: links lead somewhere, no Markdown shows through, and nothing is loaded from elsewhere."""
+"""Checks a built site: links and anchors lead somewhere, none is nested, and nothing loads from elsewhere."""
 
 import re
 import sys
