@@ -53,4 +53,4 @@ docs: quarto setup
 # The README sits one folder above the notebooks that it links to.
 readme: quarto setup
 	.venv/bin/nbdev-readme
-	perl -pi -e 's{\]\((\w+\.(ipynb|jpg))}{](nbs/$$1}g' README.md
+	perl -pi -e 's{\]\(([\w/]+\.(ipynb|jpg))}{](nbs/$$1}g' README.md

@@ -35,6 +35,6 @@ setup(
     extras_require={key.split("_")[0]: listed(key) for key in settings if key.endswith("_requirements")},
     entry_points={"console_scripts": listed("console_scripts"), "nbdev": ["babycl = babycl._modidx:d"]},
     packages=find_packages(include=["babycl", "babycl.*"]),
-    package_data={"babycl": ["py.typed"]},
+    package_data={"babycl": ["py.typed", "*.pyi"]},
     cmdclass={"build_py": BuildWithNotebooks},
 )

@@ -17,8 +17,8 @@ def tags(page):
 
 
 def problems(site):
-    for page in sorted(site.glob("*.html")):
-        if re.search(r"\]\(/\w+\.html", page.read_text("utf-8")):
+    for page in sorted(site.rglob("*.html")):
+        if re.search(r"\]\(/[\w/]+\.html", page.read_text("utf-8")):
             yield f"{page.name} has a link within a link. nbdev links a name in backticks by itself: drop them."
         for tag, attributes in tags(page):
             link = attributes.get("href") or attributes.get("src") or ""
@@ -27,7 +27,8 @@ def problems(site):
                 yield f"{page.name} loads {link}"
             if url.scheme or url.netloc:
                 continue
-            target = (site / unquote(url.path).lstrip("/")).resolve() if url.path else page
+            folder = site if url.path.startswith("/") else page.parent
+            target = (folder / unquote(url.path).lstrip("/")).resolve() if url.path else page
             if not target.exists() or url.fragment and url.fragment not in {a.get("id") for _, a in tags(target)}:
                 yield f"{page.name} links to {link}"
 

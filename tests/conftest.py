@@ -11,7 +11,7 @@ from hypothesis import settings
 
 from babycl.playroom import playroom
 from babycl.prepare import prepare
-from babycl.toys import TOYS
+from babycl.synthetic.toys import TOYS
 
 ROOT = Path(__file__).parents[1]
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from scipy.stats import chisquare
 
 from babycl.buffers import FIFO, RandomEviction, Reservoir, SideBySide, TwoTier
-from babycl.events import Labels
-from babycl.policies import Balanced, MinRed
+from babycl.replay.policies import Balanced, MinRed
+from babycl.replay.segmenters import Labels
 
 seeds, rooms, chunks = st.integers(0, 2**31), st.integers(0, 9), st.lists(st.integers(0, 25), max_size=8)
 

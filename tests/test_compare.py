@@ -12,8 +12,8 @@ from PIL import Image
 from babycl.compare.running import compare
 from babycl.compare.settings import MEASURES
 from babycl.compare.sweeps import SWEEPS
-from babycl.eval.counterparts import counterparts
 from babycl.evaluation import evaluate
+from babycl.synthetic.counterparts import counterparts
 
 
 def rows(path):

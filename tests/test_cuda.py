@@ -5,14 +5,14 @@ import pytest
 import torch
 
 from babycl.config import make_config
-from babycl.devices import pick_device
 from babycl.evaluation import evaluate
 from babycl.experiment import train
-from babycl.loading import DeviceStore
-from babycl.methods import make_parts
-from babycl.monitors import Pause
+from babycl.nets.devices import pick_device
+from babycl.recipes.registry import make_parts
+from babycl.replay.sources import Chronological
+from babycl.replay.store import DeviceStore
+from babycl.running.monitors import Pause
 from babycl.runs import read_metrics
-from babycl.sources import Chronological
 from babycl.streams import Stream
 from babycl.trainer import Trainer
 

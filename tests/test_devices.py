@@ -8,9 +8,9 @@ import torch
 
 from babycl.config import make_config
 from babycl.experiment import train
-from babycl.loading import DeviceStore
-from babycl.methods import make_parts
-from babycl.monitors import Pause
+from babycl.recipes.registry import make_parts
+from babycl.replay.store import DeviceStore
+from babycl.running.monitors import Pause
 from babycl.runs import load_model
 from babycl.streams import Stream
 from babycl.trainer import Trainer

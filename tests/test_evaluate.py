@@ -7,9 +7,9 @@ import pytest
 from PIL import Image
 
 from babycl.demo import example_run
-from babycl.eval.counterparts import counterparts
 from babycl.experiment import train
 from babycl.explore import explore
+from babycl.synthetic.counterparts import counterparts
 
 
 def test_eval_gives_a_key_and_a_table_for_each_exam(shell, tmp_path, room, trials):

@@ -23,14 +23,14 @@ from babycl.eval.retrieval import lived
 from babycl.evaluation import evaluate
 from babycl.experiment import train
 from babycl.explore import _held
-from babycl.following import follow
-from babycl.keeping import Keeping, OwnStore
 from babycl.learner import Learner
-from babycl.moments import Live, Playback
-from babycl.monitors import Pause
 from babycl.prepare import prepare
+from babycl.replay.budget import BudgetMemory, BudgetStore
+from babycl.replay.live import Live, Playback
+from babycl.running.export import save_model
+from babycl.running.follow import follow
+from babycl.running.monitors import Pause
 from babycl.runs import load_checkpoint, load_model, read_metrics
-from babycl.sharing import save_model
 from babycl.streams import Stream
 from babycl.trainer import Callback
 from babycl.transcripts import Utterance
@@ -94,7 +94,7 @@ def test_a_run_on_a_stream_folder_saves_no_frames_or_sentences(stream, tmp_path)
     st.sampled_from([(0, 4), (4, 4), (4, 0)]),
 )
 def test_the_budget_holds_whatever_comes(steps, frames, nbytes, batch):
-    memory, live, now = Keeping(OwnStore(), 5, frames, nbytes, *batch, segment=9), Live(), 0.0
+    memory, live, now = BudgetMemory(BudgetStore(), 5, frames, nbytes, *batch, segment=9), Live(), 0.0
     for gap, length, speaks in steps:
         now += 0 if speaks else gap + 2.5
         moment = live.hear(Utterance(now - abs(gap), now + 1, "é" * length)) if speaks else live.see(now, b"x" * length)

@@ -14,7 +14,7 @@ from babycl.config import Config
 from babycl.evaluation import EXAMS, Settings
 
 ROOT = Path(__file__).parents[1]
-NOTEBOOKS = sorted(ROOT.glob("nbs/[!_]*.ipynb"))
+NOTEBOOKS = [nb for nb in sorted(ROOT.glob("nbs/**/[!_]*.ipynb")) if not nb.parent.name.startswith(".")]
 PROGRAMS = TRAIN, EVALUATE, COMPARE = sorted(ROOT.glob("nbs/1[012]_*.ipynb"))  # run through papermill below
 
 
@@ -22,17 +22,21 @@ def cells(notebook):
     return json.loads(notebook.read_bytes())["cells"]
 
 
+def page(notebook):
+    return notebook.relative_to(ROOT / "nbs").as_posix()
+
+
 def modules(root):
     return {path.relative_to(root): path.read_bytes() for path in root.glob("babycl/**/*.py")}
 
 
-@pytest.mark.parametrize("notebook", [nb for nb in NOTEBOOKS if nb not in PROGRAMS], ids=lambda nb: nb.stem)
+@pytest.mark.parametrize("notebook", [nb for nb in NOTEBOOKS if nb not in PROGRAMS], ids=page)
 def test_notebook(notebook, shell):
     assert "Success." in shell("nbdev-test", notebook, cwd=ROOT).stdout
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("notebook", [nb for nb in NOTEBOOKS if b"#| slow" in nb.read_bytes()], ids=lambda nb: nb.stem)
+@pytest.mark.parametrize("notebook", [nb for nb in NOTEBOOKS if b"#| slow" in nb.read_bytes()], ids=page)
 def test_slow_cells(notebook, shell):
     assert "Success." in shell("nbdev-test", notebook, "--flags", "slow", "--cell-timeout", 0, cwd=ROOT).stdout
 
@@ -48,13 +52,12 @@ def test_export_is_in_step(tmp_path, shell):
     assert modules(tmp_path) == modules(ROOT), "run `make export`"
 
 
-def test_modules_import_only_from_earlier_notebooks():
-    earlier = set()
+def test_a_source_notebook_is_named_as_its_module():
     for notebook in NOTEBOOKS:
-        sources = ["".join(cell["source"]) for cell in cells(notebook)]
-        exported = "\n".join(source for source in sources if source.startswith("#| export"))
-        assert set(re.findall(r"from babycl\.([\w.]+) import", exported)) <= earlier, notebook.name
-        earlier |= set(re.findall(r"#\| default_exp (\S+)", "\n".join(sources)))
+        if page(notebook).startswith("api/"):
+            [module] = re.findall(r"#\| default_exp ([\w.]+)", notebook.read_text("utf-8"))
+            path = [name.lstrip("_") for name in module.replace("__init__", "index").split(".")]
+            assert page(notebook) == f"api/{'/'.join(path)}.ipynb"
 
 
 def test_links_lead_somewhere():
@@ -64,16 +67,17 @@ def test_links_lead_somewhere():
             assert (notebook.parent / target).exists(), f"{notebook.name} links to {target}"
 
 
-def test_the_sidebar_has_every_page_and_each_leads_to_the_next():
-    pages = re.findall(r"- (\w+\.ipynb)", (ROOT / "nbs/sidebar.yml").read_text())
-    assert sorted(pages) == [notebook.name for notebook in NOTEBOOKS]
-    for page, following in zip(pages, pages[1:]):
-        assert f"]({following})" in "".join(cells(ROOT / "nbs" / page)[-1]["source"]), page
+def test_the_sidebar_has_every_chapter_and_guide_and_each_leads_to_the_next():
+    pages = re.findall(r"- ([\w/]+\.ipynb)", (ROOT / "nbs/sidebar.yml").read_text())
+    assert sorted(pages) == sorted(name for name in map(page, NOTEBOOKS) if not name.startswith("api/"))
+    for name, following in zip(pages, pages[1:]):
+        link = Path(following).relative_to(Path(name).parent).as_posix()
+        assert f"]({link})" in "".join(cells(ROOT / "nbs" / name)[-1]["source"]), name
 
 
 def test_no_two_notebooks_share_a_page():
     "nbdev drops the number from a page's name."
-    names = [notebook.stem.split("_", 1)[-1] for notebook in NOTEBOOKS]
+    names = [re.sub(r"^\d+_", "", page(notebook)) for notebook in NOTEBOOKS]
     assert len(set(names)) == len(names)
 
 

@@ -14,7 +14,7 @@ from PIL import Image
 from babycl.config import make_config
 from babycl.experiment import train
 from babycl.learner import Learner
-from babycl.parameters import run_folder
+from babycl.running.parameters import run_folder
 from babycl.runs import load_model, read_metrics
 from babycl.streams import Stream
 

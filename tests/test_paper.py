@@ -11,12 +11,12 @@ from torchvision.models import resnext50_32x4d
 from babycl.buffers import FIFO, Reservoir
 from babycl.config import make_config
 from babycl.experiment import train
-from babycl.methods import make_parts
-from babycl.optim import Plateau, WarmupCosine
+from babycl.nets.optim import Plateau, WarmupCosine
+from babycl.nets.trunks import _GroupNorm
+from babycl.recipes.registry import make_parts
 from babycl.runs import load_model, read_metrics
 from babycl.streams import Stream
 from babycl.trainer import Trainer
-from babycl.trunks import _GroupNorm
 
 
 def built(stream, method):

@@ -11,7 +11,7 @@ import pytest
 from camera import film, grey, noise, sky, srt, write
 from PIL import Image
 
-import babycl.decoding
+import babycl.ingest.extract
 import babycl.prepare
 from babycl.core import UserError
 from babycl.experiment import train
@@ -33,9 +33,9 @@ def out(tmp_path):
 @pytest.fixture
 def decoded(monkeypatch):
     "The names of the videos that get decoded."
-    names, read = [], babycl.decoding.read_frames
+    names, read = [], babycl.ingest.extract.read_frames
     monkeypatch.setattr(
-        babycl.decoding, "read_frames", lambda path, *a, **k: names.append(path.name) or read(path, *a, **k)
+        babycl.ingest.extract, "read_frames", lambda path, *a, **k: names.append(path.name) or read(path, *a, **k)
     )
     return names
 

@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from babycl.buffers import SideBySide
-from babycl.cadence import Every
-from babycl.events import EventSegmenter, Labels
+from babycl.replay.cadence import Every
+from babycl.replay.segmenters import EventSegmenter, Labels
+from babycl.replay.sources import Arrival
+from babycl.replay.storyboard import Storyboard
 from babycl.segmentation import segment
-from babycl.sources import Arrival
-from babycl.storyboard import Storyboard
 
 seeds = st.integers(0, 2**31)
 

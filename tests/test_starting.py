@@ -10,10 +10,10 @@ from torchvision.models import resnet18
 from babycl.core import UserError
 from babycl.evaluation import evaluate
 from babycl.experiment import train
-from babycl.models import Model
+from babycl.nets.models import Model
+from babycl.nets.words import Vocab
+from babycl.recipes.pretrained import start_from
 from babycl.runs import load_model
-from babycl.starting import start_from
-from babycl.text import Vocab
 
 QUICK = dict(preset="tiny", segment_seconds=60, k=1)
 
