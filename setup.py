@@ -32,8 +32,13 @@ setup(
     license_expression=settings["license"],
     python_requires=f">={settings['min_python']}",
     install_requires=listed("requirements"),
-    extras_require={key.split("_")[0]: listed(key) for key in settings if key.endswith("_requirements")},
-    entry_points={"console_scripts": listed("console_scripts"), "nbdev": ["babycl = babycl._modidx:d"]},
+    extras_require={
+        key.split("_")[0]: listed(key) for key in settings if key.endswith("_requirements")
+    },
+    entry_points={
+        "console_scripts": listed("console_scripts"),
+        "nbdev": ["babycl = babycl._modidx:d"],
+    },
     packages=find_packages(include=["babycl", "babycl.*"]),
     package_data={"babycl": ["py.typed", "*.pyi"]},
     cmdclass={"build_py": BuildWithNotebooks},

@@ -17,7 +17,9 @@ from .core import Ids, UserError, rng_for
 def _capacity(size: float, total: int | None) -> int:
     if isinstance(size, float | np.floating) and 0 < size <= 1:
         if total is None:
-            raise UserError(f"A size of {size} is a share of the stream. Pass the stream's length as `total`.")
+            raise UserError(
+                f"A size of {size} is a share of the stream. Pass the stream's length as `total`."
+            )
         return max(1, round(size * total))
     if size < 0 or size != int(size):
         raise UserError(f"A buffer's size is a whole number, or a share from 0 to 1; got {size}.")
@@ -40,7 +42,8 @@ class Buffer:
         seed: int = 0,
         total: int | None = None,  # The length of the stream
     ):
-        self.capacity, self.seed = _capacity(size, total), seed
+        self.capacity = _capacity(size, total)
+        self.seed = seed
         self.slots = np.zeros(self.capacity, np.int64)
         self.seen = self.draws = 0
 
@@ -58,14 +61,17 @@ class Buffer:
 
     def add(self, ids: ArrayLike) -> Ids:
         "Offer `ids`, in order. Returns those that left, in the order they did."
-        ids, held = _as_ids(ids), len(self)
-        fit, rest = ids[: self.capacity - held], ids[self.capacity - held :]
+        ids = _as_ids(ids)
+        held = len(self)
+        fit = ids[: self.capacity - held]
+        rest = ids[self.capacity - held :]
         self.slots[held : held + len(fit)] = fit
         self.seen += len(ids)
         if len(rest) and self.capacity:
             ranks = np.arange(self.seen - len(rest), self.seen)
             slots = self.choose(ranks, rng_for(self.seed, self.seen, "evict"))
-            wanted = slots[taken := (slots < self.capacity).nonzero()[0]]
+            taken = (slots < self.capacity).nonzero()[0]
+            wanted = slots[taken]
             together = len(set(wanted.tolist())) == len(wanted)  # in turn if two want one slot
             for i, slot in [(taken, wanted)] if together else zip(taken, wanted):
                 self.slots[slot], rest[i] = rest[i], self.slots[slot]
@@ -74,16 +80,27 @@ class Buffer:
     def sample(self, n: int, rng: np.random.Generator | None = None) -> Ids:
         "`n` different ids in random order, or all of them if there are fewer."
         if rng is None:
-            rng, self.draws = rng_for(self.seed, self.draws, "sample"), self.draws + 1
+            rng = rng_for(self.seed, self.draws, "sample")
+            self.draws = self.draws + 1
         return self.slots[rng.choice(len(self), min(n, len(self)), replace=False)]
 
     def state_dict(self) -> dict[str, Any]:
-        return {"capacity": self.capacity, "seed": self.seed, "seen": self.seen, "draws": self.draws, "ids": self.ids}
+        return {
+            "capacity": self.capacity,
+            "seed": self.seed,
+            "seen": self.seen,
+            "draws": self.draws,
+            "ids": self.ids,
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         if state["capacity"] != self.capacity:
-            raise UserError(f"This state is of a buffer of {state['capacity']}, not {self.capacity}. Use that size.")
-        self.seed, self.seen, self.draws = state["seed"], state["seen"], state["draws"]
+            raise UserError(
+                f"This state is of a buffer of {state['capacity']}, not {self.capacity}. Use that size."
+            )
+        self.seed = state["seed"]
+        self.seen = state["seen"]
+        self.draws = state["draws"]
         self.slots[: len(self)] = state["ids"]
 
 # %% ../nbs/04_buffers.ipynb #36524acb
@@ -94,10 +111,17 @@ class FIFO(Buffer):
         return ranks % self.capacity
 
     def add(self, ids: ArrayLike) -> Ids:
-        start, ids = self.seen % max(1, self.capacity), _as_ids(ids)
-        if type(self).choose is not FIFO.choose or self.seen < self.capacity or start + len(ids) > self.capacity:
+        start = self.seen % max(1, self.capacity)
+        ids = _as_ids(ids)
+        if (
+            type(self).choose is not FIFO.choose
+            or self.seen < self.capacity
+            or start + len(ids) > self.capacity
+        ):
             return super().add(ids)
-        oldest = self.slots[start : start + len(ids)]  # the usual case, which needs no random numbers
+        oldest = self.slots[
+            start : start + len(ids)
+        ]  # the usual case, which needs no random numbers
         left, oldest[:], self.seen = oldest.copy(), ids, self.seen + len(ids)
         return left
 
@@ -127,9 +151,15 @@ class TwoTier:
         short_frac: float = 0.25,  # The short tier's share of a sample, on average
         total: int | None = None,  # The length of the stream, for sizes that are shares
     ):
-        self.short = FIFO(short, seed, total) if isinstance(short, int | float | np.number) else short
-        self.long = Reservoir(long, seed, total) if isinstance(long, int | float | np.number) else long
-        self.seed, self.short_frac, self.draws = seed, short_frac, 0
+        self.short = (
+            FIFO(short, seed, total) if isinstance(short, int | float | np.number) else short
+        )
+        self.long = (
+            Reservoir(long, seed, total) if isinstance(long, int | float | np.number) else long
+        )
+        self.seed = seed
+        self.short_frac = short_frac
+        self.draws = 0
         self._in_short: set[int] = set()
 
     def __len__(self) -> int:
@@ -151,9 +181,13 @@ class TwoTier:
     def sample(self, n: int, rng: np.random.Generator | None = None) -> Ids:
         "`n` different ids in random order, or all of them if there are fewer."
         if rng is None:
-            rng, self.draws = rng_for(self.seed, self.draws, "sample"), self.draws + 1
-        n_short = int(n * self.short_frac + rng.random())  # rounds up or down, and is right on average
-        rng.shuffle(drawn := self._draw(n, n_short, rng))
+            rng = rng_for(self.seed, self.draws, "sample")
+            self.draws = self.draws + 1
+        n_short = int(
+            n * self.short_frac + rng.random()
+        )  # rounds up or down, and is right on average
+        drawn = self._draw(n, n_short, rng)
+        rng.shuffle(drawn)
         return drawn
 
     def _draw(self, n: int, n_short: int, rng: np.random.Generator) -> Ids:
@@ -176,12 +210,19 @@ class TwoTier:
 
     def state_dict(self) -> dict[str, Any]:
         tiers = {"short": self.short.state_dict(), "long": self.long.state_dict()}
-        return {**tiers, "seed": self.seed, "draws": self.draws, "in_short": np.fromiter(self._in_short, np.int64)}
+        return {
+            **tiers,
+            "seed": self.seed,
+            "draws": self.draws,
+            "in_short": np.fromiter(self._in_short, np.int64),
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.short.load_state_dict(state["short"])
         self.long.load_state_dict(state["long"])
-        self.seed, self.draws, self._in_short = state["seed"], state["draws"], set(_as_ids(state["in_short"]).tolist())
+        self.seed = state["seed"]
+        self.draws = state["draws"]
+        self._in_short = set(_as_ids(state["in_short"]).tolist())
 
 # %% ../nbs/04_buffers.ipynb #f8e74102
 class SideBySide(TwoTier):
@@ -197,7 +238,8 @@ class SideBySide(TwoTier):
         every: int = 1,  # The paper's r
     ):
         super().__init__(short, long, seed, short_frac, total)
-        self.every, self._in_long = every, set[int]()
+        self.every = every
+        self._in_long = set[int]()
         self._drawn = _as_ids([])  # the short tier's part of the last sample
 
     def __len__(self) -> int:
@@ -208,7 +250,8 @@ class SideBySide(TwoTier):
         return np.union1d(self.short.ids, self.long.ids)
 
     def add(self, ids: ArrayLike) -> Ids:
-        ids, left = _as_ids(ids), list[int]()
+        ids = _as_ids(ids)
+        left = list[int]()
         for tier, held, new in [
             (self.short, self._in_short, ids[ids % self.every == 0]),
             (self.long, self._in_long, ids),
@@ -216,26 +259,33 @@ class SideBySide(TwoTier):
             left += (out := _as_ids(tier.add(new)).tolist())
             held.update(new.tolist())
             held.difference_update(out)
-        return _as_ids([i for i in dict.fromkeys(left) if i not in self._in_short and i not in self._in_long])
+        return _as_ids(
+            [i for i in dict.fromkeys(left) if i not in self._in_short and i not in self._in_long]
+        )
 
     def _draw(self, n: int, n_short: int, rng: np.random.Generator) -> Ids:
-        short, long = self.short.sample(n, rng), self.long.sample(n, rng)
+        short = self.short.sample(n, rng)
+        long = self.long.sample(n, rng)
         long = long[~np.isin(long, short[:n_short])][: n - len(short[:n_short])]
         self._drawn = short[~np.isin(short, long)][: n - len(long)]
         return np.r_[self._drawn, long]
 
     def tiers(self, ids: Ids) -> Ids:
         "0 for each id that the last sample took from the short tier, and 1 for each from the long."
-        return (np.array([i in self._in_long for i in ids.tolist()], bool) & ~np.isin(ids, self._drawn)).astype(
-            np.int64
-        )
+        return (
+            np.array([i in self._in_long for i in ids.tolist()], bool) & ~np.isin(ids, self._drawn)
+        ).astype(np.int64)
 
     def _rows(self, ids: Ids) -> list[Ids]:
-        return [np.flatnonzero([i in held for i in ids.tolist()]) for held in (self._in_short, self._in_long)]
+        return [
+            np.flatnonzero([i in held for i in ids.tolist()])
+            for held in (self._in_short, self._in_long)
+        ]
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"drawn": self._drawn}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
-        self._in_long, self._drawn = set(self.long.ids.tolist()), state["drawn"]
+        self._in_long = set(self.long.ids.tolist())
+        self._drawn = state["drawn"]

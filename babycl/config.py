@@ -16,14 +16,23 @@ from .core import UserError, check_names
 # %% ../nbs/api/config.ipynb #df3490bc
 _Settings = dict[str, Any]
 _CVCL: _Settings = dict(mm_frac=1, mm_weight=1, fresh=False, stats="clip")
-_PAPER_CVCL = _CVCL | dict(batch_size=8, admit_pairs=8, lr=1e-4, weight_decay=0.1, schedule="constant")
-_LAPTOP: _Settings = dict(arch="small", image_size=32, embed_dim=128, head_dim=256, workers=0, checkpoint_seconds=20)
+_PAPER_CVCL = _CVCL | dict(
+    batch_size=8, admit_pairs=8, lr=1e-4, weight_decay=0.1, schedule="constant"
+)
+_LAPTOP: _Settings = dict(
+    arch="small", image_size=32, embed_dim=128, head_dim=256, workers=0, checkpoint_seconds=20
+)
 _LAPTOP |= dict(gpu_decode=False, frames_per_segment=1, crop=0.4, jitter=0.4, blur_sigma=0.5)
 _SMALL = _LAPTOP | dict(batch_size=80, mm_frac=0.4, pair_crop=0.5, pair_jitter=0.3)
 _SMALL |= dict(lr=3e-3, head_lr=3e-3, word_lr=1e-2, mm_temperature=0.15)
 _SMALL_CVCL = _SMALL | _CVCL | dict(batch_size=32)
 _PLUS = _CVCL | dict(
-    vocab="online", temporal="supcon", surround=0.7, average=100, frames_per_segment=4, gpu_decode=False
+    vocab="online",
+    temporal="supcon",
+    surround=0.7,
+    average=100,
+    frames_per_segment=4,
+    gpu_decode=False,
 )
 _PLUS |= dict(pair_crop=0.5, pair_jitter=0.3, mm_temperature=0.15, word_lr=1e-2)
 
@@ -45,8 +54,12 @@ PRESETS: dict[str, dict[str, _Settings]] = {
 }
 
 # %% ../nbs/api/config.ipynb #7cd3e23e
-_SIGHT: _Settings = dict(arch="resnet50", norm="group", activation="mish", image_size=112, crop=0.08, jitter=0.4)
-_SIGHT |= dict(k=1, advance=2.56, batch_size=512, mm_frac=0, short_frac=0.125, short=5000, long=45_000)
+_SIGHT: _Settings = dict(
+    arch="resnet50", norm="group", activation="mish", image_size=112, crop=0.08, jitter=0.4
+)
+_SIGHT |= dict(
+    k=1, advance=2.56, batch_size=512, mm_frac=0, short_frac=0.125, short=5000, long=45_000
+)
 _SIGHT |= dict(instance_weight=1, temporal_weight=0, instance_temperature=0.1, schedule="constant")
 _SIGHT |= dict(lr=1e-3, head_lr=1e-3, weight_decay=0)
 _STORYBOARD: _Settings = dict(temporal="supcon", temporal_on="long", temporal_weight=1)
@@ -59,7 +72,9 @@ _WITHOUT_WORDS: dict[str, _Settings] = {
     "tc": _SIGHT | dict(buffer="reservoir", instance_weight=0, temporal_weight=1),
     "osiris": _SIGHT | dict(buffer="reservoir"),
 }
-_SMALL_SIGHT = _LAPTOP | dict(batch_size=48, short=750, long=2250, merge_after=10, norm="batch", activation="relu")
+_SMALL_SIGHT = _LAPTOP | dict(
+    batch_size=48, short=750, long=2250, merge_after=10, norm="batch", activation="relu"
+)
 
 PRESETS["paper"] |= _WITHOUT_WORDS
 PRESETS["small"] |= {method: paper | _SMALL_SIGHT for method, paper in _WITHOUT_WORDS.items()}
@@ -84,7 +99,11 @@ _NOT_BABYCL = "merge merge_quantile merge_after segments_from subsample warm_sta
 _NOT_PLUS = "segmenter window admit_pairs epochs replay buffer fresh short long mm_short mm_long short_frac".split()
 _NOT_PLUS += [*_NOT_BABYCL, *"temporal temporal_on vocab schedule warmup".split()]
 _NOT_BABYCL += ["keep", "memory_mb", "recency"]
-_NOT_CVCL = [*_NOT_BABYCL, *_TEMPORAL, *"window mm_frac frames_per_segment short long head_dim crop jitter".split()]
+_NOT_CVCL = [
+    *_NOT_BABYCL,
+    *_TEMPORAL,
+    *"window mm_frac frames_per_segment short long head_dim crop jitter".split(),
+]
 _NOT_CVCL += "segmenter instance_weight instance_temperature head_lr".split()
 _NOT_SIGHT = "window admit_pairs epochs fresh mm_frac frames_per_segment mm_short mm_long embed_dim pair_jitter".split()
 _NOT_SIGHT += "pair_crop mm_weight mm_temperature vocab min_count max_words shuffle_utterances word_lr".split()
@@ -95,7 +114,10 @@ UNUSED = {
     "babycl-plus": _NOT_PLUS,
     "cvcl-onepass": [*_NOT_CVCL, "epochs", "k"],
     "cl-cvcl": [*_NOT_CVCL, "epochs"],
-    "cvcl-offline": [*_NOT_CVCL, *"advance admit_pairs replay buffer fresh mm_short mm_long short_frac".split()],
+    "cvcl-offline": [
+        *_NOT_CVCL,
+        *"advance admit_pairs replay buffer fresh mm_short mm_long short_frac".split(),
+    ],
     "storyboard-simclr": [*_NOT_SIGHT, "osiris"],
     "storyboard-simsiam": [*_NOT_SIGHT, "osiris", "instance_temperature"],
     "simclr": [*_NOT_INSTANCE, "osiris"],
@@ -109,7 +131,13 @@ def _number(value: Any) -> Any:
     "Keeps the difference between '1', a count, and '1.0', a share."
     if isinstance(value, bool):
         raise ValueError("should be a count, or a share such as 0.1")
-    return value if not isinstance(value, str) else int(value) if value.strip().isdigit() else float(value)
+    return (
+        value
+        if not isinstance(value, str)
+        else int(value)
+        if value.strip().isdigit()
+        else float(value)
+    )
 
 
 def _size(value: float) -> float:
@@ -130,7 +158,9 @@ _Path = Annotated[str, BeforeValidator(str)]
 class _Running(BaseModel):
     "Options that change how a run is carried out, and not what it learns."
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
+    )
 
     dev: _Path = ""
     "Images to score along the way, by 4AFC or without words by a probe: a folder for each word, or a trial file"
@@ -221,7 +251,9 @@ class Config(_Running):
     "Offline CVCL: passes over the pairs; 0 for as many updates as BabyCL"
     replay: bool = True
     "Baselines: false learns from what has just come, with no memory"
-    buffer: Literal["two-tier", "fifo-fifo", "fifo-random", "balanced", "reservoir", "minred"] = "two-tier"
+    buffer: Literal["two-tier", "fifo-fifo", "fifo-random", "balanced", "reservoir", "minred"] = (
+        "two-tier"
+    )
     "A FIFO with a reservoir, a FIFO, random eviction or a class-balanced buffer; or one reservoir or MinRed buffer"
     fresh: bool = True
     "The first of the k updates includes the new material"
@@ -349,28 +381,49 @@ def _validate(values: dict[str, Any]) -> Config:
     try:
         return Config(**values)
     except ValidationError as e:
-        name, problem = e.errors()[0]["loc"][0], e.errors()[0]["msg"]
+        name = e.errors()[0]["loc"][0]
+        problem = e.errors()[0]["msg"]
         shown = json.dumps(values[str(name)], default=str)
-        raise UserError(f"{name} cannot be {shown}: {problem.removeprefix('Value error, ')}.") from None
+        raise UserError(
+            f"{name} cannot be {shown}: {problem.removeprefix('Value error, ')}."
+        ) from None
 
 
 def _unusable_batch(c: Config) -> str | None:
     frames = c.batch_size - c.n_pairs
-    if c.method.startswith("babycl") and (frames == 1 and c.mm_frac < 1 or c.n_pairs < 2 and c.mm_frac > 0):
+    if c.method.startswith("babycl") and (
+        frames == 1 and c.mm_frac < 1 or c.n_pairs < 2 and c.mm_frac > 0
+    ):
         return f"The batch has {frames} frames and {c.n_pairs} pairs, and a loss needs two. Raise batch_size."
     if not (c.mm_weight and c.n_pairs or frames and c.instance_weight + c.temporal_weight):
         return "No loss is left to train with. Give a weight to one that has a share of the batch."
-    shares = {"short": [c.short_frac], "long": [1 - c.short_frac], "separate": [c.short_frac, 1 - c.short_frac]}
-    on = "separate" if c.method == "osiris" else c.temporal_on if c.temporal_weight and c.order != "iid" else "both"
+    shares = {
+        "short": [c.short_frac],
+        "long": [1 - c.short_frac],
+        "separate": [c.short_frac, 1 - c.short_frac],
+    }
+    on = (
+        "separate"
+        if c.method == "osiris"
+        else c.temporal_on
+        if c.temporal_weight and c.order != "iid"
+        else "both"
+    )
     if frames and min(shares.get(on, [1])) * frames < 2:
-        who, cure = ("osiris", "batch_size") if c.method == "osiris" else (f"temporal_on={on}", "temporal_on")
+        who, cure = (
+            ("osiris", "batch_size")
+            if c.method == "osiris"
+            else (f"temporal_on={on}", "temporal_on")
+        )
         return f"{who} needs two frames of a batch from a tier that gives fewer. Change short_frac or {cure}."
     return None
 
 
 def _nonsense(c: Config) -> str | None:
     "What is wrong with this combination of options, if anything."
-    story, iid, flat = c.method.startswith("storyboard"), c.order == "iid", c.buffer in ("reservoir", "minred")
+    story = c.method.startswith("storyboard")
+    iid = c.order == "iid"
+    flat = c.buffer in ("reservoir", "minred")
     tiered = c.replay and not iid and not (c.buffer == "minred" or flat and c.has_words)
     rules = {
         "cvcl-offline sees the whole transcript from the start, so its vocab must be corpus.":
@@ -397,7 +450,9 @@ def _nonsense(c: Config) -> str | None:
         "The memory has no room for two frames. Raise short or long.":
             not (c.has_words or iid) and c.replay and isinstance(room := c.short + c.long, int) and room < 2,
     }  # fmt: skip
-    return next((problem for problem, broken in rules.items() if broken), None) or _unusable_batch(c)
+    return next((problem for problem, broken in rules.items() if broken), None) or _unusable_batch(
+        c
+    )
 
 # %% ../nbs/api/config.ipynb #1649632c
 def make_config(**options: Any) -> Config:
@@ -407,7 +462,8 @@ def make_config(**options: Any) -> Config:
     chosen = _validate(given)
     used = {name: value for name, value in given.items() if name not in UNUSED[chosen.method]}
     config = _validate(PRESETS[chosen.preset][chosen.method] | used)
-    if problem := _nonsense(config):
+    problem = _nonsense(config)
+    if problem:
         raise UserError(problem)
     return config
 

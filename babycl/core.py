@@ -44,16 +44,22 @@ def check_names(names: Iterable[str], known: Collection[str]) -> None:
     "Refuse a name that is not known."
     for name in (name for name in names if name not in known):
         near = get_close_matches(name.lower(), known, 1, 0.5)
-        raise UserError(f"There is no option {name}. " + (f"Did you mean {near[0]}?" if near else "See --help."))
+        raise UserError(
+            f"There is no option {name}. " + (f"Did you mean {near[0]}?" if near else "See --help.")
+        )
 
 
 def as_mapping(pairs: Mapping[str, str] | str, option: str) -> dict[str, str]:
     "A mapping, which may come as text like `a=b,c=d`."
     if not isinstance(pairs, str):
         return dict(pairs)
-    split = [[side.strip() for side in pair.split("=")] for pair in pairs.split(",") if pair.strip()]
+    split = [
+        [side.strip() for side in pair.split("=")] for pair in pairs.split(",") if pair.strip()
+    ]
     if not all(len(pair) == 2 and all(pair) for pair in split):
-        raise UserError(f"{option} cannot be {pairs}. Write pairs with commas between them, like a=b,c=d.")
+        raise UserError(
+            f"{option} cannot be {pairs}. Write pairs with commas between them, like a=b,c=d."
+        )
     return dict(split)
 
 
@@ -67,7 +73,9 @@ def extra(module: str, name: str, purpose: object) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError as e:
-        raise UserError(f"{purpose} needs babycl's {name} extra. In its checkout, run: pip install '.[{name}]'") from e
+        raise UserError(
+            f"{purpose} needs babycl's {name} extra. In its checkout, run: pip install '.[{name}]'"
+        ) from e
 
 # %% ../nbs/api/core.ipynb #39499c4c
 def rng_for(seed: int, step: int, purpose: str) -> np.random.Generator:
@@ -115,7 +123,9 @@ def read_json(path: Path) -> Any:
     except OSError as e:
         raise UserError(f"{path}: cannot read ({e.strerror}). Check the path.") from e
     except ValueError as e:
-        raise UserError(f"{path}: not valid JSON ({e}). Correct it, or restore it from a copy.") from e
+        raise UserError(
+            f"{path}: not valid JSON ({e}). Correct it, or restore it from a copy."
+        ) from e
 
 # %% ../nbs/api/core.ipynb #3a0143e8
 @contextmanager
@@ -126,13 +136,21 @@ def claim(
     "Be the only writer of `folder`."
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        others = [p.name for p in folder.iterdir() if not p.name.startswith(".") and p.suffix not in (".part", ".log")]
+        others = [
+            p.name
+            for p in folder.iterdir()
+            if not p.name.startswith(".") and p.suffix not in (".part", ".log")
+        ]
         if others and marker not in others:
-            raise UserError(f"{folder} holds other files, such as {min(others)}. Name a new or empty folder.")
+            raise UserError(
+                f"{folder} holds other files, such as {min(others)}. Name a new or empty folder."
+            )
         lock = FileLock(folder / ".lock")
         lock.acquire(timeout=0)
     except Timeout:
-        raise UserError(f"{folder} is in use by another process. Wait for it to end, or name another folder.") from None
+        raise UserError(
+            f"{folder} is in use by another process. Wait for it to end, or name another folder."
+        ) from None
     except OSError as e:
         raise UserError(f"{folder}: cannot use this folder ({e.strerror}). Name another.") from e
     try:
@@ -147,5 +165,7 @@ def read_versioned(path: Path, newest: int) -> dict[str, Any]:
     if not isinstance(value, dict) or not isinstance(value.get("format"), int):
         raise UserError(f"{path} was not written by babycl. Check the path.")
     if value["format"] > newest:
-        raise UserError(f"{path} has format {value['format']}, and this babycl reads up to {newest}. Upgrade babycl.")
+        raise UserError(
+            f"{path} has format {value['format']}, and this babycl reads up to {newest}. Upgrade babycl."
+        )
     return value

@@ -31,28 +31,38 @@ def demo(
     **options: Any,  # As for `train`
 ) -> dict[str, Any]:
     "Train on the playroom. Returns the results, with the test scores if the run finished."
-    room, out = playroom(), Path(out)
+    room = playroom()
+    out = Path(out)
     options = {"preset": "small", "segment_seconds": room.event_seconds, "dev": room.dev, **options}
     results = train(room.stream, out, callbacks=callbacks, **options)
     if not results["finished"]:
         return results
-    device, metrics = options.get("device", "auto"), read_metrics(out)
+    device = options.get("device", "auto")
+    metrics = read_metrics(out)
     if make_config(method=results["method"]).has_words:
         scores = evaluate(out, afc=room.test, device=device)
         figure = show_run(load_model(out), metrics, scores["afc"], read_trials(room.test))
-        name, accuracy, chance = "4AFC", scores["afc"]["accuracy_of_all"], scores["afc"]["chance"]
+        name = "4AFC"
+        accuracy = scores["afc"]["accuracy_of_all"]
+        chance = scores["afc"]["chance"]
     else:
-        scores, figure = evaluate(out, probe=room.test, device=device), show_curves(metrics)
-        name, accuracy, chance = "A probe", scores["probe"]["accuracy"], scores["probe"]["chance"]
+        scores = evaluate(out, probe=room.test, device=device)
+        figure = show_curves(metrics)
+        name = "A probe"
+        accuracy = scores["probe"]["accuracy"]
+        chance = scores["probe"]["chance"]
     write_json(out / "scores.json", scores)
     save_figure(figure, out / "learned.png")
-    say(f"{name} on the test images: {accuracy:.1%}, where guessing gives {chance:.0%}. See {out / 'learned.png'}.")
+    say(
+        f"{name} on the test images: {accuracy:.1%}, where guessing gives {chance:.0%}. See {out / 'learned.png'}."
+    )
     return results | scores
 
 # %% ../nbs/api/demo.ipynb #879fdea0
 def example_run() -> Path:
     "The folder of a finished BabyCL run on the playroom."
-    room, preset = playroom(), os.environ.get("BABYCL_EXAMPLE", "small")
+    room = playroom()
+    preset = os.environ.get("BABYCL_EXAMPLE", "small")
     run = room.path / f"run-{preset}"
     with FileLock(run.with_suffix(".lock")):
         if not (run / "results.json").exists():

@@ -42,7 +42,9 @@ from .viz.figures import save_figure, show_development, show_nearest
 # %% ../nbs/api/evaluation.ipynb #8d64e703
 @dataclass(frozen=True)
 class Settings:
-    alias: Mapping[str, str] | str = ""  # The word to say for a category of 4AFC trials, as in "cat=kitty"
+    alias: Mapping[str, str] | str = (
+        ""  # The word to say for a category of 4AFC trials, as in "cat=kitty"
+    )
     images: str | Path | None = None  # Where a file's images are, if not beside it
     train_lines: int | None = None  # How many of a list file's first lines are for training
     layer: str | None = None  # For `probe`: "embedding" or "features"
@@ -64,19 +66,25 @@ class _Sitting(NamedTuple):
 
     def folder(self) -> Path:
         if self.run is None:
-            raise UserError("This exam needs a run's folder, and these weights are not in one. Name the run.")
+            raise UserError(
+                "This exam needs a run's folder, and these weights are not in one. Name the run."
+            )
         return self.run
 
 
 def _afc(s: _Sitting, trials: Any) -> dict[str, Any]:
     scores = afc(s.model, trials, s.csv)
-    if unknown := ", ".join(scores["unknown_words"]):
-        say(f"{scores['unscored']:,} trials are not scored. Unknown words, which may need an --alias: {unknown}.")
+    unknown = ", ".join(scores["unknown_words"])
+    if unknown:
+        say(
+            f"{scores['unscored']:,} trials are not scored. Unknown words, which may need an --alias: {unknown}."
+        )
     return scores
 
 
 def _holdout(s: _Sitting, stream: Stream) -> dict[str, Any]:
-    if not (held := read_config(s.folder())["held_out"]):
+    held = read_config(s.folder())["held_out"]
+    if not held:
         raise UserError(f"{s.run} held no recordings out. Train with --holdout.")
     return matching(s.model, same_recordings(s.folder(), held, stream), s.csv)
 
@@ -86,17 +94,24 @@ def _nearest(s: _Sitting, stream: Stream) -> dict[str, Any]:
     rows = nearest_segments(s.model, stream, segments, csv=s.csv)
     if s.csv:
         save_figure(show_nearest(stream, segments, rows), s.csv.with_suffix(".png"))
-    return {"segments": len(segments), "cosine": float(np.mean([row["cosine"] for row in rows if row["rank"] == 1]))}
+    return {
+        "segments": len(segments),
+        "cosine": float(np.mean([row["cosine"] for row in rows if row["rank"] == 1])),
+    }
 
 
 def _read_development(path: Any, how: Settings) -> Any:
     if not how.stream:
-        raise UserError("development needs the run's stream, for its ages and its words. Give --stream as well.")
+        raise UserError(
+            "development needs the run's stream, for its ages and its words. Give --stream as well."
+        )
     return read_trials(path, how.alias, how.images), read_aoa(how.aoa) if how.aoa else None
 
 
 def _development(s: _Sitting, data: Any) -> dict[str, Any]:
-    curves = list(learning_curves(s.folder(), str(s.how.stream), data[0], s.model.mean.device, s.trunk))
+    curves = list(
+        learning_curves(s.folder(), str(s.how.stream), data[0], s.model.mean.device, s.trunk)
+    )
     words = milestones(curves, children=data[1])
     if s.csv:
         write_table(s.csv, curves)
@@ -107,7 +122,9 @@ def _development(s: _Sitting, data: Any) -> dict[str, Any]:
 
 def _read_detection(paths: Any, how: Settings) -> Any:
     if isinstance(paths, str | Path) or len(paths) != 2:
-        raise UserError(f"detection takes two paths, the boxes to train on and those to test on, not {paths}.")
+        raise UserError(
+            f"detection takes two paths, the boxes to train on and those to test on, not {paths}."
+        )
     extra("pycocotools", "detection", "Detection")
     return [read_boxes(path, how.images) for path in paths]
 
@@ -123,12 +140,23 @@ def _shown(items: Any) -> Iterable[Path]:
     return (image for item in items for image in item.images)
 
 
-def _choice(read: Callable[..., Any], score: Callable[..., Any], images: Callable[[Any], Any] = _shown) -> Exam:
-    return Exam(lambda path, how: read(path, how.images), lambda s, items: score(s.model, items, s.csv), images)
+def _choice(
+    read: Callable[..., Any], score: Callable[..., Any], images: Callable[[Any], Any] = _shown
+) -> Exam:
+    return Exam(
+        lambda path, how: read(path, how.images),
+        lambda s, items: score(s.model, items, s.csv),
+        images,
+    )
 
 
 def _classes(score: Callable[[_Sitting, Any], dict[str, Any]]) -> Exam:
-    return Exam(lambda path, how: read_classes(path, how.images, how.train_lines), score, lambda c: c.images, False)
+    return Exam(
+        lambda path, how: read_classes(path, how.images, how.train_lines),
+        score,
+        lambda c: c.images,
+        False,
+    )
 
 
 EXAMS = {
@@ -137,7 +165,9 @@ EXAMS = {
     "probe": _classes(lambda s, classes: probe(s.model, classes, layer=s.how.layer, csv=s.csv)),
     "svm": _classes(lambda s, classes: svm(s.model, classes, s.csv)),
     "knn": _classes(lambda s, classes: knn(s.model, classes, s.csv)),
-    "linear": _classes(lambda s, classes: linear(s.model, classes, s.csv, s.how.epochs, s.model.mean.device)),
+    "linear": _classes(
+        lambda s, classes: linear(s.model, classes, s.csv, s.how.epochs, s.model.mean.device)
+    ),
     "vtwt": _choice(read_vtwt, vtwt),
     "winoground": _choice(read_winoground, winoground),
     "devbench": _choice(read_devbench, devbench),
@@ -162,21 +192,37 @@ def _run_of(weights: Path) -> Path | None:
     return folder if (folder := _folder_of(weights)) and not is_model_folder(folder) else None
 
 
-def sit(model: Model, run: Path, name: str, data: Any, how: Settings, csv: Path | None, trunk: Any = None) -> Any:
+def sit(
+    model: Model,
+    run: Path,
+    name: str,
+    data: Any,
+    how: Settings,
+    csv: Path | None,
+    trunk: Any = None,
+) -> Any:
     "One exam's scores, for a model loaded from `run`."
-    folder, exam = _run_of(run), EXAMS[name]
-    scores, pinned = exam.score(_Sitting(model, folder, trunk, how, csv), data), folder and read_config(folder)
-    if images := set(exam.images(data)):
-        scores["images_trained_on"] = count_trained_on(name, images, pinned["recordings"]) if pinned else 0
+    folder = _run_of(run)
+    exam = EXAMS[name]
+    scores = exam.score(_Sitting(model, folder, trunk, how, csv), data)
+    pinned = folder and read_config(folder)
+    images = set(exam.images(data))
+    if images:
+        scores["images_trained_on"] = (
+            count_trained_on(name, images, pinned["recordings"]) if pinned else 0
+        )
     return scores
 
 
 def _usual_out(run: Path, weights: str) -> Path | None:
     name = run.stem if run.is_file() else "best" if weights == "best" else ""
-    if is_model_folder(folder := _folder_of(run) or run.parent):  # its scores go beside it, since it may be shared
+    folder = _folder_of(run) or run.parent
+    if is_model_folder(folder):  # its scores go beside it, since it may be shared
         folder, name = folder.resolve().parent, folder.resolve().name
     if not os.access(folder, os.W_OK):
-        say(f"{folder} cannot be written to, so the trials are not saved. Name another folder with --out.")
+        say(
+            f"{folder} cannot be written to, so the trials are not saved. Name another folder with --out."
+        )
         return None
     return folder / "eval" / name
 
@@ -187,23 +233,34 @@ def evaluate(
     weights: str = "last",  # Or "best", on dev data
     device: str = "auto",
     *,
-    out: str | Path | bool = False,  # A folder for each exam's JSON, CSV and pictures; True for the run's `eval`
+    out: str
+    | Path
+    | bool = False,  # A folder for each exam's JSON, CSV and pictures; True for the run's `eval`
     trunk: nn.Module | None = None,  # As for `load_model`
     **given: Any,  # A path for each other exam, and any `Settings`
 ) -> dict[str, Any]:
     "A run's scores, with a key for each exam."
-    check_names(given, [*EXAMS, *(names := [field.name for field in fields(Settings)])])
+    names = [field.name for field in fields(Settings)]
+    check_names(given, [*EXAMS, *names])
     how = Settings(**{name: given[name] for name in names if given.get(name) is not None})
     if not (paths := {name: path for name in EXAMS if (path := (given | {"afc": afc}).get(name))}):
         raise UserError("There is nothing to score on. Give --afc, --probe or another exam.")
-    model, results = load_model(run := Path(run), weights, trunk).to(pick_device(device)), {}
-    if (folder := _run_of(run)) and not Config(**read_config(folder)["options"]).has_words:
-        if wordy := [name for name in paths if EXAMS[name].words]:
-            raise UserError(f"{run} was trained without words, which {wordy[0]} asks about. Score it with --probe.")
+    run = Path(run)
+    model = load_model(run, weights, trunk).to(pick_device(device))
+    results = {}
+    folder = _run_of(run)
+    if folder and not Config(**read_config(folder)["options"]).has_words:
+        wordy = [name for name in paths if EXAMS[name].words]
+        if wordy:
+            raise UserError(
+                f"{run} was trained without words, which {wordy[0]} asks about. Score it with --probe."
+            )
     data = {name: EXAMS[name].read(path, how) for name, path in paths.items()}
     saved = _usual_out(run, weights) if out is True else Path(out) if out else None
     for name in data:
-        results[name] = sit(model, run, name, data[name], how, saved and saved / f"{name}.csv", trunk)
+        results[name] = sit(
+            model, run, name, data[name], how, saved and saved / f"{name}.csv", trunk
+        )
         if saved:
             write_json(saved / f"{name}.json", results[name] | {"scored_on": str(paths[name])})
     if saved:

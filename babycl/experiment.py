@@ -24,10 +24,25 @@ from .formats.images import read_image
 from .nets.devices import pick_device, resources
 from .nets.distributed import joined
 from .recipes.registry import make_parts
-from .running.callbacks import Checkpoints, DevScores, HoldoutScores, Metrics, Snapshots, fingerprint
+from babycl.running.callbacks import (
+    Checkpoints,
+    DevScores,
+    HoldoutScores,
+    Metrics,
+    Snapshots,
+    fingerprint,
+)
 from .running.forecast import forecast
 from .running.monitors import Collapse, Progress, TensorBoard, stop_after
-from .running.resume import edit_parts, pin, pinned, pins, same_edits, same_options, same_recordings
+from babycl.running.resume import (
+    edit_parts,
+    pin,
+    pinned,
+    pins,
+    same_edits,
+    same_options,
+    same_recordings,
+)
 from .runs import load_checkpoint
 from .streams import Stream, select
 from .trainer import Callback, Parts, Trainer
@@ -40,28 +55,38 @@ def default_preset(device: str | None = None) -> str:
 
 def _settle(run: Path, stream: Stream, options: dict[str, Any]) -> tuple[Config, Stream, Stream]:
     "The config of a new run, or of the one begun in `run`; what it trains on; and what it holds out."
-    if record := pinned(run):
+    record = pinned(run)
+    if record:
         if "endless" in record:
-            raise UserError(f"{run} is an online learner's. Add --follow to carry on, or name a new folder.")
+            raise UserError(
+                f"{run} is an online learner's. Add --follow to carry on, or name a new folder."
+            )
         config = same_options(run, record, options)
-        data, held = (same_recordings(run, record[key], stream) for key in ("recordings", "held_out"))
+        data, held = (
+            same_recordings(run, record[key], stream) for key in ("recordings", "held_out")
+        )
         if len(data) + len(held) < len(stream):
             say(f"{run} keeps to the {len(data.recordings)} recording(s) that it began with.")
         return config, data, held
-    c = make_config(**options | {"preset": options.get("preset") or default_preset(options.get("device"))})
+    c = make_config(
+        **options | {"preset": options.get("preset") or default_preset(options.get("device"))}
+    )
     data, others = select(stream, c.min_age, c.max_age, c.holdout, c.hours, c.order, c.seed)
     held = Stream(stream.path, [r.name for r in others])
     if others and c.has_words:
         matching_trials(held)  # refuses now if there is too little to test on
     if others:
-        say(f"Holding out {held}: {', '.join(r.name for r in others[:5])}{' and more' * (len(others) > 5)}.")
+        say(
+            f"Holding out {held}: {', '.join(r.name for r in others[:5])}{' and more' * (len(others) > 5)}."
+        )
     return c, data, held
 
 
 def dev_trials(config: Config, trained_on: list[dict[str, Any]]) -> list[Trial]:
     "The trials of `config.dev`, checked against the `pins` of what is trained on."
     trials = read_trials(config.dev, config.alias)
-    for image in (images := sorted({image for trial in trials for image in trial.images})):
+    images = sorted({image for trial in trials for image in trial.images})
+    for image in images:
         read_image(image)  # a bad one is found now, and not hours in
     count_trained_on("dev", images, trained_on)
     return trials
@@ -78,32 +103,52 @@ def _build(
     "The parts, and what has been changed in them."
     parts = make_parts(config, stream, trunk, resuming)
     edits = edit_parts(parts, edit, trunk, config.seed)
-    if parts.schedule.every and trials:  # the schedule follows the dev score, so the trials affect learning
+    if (
+        parts.schedule.every and trials
+    ):  # the schedule follows the dev score, so the trials affect learning
         edits["dev trials"] = fingerprint(trials)
     return parts, edits
 
 
 def _announce(trainer: Trainer, config: Config, options: dict[str, Any], stream: Stream) -> None:
-    updates, needs = trainer.parts.updates, forecast(trainer, config, stream).values()
-    say(f"{config.method}, {config.preset} preset, on {trainer.device}: {stream}; about {updates:,} updates.")
-    network, frames, disk = (f"{n / 2**30:.1f} GB" if n > 2**30 else f"{max(1, n / 2**20):.0f} MB" for n in needs)
-    say(f"It needs about {network} for the network, {frames} for decoded frames, and {disk} of disk.")
-    if (size := trainer.team.size) > 1:
+    updates = trainer.parts.updates
+    needs = forecast(trainer, config, stream).values()
+    say(
+        f"{config.method}, {config.preset} preset, on {trainer.device}: {stream}; about {updates:,} updates."
+    )
+    network, frames, disk = (
+        f"{n / 2**30:.1f} GB" if n > 2**30 else f"{max(1, n / 2**20):.0f} MB" for n in needs
+    )
+    say(
+        f"It needs about {network} for the network, {frames} for decoded frames, and {disk} of disk."
+    )
+    size = trainer.team.size
+    if size > 1:
         apart = any(isinstance(layer, nn.BatchNorm2d) for layer in trainer.model.modules())
-        say(f"{size} processes share each batch." + " On CPUs each has its own BatchNorm statistics." * apart)
+        say(
+            f"{size} processes share each batch."
+            + " On CPUs each has its own BatchNorm statistics." * apart
+        )
     if trainer.step:
         say(f"Carrying on from update {trainer.step:,}.")
-    if unused := ignored(config, options):
+    unused = ignored(config, options)
+    if unused:
         say(f"{config.method} has no use for: {', '.join(unused)}.")
     if config.offline:
         say("This method is offline: it sees the whole stream from its first update.")
     if updates < 200:
         cure = f"Use more recordings, a shorter {'advance' if config.advance else 'segment_seconds'} or a larger k."
-        trainer.warn(f"this stream yields only about {updates} updates, too few to learn much. {cure}")
+        trainer.warn(
+            f"this stream yields only about {updates} updates, too few to learn much. {cure}"
+        )
     if config.has_words and len(stream.utterances) < 2:
-        trainer.warn("the stream has too few utterances to learn words from. Put transcripts beside the videos.")
+        trainer.warn(
+            "the stream has too few utterances to learn words from. Put transcripts beside the videos."
+        )
     elif config.has_words and config.vocab == "corpus" and not trainer.model.vocab.words:
-        trainer.warn(f"no word is said {config.min_count} times, so none can be learned. Lower min_count.")
+        trainer.warn(
+            f"no word is said {config.min_count} times, so none can be learned. Lower min_count."
+        )
 
 
 def _frames_held(parts: Parts, config: Config, stream: Stream) -> int:
@@ -136,11 +181,19 @@ def _results(trainer: Trainer, config: Config, stream: Stream, seconds: float) -
 class _Keeper:
     "Everything that scores, reports or writes."
 
-    def __init__(self, run: Path, config: Config, data: Stream, held: Stream, trials: list[Trial], score: Any):
-        self.run, self.config, self.data, self.held = run, config, data, held
-        self.metrics, self.saver = Metrics(run, config.log_every), Checkpoints(run, data, config.checkpoint_seconds)
+    def __init__(
+        self, run: Path, config: Config, data: Stream, held: Stream, trials: list[Trial], score: Any
+    ):
+        self.run = run
+        self.config = config
+        self.data = data
+        self.held = held
+        self.metrics = Metrics(run, config.log_every)
+        self.saver = Checkpoints(run, data, config.checkpoint_seconds)
         self.dev = [DevScores(run, trials, self.metrics, score)] if trials else []
-        self.matched = [HoldoutScores(held, self.metrics)] if held.recordings and config.has_words else []
+        self.matched = (
+            [HoldoutScores(held, self.metrics)] if held.recordings and config.has_words else []
+        )
 
     def around(self, callbacks: list[Callback]) -> list[Callback]:
         board = [TensorBoard(self.run, self.metrics)] if self.config.tensorboard else []
@@ -148,8 +201,11 @@ class _Keeper:
         return [*board, self.metrics, *self.dev, *self.matched, *watching, *callbacks, self.saver]
 
     def finish(self, trainer: Trainer) -> dict[str, Any]:
-        results, latest = _results(trainer, self.config, self.data, self.saver.spent), self.metrics.latest
-        results |= {"dev": latest["dev"], "best": self.dev[0].best} if self.dev and "dev" in latest else {}
+        results = _results(trainer, self.config, self.data, self.saver.spent)
+        latest = self.metrics.latest
+        results |= (
+            {"dev": latest["dev"], "best": self.dev[0].best} if self.dev and "dev" in latest else {}
+        )
         results |= {"holdout": matching(trainer.learned.eval(), self.held)} if self.matched else {}
         if trainer.finished:
             write_json(self.run / "results.json", results)
@@ -172,9 +228,14 @@ def train(
     trials = dev_trials(config, pins(data.recordings)) if config.dev else []
     parts, edits = _build(config, data, trials, edit, trunk, resuming=bool(pinned(run)))
     score = quick_probe(trials, config.dev) if trials and not config.has_words else None
-    with joined(device) as team, claim(run, "config.json") if team.leads else nullcontext(), resources(config.threads):
+    with (
+        joined(device) as team,
+        claim(run, "config.json") if team.leads else nullcontext(),
+        resources(config.threads),
+    ):
         team.tell("the leader has the folder")
-        if record := pinned(run):
+        record = pinned(run)
+        if record:
             same_options(run, record, options)  # again, now that nobody else can be writing
             same_edits(run, record, edits)
         elif team.leads:
@@ -192,6 +253,8 @@ def train(
         _announce(trainer, config, options, data)
         trainer.fit()
         results = team.once(partial(keeper.finish, trainer))
-        say(f"{'Finished' if trainer.finished else 'Paused'} after {trainer.step:,} updates. The run is in {run}.")
+        say(
+            f"{'Finished' if trainer.finished else 'Paused'} after {trainer.step:,} updates. The run is in {run}."
+        )
         del trainer  # its network holds on to the team
         return results

@@ -24,7 +24,15 @@ from .config import Config
 from .core import Ids, UserError, clock
 from .eval.afc import credit, embed_images, embed_words, knows, similarities
 from .eval.gradcam import grad_cam
-from .eval.retrieval import best_frames, check_word, frame_vectors, lived, segments_of, spaced_frames, where
+from babycl.eval.retrieval import (
+    best_frames,
+    check_word,
+    frame_vectors,
+    lived,
+    segments_of,
+    spaced_frames,
+    where,
+)
 from .eval.trials import Trial, read_trials
 from .formats.images import read_image
 from .nets.devices import pick_device
@@ -52,12 +60,14 @@ def _storyboard(stream: Stream, segments: np.ndarray) -> W.Widget:
     wide = W.Layout(width="95%")
     which = W.IntSlider(max=len(segments) - 1, description="Segment", layout=wide)
     moment = W.IntSlider(description="Frame", layout=wide)
-    picture, said = W.Image(format="jpeg", width=360, layout=W.Layout(object_fit="contain")), W.HTML()
+    picture = W.Image(format="jpeg", width=360, layout=W.Layout(object_fit="contain"))
+    said = W.HTML()
     strip = W.Image(format="jpeg", layout=W.Layout(max_width="95%", object_fit="contain"))
 
     def show_frame(change: Any = None) -> None:
         first, stop, label = segments[which.value]
-        picture.value = _jpeg(Image.fromarray(stream.image(frame := min(first + moment.value, stop - 1))))
+        frame = min(first + moment.value, stop - 1)
+        picture.value = _jpeg(Image.fromarray(stream.image(frame)))
         lines = [f"<i>{_text(_place(where(stream, frame)))}, label {label}</i>"]
         for i in np.flatnonzero((stream.first < stop) & (stream.stop > first)):
             tag = "b" if stream.first[i] <= frame < stream.stop[i] else "span"
@@ -66,8 +76,11 @@ def _storyboard(stream: Stream, segments: np.ndarray) -> W.Widget:
 
     def show_segment(change: Any = None) -> None:
         first, stop, _ = segments[which.value].tolist()
-        strip.value = _jpeg(Image.fromarray(film_strip(stream, np.linspace(first, stop - 1, 8).astype(int), 112)))
-        moment.value, moment.max = 0, stop - first - 1
+        strip.value = _jpeg(
+            Image.fromarray(film_strip(stream, np.linspace(first, stop - 1, 8).astype(int), 112))
+        )
+        moment.value = 0
+        moment.max = stop - first - 1
         show_frame()
 
     which.observe(show_segment, "value")
@@ -81,19 +94,26 @@ def _held(run: Path, stream: Stream) -> dict[str, Ids]:
     saved = load_checkpoint(run)["parts"]["memory"] if (run / "checkpoint.pt").exists() else {}
     held = {}
     for kind, title in {"visual": "frames", "multimodal": "pairs"}.items():
-        if len(frames := saved.get(kind, {}).get("frames", [])):  # an album's
+        frames = saved.get(kind, {}).get("frames", [])
+        if len(frames):  # an album's
             held[f"album of {title}"] = np.unique(frames[frames < len(stream)])
         state = saved.get("parts", {}).get(kind, {})
-        tiers = {f"{tier}-term {title}": state[tier] for tier in ("short", "long") if tier in state} or {title: state}
+        tiers = {
+            f"{tier}-term {title}": state[tier] for tier in ("short", "long") if tier in state
+        } or {title: state}
         for name, tier in tiers.items():
-            if len(ids := np.asarray(tier.get("ids", []))):
+            ids = np.asarray(tier.get("ids", []))
+            if len(ids):
                 held[name] = np.sort(stream.first[ids] if kind == "multimodal" else ids)
     return held
 
 
 def _show_held(stream: Stream, held: dict[str, Ids]) -> Figure:
-    size, hours = (10, 1.3 * len(held) + 0.5), 1 / stream.fps / 3600
-    figure, axes = plt.subplots(len(held), 2, figsize=size, width_ratios=(1, 2), squeeze=False, layout="constrained")
+    size = (10, 1.3 * len(held) + 0.5)
+    hours = 1 / stream.fps / 3600
+    figure, axes = plt.subplots(
+        len(held), 2, figsize=size, width_ratios=(1, 2), squeeze=False, layout="constrained"
+    )
     for (name, frames), (when, what) in zip(held.items(), axes):
         when.hist(frames * hours, 40, range=(0, len(stream) * hours))
         when.set_title(f"{name}: {len(frames):,}", fontsize=9)
@@ -116,14 +136,20 @@ def _words(model: Any, stream: Stream) -> W.Widget:
     frames = spaced_frames(stream, max(1, len(stream) / stream.fps / 5000))
     vectors = cache(lambda: np.concatenate(list(frame_vectors(model, stream, frames, "embedding"))))
     box = W.Text(description="Word", placeholder="type, then Enter", continuous_update=False)
-    note, picture = W.HTML(), W.Image(format="png", layout=W.Layout(display="none", max_width="95%"))
+    note = W.HTML()
+    picture = W.Image(format="png", layout=W.Layout(display="none", max_width="95%"))
 
     def look(change: Any) -> None:
-        picture.layout.display, note.value = "none", "Looking…"
+        picture.layout.display = "none"
+        note.value = "Looking…"
         try:
-            check_word(model, word := box.value.strip())
-            hits = best_frames(stream, frames, similarities(vectors(), embed_words(model, [word])[0]), 8)
-            picture.value, picture.layout.display = as_png(show_hits(model, stream, word, hits)), None
+            word = box.value.strip()
+            check_word(model, word)
+            hits = best_frames(
+                stream, frames, similarities(vectors(), embed_words(model, [word])[0]), 8
+            )
+            picture.value = as_png(show_hits(model, stream, word, hits))
+            picture.layout.display = None
             note.value = _text(" · ".join(map(_place, hits)))
         except UserError as e:
             note.value = _text(str(e)) if box.value.strip() else ""
@@ -133,32 +159,50 @@ def _words(model: Any, stream: Stream) -> W.Widget:
 
 # %% ../nbs/api/explore.ipynb #7048fb56
 def _quiz(model: Any, trials: Sequence[Trial]) -> W.Widget:
-    rng, marks, again = np.random.default_rng(0), list[tuple[bool, float]](), W.Button(description="Next")
-    question, verdict, row = W.HTML(), W.HTML(), W.HBox(layout=W.Layout(flex_flow="row wrap"))
-    choices = [(W.Image(format="jpeg", width=160), W.Button()) for _ in range(max(len(t.images) for t in trials))]
+    rng = np.random.default_rng(0)
+    marks = list[tuple[bool, float]]()
+    again = W.Button(description="Next")
+    question = W.HTML()
+    verdict = W.HTML()
+    row = W.HBox(layout=W.Layout(flex_flow="row wrap"))
+    choices = [
+        (W.Image(format="jpeg", width=160), W.Button())
+        for _ in range(max(len(t.images) for t in trials))
+    ]
     shown: dict[str, Any] = {}
 
     def ask(clicked: Any = None) -> None:
         trial = trials[int(rng.integers(len(trials)))]
-        images, order = [read_image(path) for path in trial.images], rng.permutation(len(trial.images))
+        images = [read_image(path) for path in trial.images]
+        order = rng.permutation(len(trial.images))
         shown.update(
-            order=order, cosines=similarities(embed_images(model, images), embed_words(model, trial.words[:1])[0])
+            order=order,
+            cosines=similarities(
+                embed_images(model, images), embed_words(model, trial.words[:1])[0]
+            ),
         )
         for i, (picture, button) in zip(order, choices):
             picture.value = _jpeg(ImageOps.fit(images[i], (224, 224)))
-            button.description, button.button_style, button.disabled = "This one", "", False
+            button.description = "This one"
+            button.button_style = ""
+            button.disabled = False
         row.children = cards[: len(order)]
-        question.value, again.disabled = f"Which is <b>{_text(trial.words[0])}</b>?", True
+        question.value = f"Which is <b>{_text(trial.words[0])}</b>?"
+        again.disabled = True
 
     def answer(clicked: W.Button) -> None:
         for i, (_, button) in zip(shown["order"], choices):
-            who = ["You"] * (button is clicked) + ["Model"] * int(shown["cosines"][i] == shown["cosines"].max())
-            button.description, button.disabled = " and ".join(who), True
+            who = ["You"] * (button is clicked) + ["Model"] * int(
+                shown["cosines"][i] == shown["cosines"].max()
+            )
+            button.description = " and ".join(who)
+            button.disabled = True
             button.button_style = "success" if i == 0 else "danger" if who else ""
             if button is clicked:
                 marks.append((i == 0, credit(shown["cosines"][None])[0]))
         you, it = np.sum(marks, 0)
-        verdict.value, again.disabled = f"You {you:g}, the model {it:g}, of {len(marks)}.", False
+        verdict.value = f"You {you:g}, the model {it:g}, of {len(marks)}."
+        again.disabled = False
 
     cards = [W.VBox(choice) for choice in choices]
     for _, button in choices:
@@ -171,19 +215,37 @@ def _quiz(model: Any, trials: Sequence[Trial]) -> W.Widget:
 def explore(
     run: str | Path,
     stream: str | Path,  # The stream that it trained on
-    trials: str | Path | None = None,  # For the quiz: a folder of images for each word, or a trial file
+    trials: str
+    | Path
+    | None = None,  # For the quiz: a folder of images for each word, or a trial file
     alias: str = "",  # As for `read_trials`
     device: str = "auto",
     trunk: nn.Module | None = None,  # As for `load_model`
 ) -> W.Tab:
     "Tabs to look through a run with, in Jupyter."
-    model, data = load_model(run, trunk=trunk).to(pick_device(device)), lived(run, stream)
-    known = [trial for trial in read_trials(trials, alias) if knows(model, trial.words[0])] if trials else []
+    model = load_model(run, trunk=trunk).to(pick_device(device))
+    data = lived(run, stream)
+    known = (
+        [trial for trial in read_trials(trials, alias) if knows(model, trial.words[0])]
+        if trials
+        else []
+    )
     held = {} if Config(**read_config(run)["options"]).offline else _held(Path(run), data)
     tabs: dict[str, tuple[Any, Callable[[], W.Widget], str]] = {
         "Storyboard": (True, lambda: _storyboard(data, segments_of(run, data)), ""),
-        "Memory": (held, lambda: W.Image(value=as_png(_show_held(data, held))), "This run keeps no buffers."),
+        "Memory": (
+            held,
+            lambda: W.Image(value=as_png(_show_held(data, held))),
+            "This run keeps no buffers.",
+        ),
         "Words": (model.vocab.words, lambda: _words(model, data), "This run learned no words."),
-        "Quiz": (known, lambda: _quiz(model, known), "For a quiz, give trials of words that the model knows."),
+        "Quiz": (
+            known,
+            lambda: _quiz(model, known),
+            "For a quiz, give trials of words that the model knows.",
+        ),
     }
-    return W.Tab([make() if can else W.Label(why_not) for can, make, why_not in tabs.values()], titles=list(tabs))
+    return W.Tab(
+        [make() if can else W.Label(why_not) for can, make, why_not in tabs.values()],
+        titles=list(tabs),
+    )

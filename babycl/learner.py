@@ -41,13 +41,19 @@ def _picture(image: Any, what: str = "The image") -> Image.Image:
     try:
         if isinstance(image, bytes):
             image = Image.open(BytesIO(image))
-        elif isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.shape[2:] in [(), (3,), (4,)]:
+        elif (
+            isinstance(image, np.ndarray)
+            and image.dtype == np.uint8
+            and image.shape[2:] in [(), (3,), (4,)]
+        ):
             image = Image.fromarray(image)
         if isinstance(image, Image.Image) and image.mode not in ("I", "F") and min(image.size):
             return upright(image)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as e:
         raise UserError(f"{what} cannot be read. {e}") from e
-    raise UserError("An image is a PIL image, a file's bytes, or a uint8 array of (height, width, 3). Convert it.")
+    raise UserError(
+        "An image is a PIL image, a file's bytes, or a uint8 array of (height, width, 3). Convert it."
+    )
 
 
 def _compress(image: Any, size: int, time: float) -> bytes:
@@ -59,7 +65,11 @@ def _compress(image: Any, size: int, time: float) -> bytes:
 
 def _is_ready(file: bytes, size: int) -> bool:
     image = Image.open(BytesIO(file))
-    return (image.format, image.mode) == ("JPEG", "RGB") and min(image.size) <= size and not image.getexif()
+    return (
+        (image.format, image.mode) == ("JPEG", "RGB")
+        and min(image.size) <= size
+        and not image.getexif()
+    )
 
 
 def _checked(item: Any) -> Any:
@@ -69,7 +79,9 @@ def _checked(item: Any) -> Any:
             return Utterance(float(start), float(end), text)
         case (time, image) if _finite(time):
             return float(time), image
-    raise UserError(f"Expected a frame, (seconds, image), or an utterance, (start, end, text); got {item!r:.60}.")
+    raise UserError(
+        f"Expected a frame, (seconds, image), or an utterance, (start, end, text); got {item!r:.60}."
+    )
 
 
 def _finite(x: Any) -> bool:
@@ -88,7 +100,9 @@ def _in_order(frames: Iterable[Any], utterances: Iterable[Any]) -> Iterator[Any]
 def _one_recording(items: Iterable[Any], latest: float = -math.inf) -> Iterator[Any]:
     for item in items:
         if not isinstance(item, Utterance) and latest > (latest := item[0]):
-            raise UserError(f"The frames go back to {latest:g} s. Call observe once for each recording and its words.")
+            raise UserError(
+                f"The frames go back to {latest:g} s. Call observe once for each recording and its words."
+            )
         yield item
 
 
@@ -102,16 +116,36 @@ _DEFAULTS = dict(method="babycl-plus", keep=0, memory_mb=256, cache_mb=0)
 def _config(options: dict[str, Any]) -> Config:
     c = make_config(**_DEFAULTS | {"preset": default_preset(options.get("device"))} | options)
     if c.method != "babycl-plus":
-        raise UserError(f"{c.method} needs the stream's length. Only babycl-plus can learn without it.")
-    for name in ("min_age", "max_age", "hours", "order", "holdout", "shuffle_utterances", "snapshots"):
-        if getattr(c, name) not in (Config.model_fields[name].default, 0 if name == "snapshots" else None):
-            raise UserError(f"{name} needs the whole stream, and an online learner has none. Leave it out.")
+        raise UserError(
+            f"{c.method} needs the stream's length. Only babycl-plus can learn without it."
+        )
+    for name in (
+        "min_age",
+        "max_age",
+        "hours",
+        "order",
+        "holdout",
+        "shuffle_utterances",
+        "snapshots",
+    ):
+        if getattr(c, name) not in (
+            Config.model_fields[name].default,
+            0 if name == "snapshots" else None,
+        ):
+            raise UserError(
+                f"{name} needs the whole stream, and an online learner has none. Leave it out."
+            )
     if c.dev or c.tensorboard:
-        raise UserError("dev and tensorboard need a run folder to write to. Use `follow`, or score `learner.model`.")
-    if unused := ignored(c, options):
+        raise UserError(
+            "dev and tensorboard need a run folder to write to. Use `follow`, or score `learner.model`."
+        )
+    unused = ignored(c, options)
+    if unused:
         say(f"{c.method} has no use for: {', '.join(unused)}.")
     if isinstance(c.keep, float) and c.keep:
-        raise UserError(f"keep={c.keep} is a share of a stream with no end. Give a count of frames, or memory_mb.")
+        raise UserError(
+            f"keep={c.keep} is a share of a stream with no end. Give a count of frames, or memory_mb."
+        )
     if not (c.keep or c.memory_mb):
         raise UserError("With no limit, memory would grow for ever. Give memory_mb or keep.")
     return c
@@ -124,7 +158,8 @@ class Learner:
         self,
         *,
         fps: float = 5,  # Frames that come faster are passed over
-        size: int | None = None,  # Short side of the frames kept; by default half as much again as `image_size`
+        size: int
+        | None = None,  # Short side of the frames kept; by default half as much again as `image_size`
         edit: Callable[[Parts], Any] | None = None,  # These three are as for `train`
         callbacks: Sequence[Callback] = (),
         trunk: nn.Module | None = None,
@@ -133,17 +168,22 @@ class Learner:
     ):
         options = {name: value for name, value in options.items() if value is not None}
         self.config = c = _config(options)
-        self.fps, self.size = fps, c.frame_size if size is None else size
+        self.fps = fps
+        self.size = c.frame_size if size is None else size
         check_sampling(fps, self.size)
         parts = live_parts(c, fps, trunk, _resuming)
         self._record = record_of(c, options, edit_parts(parts, edit, trunk, c.seed))
         self._record["endless"] = {"fps": fps, "size": self.size, "id": uuid.uuid4().hex}
-        self.trainer = Trainer(parts, [stop_after(c.stop_after), *callbacks], c.seed, c.device, c.amp, c.compile)
-        self._lock, self._absent = RLock(), dict[str, Any]()
+        self.trainer = Trainer(
+            parts, [stop_after(c.stop_after), *callbacks], c.seed, c.device, c.amp, c.compile
+        )
+        self._lock = RLock()
+        self._absent = dict[str, Any]()
 
     def observe(self, frames: Iterable[Any], utterances: Iterable[Any] = ()) -> None:
         "Learn until both run out, or a callback pauses. Call it as often as you like."
-        trainer, self.trainer.paused = self.trainer, False
+        trainer = self.trainer
+        self.trainer.paused = False
         with resources(self.config.threads):
             for callback in trainer.callbacks:
                 callback.before_fit(trainer)
@@ -162,7 +202,9 @@ class Learner:
         if isinstance(item, Utterance):
             yield source.hear(item)
             if self.trainer.parts.memory.missed:
-                self.trainer.warn("an utterance came with none of its frames waiting. `status` counts them as missed.")
+                self.trainer.warn(
+                    "an utterance came with none of its frames waiting. `status` counts them as missed."
+                )
         elif item[0] < self.time or item[0] == 0 or self._is_due(item[0]):
             yield source.see(item[0], _compress(item[1], self.size, item[0]))
 
@@ -182,12 +224,17 @@ class Learner:
     def name(self, image: Any, words: Sequence[str] | None = None) -> list[tuple[str, float]]:
         "Each of `words`, or every word it knows, with its cosine to `image`; the closest first."
         with self._lock:
-            known = (word for word in self.model.vocab.words if self.model.vocab.knows(word))  # not endings such as 's
-            if not (words := [words] if isinstance(words, str) else list(words or known)):
+            known = (
+                word for word in self.model.vocab.words if self.model.vocab.knows(word)
+            )  # not endings such as 's
+            words = [words] if isinstance(words, str) else list(words or known)
+            if not words:
                 return []
             for word in words:
                 check_word(self.model, word)
-            cosines = embed_words(self.model, words) @ embed_images(self.model, [_picture(image)])[0]
+            cosines = (
+                embed_words(self.model, words) @ embed_images(self.model, [_picture(image)])[0]
+            )
         return sorted(zip(words, cosines.tolist()), key=lambda row: -row[1])
 
     def status(self) -> dict[str, Any]:
@@ -195,7 +242,9 @@ class Learner:
         with self._lock:
             p: Any = self.trainer.parts
             lived = dict(frames=p.source.cursor, utterances=p.source.said, missed=p.memory.missed)
-            held = dict(frames_held=len(p.memory.store.holds), utterances_held=len(p.memory.multimodal))
+            held = dict(
+                frames_held=len(p.memory.store.holds), utterances_held=len(p.memory.multimodal)
+            )
             learned = dict(updates=self.trainer.step, words=len(p.model.vocab.words))
             return lived | learned | held | dict(megabytes=round(p.memory.store.nbytes / 2**20, 3))
 
@@ -205,14 +254,21 @@ class Learner:
             self._write(Path(folder))
 
     def _write(self, folder: Path) -> None:
-        if (there := pinned(folder)) and there.get("endless") != self._record["endless"]:
+        there = pinned(folder)
+        if there and there.get("endless") != self._record["endless"]:
             raise UserError(f"{folder} holds another run. Name a new folder.")
         with self._lock:
-            (trainer := self.trainer).check_finite()
+            trainer = self.trainer
+            trainer.check_finite()
             write_json(folder / "config.json", self._record)
             state = trainer.state_dict() | {"about": describe(trainer.model)}
             save_checkpoint(folder, state | {"parts": self._absent | state["parts"]})
-            save_weights(folder / "model.safetensors", trainer.learned, step=trainer.step, frames=trainer.position)
+            save_weights(
+                folder / "model.safetensors",
+                trainer.learned,
+                step=trainer.step,
+                frames=trainer.position,
+            )
 
     @classmethod
     def load(
@@ -225,16 +281,35 @@ class Learner:
         **options: Any,  # Such as `device`; those that affect learning cannot change
     ) -> "Learner":
         "A saved learner, ready to go on."
-        if "endless" not in (record := read_config(folder := Path(folder))):
-            raise UserError(f"{folder} was trained on a whole stream, and has no frames to go on with. Name another.")
+        folder = Path(folder)
+        record = read_config(folder)
+        if "endless" not in record:
+            raise UserError(
+                f"{folder} was trained on a whole stream, and has no frames to go on with. Name another."
+            )
         sampling = {name: record["endless"][name] for name in ("fps", "size")}
         for name, value in sampling.items():
             if options.pop(name, None) not in (None, value):
-                raise UserError(f"{folder} was begun with {name} = {value}. Leave that out, or name a new folder.")
+                raise UserError(
+                    f"{folder} was begun with {name} = {value}. Leave that out, or name a new folder."
+                )
         before = same_options(folder, record | {"given": []}, options).learning()
-        self = cls(**sampling, edit=edit, callbacks=callbacks, trunk=trunk, _resuming=True, **options | before)
+        self = cls(
+            **sampling,
+            edit=edit,
+            callbacks=callbacks,
+            trunk=trunk,
+            _resuming=True,
+            **options | before,
+        )
         same_edits(folder, record, self._record["edits"])
-        self._record, state, present = record, load_checkpoint(folder), self.trainer.state_dict()["parts"]
-        self._absent = {name: x for name, x in state["parts"].items() if name not in present}  # other callbacks' state
+        self._record, state, present = (
+            record,
+            load_checkpoint(folder),
+            self.trainer.state_dict()["parts"],
+        )
+        self._absent = {
+            name: x for name, x in state["parts"].items() if name not in present
+        }  # other callbacks' state
         self.trainer.load_state_dict(state)
         return self

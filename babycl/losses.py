@@ -13,7 +13,9 @@ from torch import Tensor
 # %% ../nbs/05_losses.ipynb #44966f4f
 def _logits(a: Tensor, b: Tensor, temperature: float) -> Tensor:
     with torch.autocast("cuda" if a.is_cuda else "cpu", enabled=False):
-        a, b = (F.normalize(x.to(torch.promote_types(x.dtype, torch.float32)), dim=1) for x in (a, b))
+        a, b = (
+            F.normalize(x.to(torch.promote_types(x.dtype, torch.float32)), dim=1) for x in (a, b)
+        )
         return a @ b.T / temperature
 
 # %% ../nbs/05_losses.ipynb #bf0c0f74
@@ -29,22 +31,33 @@ def sup_con(z: Tensor, labels: Tensor, temperature: float = 0.1) -> Tensor:
     log_p = _logits(z, z, temperature).masked_fill(itself, -1e30).log_softmax(1)
     right = (labels[:, None] == labels) & ~itself
     partners = right.sum(1)
-    return -((log_p * right).sum(1) / partners.clamp(min=1)).sum() / (partners > 0).sum().clamp(min=1)
+    return -((log_p * right).sum(1) / partners.clamp(min=1)).sum() / (partners > 0).sum().clamp(
+        min=1
+    )
 
 # %% ../nbs/05_losses.ipynb #5a382e40
 def nt_xent(z1: Tensor, z2: Tensor, temperature: float = 0.2) -> Tensor:
     "Mean surprise at the other view of the same frame."
-    return sup_con(torch.cat([z1, z2]), torch.arange(len(z1), device=z1.device).repeat(2), temperature)
+    return sup_con(
+        torch.cat([z1, z2]), torch.arange(len(z1), device=z1.device).repeat(2), temperature
+    )
 
 # %% ../nbs/05_losses.ipynb #ade4df0b
 def cross_group(z1: Tensor, z2: Tensor, replayed: Tensor, temperature: float = 0.1) -> Tensor:
     "Surprise at the other view, among the views of the other group. The two groups count equally."
-    z, group = torch.cat([z1, z2]), replayed.repeat(2)
+    z = torch.cat([z1, z2])
+    group = replayed.repeat(2)
     partner = torch.eye(len(z), dtype=torch.bool, device=z.device).roll(len(z1), 1)
-    log_p = _logits(z, z, temperature).masked_fill((group[:, None] == group) & ~partner, -1e30).log_softmax(1)
+    log_p = (
+        _logits(z, z, temperature)
+        .masked_fill((group[:, None] == group) & ~partner, -1e30)
+        .log_softmax(1)
+    )
     return -((log_p * partner).sum(1) / (group[:, None] == group).sum(1)).sum() / 2
 
 # %% ../nbs/05_losses.ipynb #54d1ecd6
 def sim_siam(p1: Tensor, p2: Tensor, z1: Tensor, z2: Tensor) -> Tensor:
     "Minus the mean cosine between each view's prediction and the other view, which is held still."
-    return -F.cosine_similarity(torch.cat([p1, p2]).float(), torch.cat([z2, z1]).detach().float()).mean()
+    return -F.cosine_similarity(
+        torch.cat([p1, p2]).float(), torch.cat([z2, z1]).detach().float()
+    ).mean()

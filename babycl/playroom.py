@@ -33,7 +33,9 @@ from .synthetic.toys import TOYS, Toy, make_room, make_toy
 from .transcripts import Utterance
 
 # %% ../nbs/api/playroom.ipynb #cc6a46c7
-_FPS, _WIDTH, _HEIGHT = 5, 160, 120
+_FPS = 5
+_WIDTH = 160
+_HEIGHT = 120
 _Box = tuple[int, int, int, int]
 
 
@@ -46,11 +48,18 @@ class _Placed(NamedTuple):
     tilt: float
 
 
-def _furnish(room: Image.Image, kinds: list[str], rng: np.random.Generator) -> tuple[Image.Image, list[_Placed]]:
+def _furnish(
+    room: Image.Image, kinds: list[str], rng: np.random.Generator
+) -> tuple[Image.Image, list[_Placed]]:
     "Put a new toy of each kind in `room`, with its shadow."
-    room, placed, left = room.copy(), [], rng.uniform(130, 430 - 105 * (len(kinds) - 1))
+    room = room.copy()
+    placed = []
+    left = rng.uniform(130, 430 - 105 * (len(kinds) - 1))
     for i, kind in enumerate(kinds):
-        toy, x, y, size = make_toy(kind, rng), left + 105 * i, rng.uniform(135, 175), rng.uniform(68, 96)
+        toy = make_toy(kind, rng)
+        x = left + 105 * i
+        y = rng.uniform(135, 175)
+        size = rng.uniform(68, 96)
         if rng.random() < 0.5:
             toy = toy._replace(sprite=ImageOps.mirror(toy.sprite))
         shadow = (x - 0.4 * size, y + 0.33 * size, x + 0.4 * size, y + 0.48 * size)
@@ -63,27 +72,38 @@ def _turn(angle: float) -> np.ndarray:
     return np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
 
 
-def _warp(image: Image.Image, size: tuple[int, int], matrix: np.ndarray, origin: np.ndarray) -> Image.Image:
+def _warp(
+    image: Image.Image, size: tuple[int, int], matrix: np.ndarray, origin: np.ndarray
+) -> Image.Image:
     "The picture whose pixel p is `image` at matrix @ p + origin. Our drawings are large, so nearest will do."
     data = (*matrix[0], origin[0], *matrix[1], origin[1])
     return image.transform(size, Image.Transform.AFFINE, data, Image.Resampling.NEAREST)
 
 
 def _shoot(
-    room: Image.Image, toys: list[_Placed], camera: np.ndarray, size: tuple[int, int] = (_WIDTH, _HEIGHT)
+    room: Image.Image,
+    toys: list[_Placed],
+    camera: np.ndarray,
+    size: tuple[int, int] = (_WIDTH, _HEIGHT),
 ) -> tuple[Image.Image, list[_Box | None]]:
     "The view from `camera` (x, y, zoom, roll, light), and each toy's box in it."
     x, y, zoom, roll, light = camera
     to_room = _turn(roll) / zoom
     origin = (x, y) - to_room @ size / 2
-    frame, boxes = _warp(room, size, 2 * to_room, 2 * origin), list[_Box | None]()
+    frame = _warp(room, size, 2 * to_room, 2 * origin)
+    boxes = list[_Box | None]()
     for p in toys:
-        centre, reach = np.linalg.solve(to_room, (p.x, p.y) - origin), 0.72 * p.size * zoom
-        x0, y0, x1, y1 = np.clip([*centre - reach, *centre + reach], 0, size * 2).astype(int).tolist()
+        centre = np.linalg.solve(to_room, (p.x, p.y) - origin)
+        reach = 0.72 * p.size * zoom
+        x0, y0, x1, y1 = (
+            np.clip([*centre - reach, *centre + reach], 0, size * 2).astype(int).tolist()
+        )
         box = None
         if x1 > x0 and y1 > y0:
             to_sprite = np.diag([1 / p.stretch, p.stretch]) @ _turn(p.tilt) @ to_room * 300 / p.size
-            sprite = _warp(p.toy.sprite, (x1 - x0, y1 - y0), to_sprite, 150 + to_sprite @ ((x0, y0) - centre))
+            sprite = _warp(
+                p.toy.sprite, (x1 - x0, y1 - y0), to_sprite, 150 + to_sprite @ ((x0, y0) - centre)
+            )
             frame.paste(sprite, (x0, y0), sprite)
             box = sprite.getbbox()
         boxes.append(box and (x0 + box[0], y0 + box[1], x0 + box[2], y0 + box[3]))
@@ -93,7 +113,9 @@ def _shoot(
 def _glance(toy: _Placed, rng: np.random.Generator) -> np.ndarray:
     "A camera that looks roughly at `toy`."
     x, y = rng.normal((toy.x, toy.y), (8, 5))
-    return np.array([x, y - 4, rng.uniform(0.9, 1.25), rng.normal(0, 0.08), rng.uniform(0.88, 1.06)])
+    return np.array(
+        [x, y - 4, rng.uniform(0.9, 1.25), rng.normal(0, 0.08), rng.uniform(0.88, 1.06)]
+    )
 
 # %% ../nbs/api/playroom.ipynb #21d8cbd3
 def _event(
@@ -101,14 +123,20 @@ def _event(
 ) -> Iterator[tuple[Pixels, _Placed | None]]:
     "Each frame of one event, with the toy being looked at."
     room, toys = _furnish(room, kinds, rng)
-    camera, until = _glance(toys[0], rng), 0
+    camera = _glance(toys[0], rng)
+    until = 0
     for i in range(n_frames):
         if i == until:
-            until, held, away = i + int(rng.uniform(3, 7) * _FPS), rng.integers(len(toys)), rng.random() < 0.1
-            target, tilt = _glance(toys[held], rng), rng.normal(0, 0.3)
+            until = i + int(rng.uniform(3, 7) * _FPS)
+            held = rng.integers(len(toys))
+            away = rng.random() < 0.1
+            target = _glance(toys[held], rng)
+            tilt = rng.normal(0, 0.3)
             target[1] = 80 if away else target[1]
         camera += 0.4 * (target - camera) + rng.normal(0, (2, 1.5, 0.015, 0.015, 0.006))
-        toys[held] = toys[held]._replace(tilt=0.85 * toys[held].tilt + 0.15 * tilt + rng.normal(0, 0.03))
+        toys[held] = toys[held]._replace(
+            tilt=0.85 * toys[held].tilt + 0.15 * tilt + rng.normal(0, 0.03)
+        )
         yield np.asarray(_shoot(room, toys, camera)[0]), None if away else toys[held]
 
 # %% ../nbs/api/playroom.ipynb #34bf382f
@@ -130,29 +158,50 @@ def _remark(seen: _Placed | None, owned: list[str], rng: np.random.Generator) ->
     if luck < 0.55:
         size = ["little"] if seen.size < 75 else ["big"] if seen.size > 89 else []
         return f"{rng.choice([seen.toy.colour, *size])} {seen.toy.kind}".capitalize() + "."
-    return str(rng.choice(_NAMING + _ASKING)).format(seen.toy.kind).replace(" a a", " an a").capitalize()
+    return (
+        str(rng.choice(_NAMING + _ASKING))
+        .format(seen.toy.kind)
+        .replace(" a a", " an a")
+        .capitalize()
+    )
 
 
 def _owned(age: float) -> list[str]:
     "The kinds of toy in the house at `age`, from 0 to 1. Each stays for about half of childhood."
-    return [kind for i, kind in enumerate(TOYS) if abs(age - (0.08 + 0.84 * i / (len(TOYS) - 1))) <= 0.3]
+    return [
+        kind for i, kind in enumerate(TOYS) if abs(age - (0.08 + 0.84 * i / (len(TOYS) - 1))) <= 0.3
+    ]
 
 # %% ../nbs/api/playroom.ipynb #068427c6
-def _record(path: Path, rooms: list[Image.Image], age: float, seconds: int, rng: np.random.Generator) -> list[float]:
+def _record(
+    path: Path, rooms: list[Image.Image], age: float, seconds: int, rng: np.random.Generator
+) -> list[float]:
     "Write one video and its subtitles. Returns when each event starts."
-    n, owned, room = seconds * _FPS, _owned(age), 0
+    n = seconds * _FPS
+    owned = _owned(age)
+    room = 0
     seen: list[_Placed | None] = []
-    starts, converter = [], VideoReformatter()
+    starts = []
+    converter = VideoReformatter()
     with av.open(path, "w") as out:
         options = {"crf": "20", "preset": "superfast", "threads": "1"}
         track = out.add_stream("libx264", rate=_FPS, width=_WIDTH, height=_HEIGHT, options=options)
         while len(seen) < n:
             starts.append(len(seen) / _FPS)
-            length, left = int(rng.uniform(12, 28) * _FPS), n - len(seen)
+            length = int(rng.uniform(12, 28) * _FPS)
+            left = n - len(seen)
             room = (room + int(rng.integers(1, len(rooms)))) % len(rooms)
             kinds = rng.choice(owned, rng.integers(2, 4), replace=False).tolist()
-            for image, toy in _event(rooms[room], kinds, left if left - length < 8 * _FPS else length, rng):
-                out.mux(track.encode(converter.reformat(av.VideoFrame.from_ndarray(image, "rgb24"), format="yuv420p")))
+            for image, toy in _event(
+                rooms[room], kinds, left if left - length < 8 * _FPS else length, rng
+            ):
+                out.mux(
+                    track.encode(
+                        converter.reformat(
+                            av.VideoFrame.from_ndarray(image, "rgb24"), format="yuv420p"
+                        )
+                    )
+                )
                 seen.append(toy)
         out.mux(track.encode())
     subtitles = pysubs2.SSAFile()
@@ -162,7 +211,9 @@ def _record(path: Path, rooms: list[Image.Image], age: float, seconds: int, rng:
     return starts
 
 
-def _talk(seen: list[_Placed | None], owned: list[str], rng: np.random.Generator) -> Iterator[Utterance]:
+def _talk(
+    seen: list[_Placed | None], owned: list[str], rng: np.random.Generator
+) -> Iterator[Utterance]:
     end = 0.0
     while (start := end + 0.3 + rng.exponential(1.9)) < len(seen) / _FPS - 2:
         end = start + rng.uniform(0.8, 1.8)
@@ -171,7 +222,8 @@ def _talk(seen: list[_Placed | None], owned: list[str], rng: np.random.Generator
 # %% ../nbs/api/playroom.ipynb #3ad5042e
 def _exam(folder: Path, per_word: int, rng: np.random.Generator) -> None:
     "Write `<word>/<n>.jpg`, and `boxes.json`."
-    rooms, boxes = [make_room(rng) for _ in range(16)], {}
+    rooms = [make_room(rng) for _ in range(16)]
+    boxes = {}
     for kind in TOYS:
         (folder / kind).mkdir(parents=True)
         for i in range(per_word):
@@ -198,7 +250,10 @@ class Playroom:
         stream = Stream(self.stream)
         offsets = {r.name: int(offset) for r, offset in zip(stream.recordings, stream.offsets)}
         with (self.path / "events.csv").open() as f:
-            return [offsets[row["video"]] + round(float(row["start"]) * stream.fps) for row in csv.DictReader(f)]
+            return [
+                offsets[row["video"]] + round(float(row["start"]) * stream.fps)
+                for row in csv.DictReader(f)
+            ]
 
     def boxes(self, split: str = "test") -> dict[Path, tuple[int, int, int, int]]:
         "Each image of a split, with its toy's left, top, right and bottom in pixels."
@@ -212,7 +267,9 @@ def _build(folder: Path, seed: int, recordings: int, seconds: int) -> None:
 
     def film(i: int) -> list[tuple[str, float]]:
         video = folder / "videos" / f"month{6 + 2 * i:02}.mp4"
-        starts = _record(video, rooms, (i + 0.5) / recordings, seconds, rng_for(seed, i, "recording"))
+        starts = _record(
+            video, rooms, (i + 0.5) / recordings, seconds, rng_for(seed, i, "recording")
+        )
         return [(video.name, start) for start in starts]
 
     with ThreadPoolExecutor(2) as pool:
@@ -227,14 +284,18 @@ def _build(folder: Path, seed: int, recordings: int, seconds: int) -> None:
         prepare(folder / "videos", folder / "stream", _FPS, manifest=folder / "manifest.csv")
 
 
-_EDITION = 1  # raise it when the drawing or the speech changes, so that cached playrooms are made anew
+_EDITION = (
+    1  # raise it when the drawing or the speech changes, so that cached playrooms are made anew
+)
 
 # %% ../nbs/api/playroom.ipynb #8ee69151
 def playroom(
     seed: int = 0,
     recordings: int = 12,  # One every two months, from the age of six months
     seconds: int = 240,  # The length of each
-    cache: str | Path | None = None,  # Where to keep it: by default $BABYCL_CACHE, or else your cache folder
+    cache: str
+    | Path
+    | None = None,  # Where to keep it: by default $BABYCL_CACHE, or else your cache folder
 ) -> Playroom:
     "The playroom for this seed, made on first use."
     root = Path(cache or os.environ.get("BABYCL_CACHE") or user_cache_path("babycl")).absolute()
@@ -243,7 +304,8 @@ def playroom(
     with FileLock(root / ".lock"):
         if not path.exists():
             say("Filming the playroom. This happens only once.")
-            shutil.rmtree(part := path.with_suffix(".part"), ignore_errors=True)
+            part = path.with_suffix(".part")
+            shutil.rmtree(part, ignore_errors=True)
             _build(part, seed, recordings, seconds)
             part.rename(path)
     return Playroom(path, path / "videos", path / "stream", path / "dev", path / "test")

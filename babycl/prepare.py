@@ -33,9 +33,13 @@ def _earlier(folder: Path, found: Survey, fps: float, size: int) -> dict[str, An
     if not old["recordings"] and not old.get("pending"):
         return {"recordings": [], "excludes": old.get("excludes")}
     if (old["fps"], old["size"]) != (fps, size):
-        raise UserError(f"{folder} has fps {old['fps']:g} and size {old['size']}. Use those, or name a new folder.")
+        raise UserError(
+            f"{folder} has fps {old['fps']:g} and size {old['size']}. Use those, or name a new folder."
+        )
     if old.get("excludes") and not found.manifest:
-        raise UserError(f"{folder} was made with a manifest that excludes some of the video. Pass it as --manifest.")
+        raise UserError(
+            f"{folder} was made with a manifest that excludes some of the video. Pass it as --manifest."
+        )
     here = {clip.name for chapters in found.recordings for clip in chapters}
     withdrawn = [clip.name for clip in found.others if clip.exclude == EVERYTHING]
     for name in (name for r in old["recordings"] for name in r["files"]):
@@ -64,10 +68,13 @@ class _Plan:
 def _intake(source: Path, folder: Path, fps: float, size: int, options: dict[str, Any]) -> Intake:
     check_names(options, [f.name for f in fields(Intake)])
     check_sampling(fps, size)
-    if (intake := Intake(**options)).frames_fps is not None and not 0 < intake.frames_fps <= 1000:
+    intake = Intake(**options)
+    if intake.frames_fps is not None and not 0 < intake.frames_fps <= 1000:
         raise UserError(f"frames_fps must be above 0 and at most 1000; got {intake.frames_fps:g}.")
     if folder.resolve().is_relative_to(source.resolve()):
-        raise UserError(f"{folder} is inside {source}, which is never written to. Name a folder outside it.")
+        raise UserError(
+            f"{folder} is inside {source}, which is never written to. Name a folder outside it."
+        )
     return intake
 
 
@@ -75,7 +82,10 @@ def _check_speech(plan: _Plan, job: Job, folder: Path) -> None:
     for clip, start in zip(job.chapters, job.starts):
         try:
             speech = plan.speech.pop(clip.name, None)
-            if speech := speech or machine_speech(folder, clip, None, plan.intake, plan.voices.get(clip.name)):
+            speech = speech or machine_speech(
+                folder, clip, None, plan.intake, plan.voices.get(clip.name)
+            )
+            if speech:
                 check_fit(speech, clip.name, sum(job.lengths) - start)
                 plan.speech[clip.name] = speech
         except UserError as e:
@@ -84,31 +94,50 @@ def _check_speech(plan: _Plan, job: Job, folder: Path) -> None:
 
 def _given(intake: Intake) -> list[str]:
     "The options in use that change what is stored, by name."
-    names = "birth_date rotate crop frames_fps transcripts speakers drop_speakers tiers rttm".split()
+    names = (
+        "birth_date rotate crop frames_fps transcripts speakers drop_speakers tiers rttm".split()
+    )
     return [name for name in names if getattr(intake, name) is not None]
 
 
 def _check_options(plan: _Plan) -> None:
     filtered = any("another speaker" in s.dropped for s in plan.speech.values())
     if filtered and not any(s.utterances for s in plan.speech.values()):
-        raise UserError("No utterance is by the speakers asked for. Run --dry_run without them to see who there is.")
+        raise UserError(
+            "No utterance is by the speakers asked for. Run --dry_run without them to see who there is."
+        )
     if plan.intake.drop_speakers and not filtered:
         say("Warning: --drop_speakers matches nobody. --dry_run lists the speakers.")
-    if forgotten := [f"--{name}" for name in plan.old.get("options", []) if name not in _given(plan.intake)]:
-        say(f"Warning: the stream was prepared with {' and '.join(forgotten)}, and is now being prepared without.")
+    forgotten = [
+        f"--{name}" for name in plan.old.get("options", []) if name not in _given(plan.intake)
+    ]
+    if forgotten:
+        say(
+            f"Warning: the stream was prepared with {' and '.join(forgotten)}, and is now being prepared without."
+        )
 
 
 def _plan(source: Path, folder: Path, fps: float, size: int, options: dict[str, Any]) -> _Plan:
-    found = survey(source, intake := _intake(source, folder, fps, size, options), fps)
-    fps = min(fps, max(clip.stills.rate if clip.stills else fps for chapters in found.recordings for clip in chapters))
-    old, voices = _earlier(folder, found, fps, size), find_voices(found, intake.rttm)
+    intake = _intake(source, folder, fps, size, options)
+    found = survey(source, intake, fps)
+    fps = min(
+        fps,
+        max(
+            clip.stills.rate if clip.stills else fps
+            for chapters in found.recordings
+            for clip in chapters
+        ),
+    )
+    old = _earlier(folder, found, fps, size)
+    voices = find_voices(found, intake.rttm)
     plan = _Plan(found, intake, fps, old, [], {}, voices, *find_speech(found, intake, voices), [])
     known = {r["source"]: Recording(**r) for r in old["recordings"] + old.get("pending", [])}
     for chapters in found.recordings:
         try:
             for clip in chapters:
                 widen_spans(clip)
-            if (r := known.get(stamp(chapters))) and (folder / "data" / f"{r.frames}.arrow").exists():
+            r = known.get(stamp(chapters))
+            if r and (folder / "data" / f"{r.frames}.arrow").exists():
                 plan.stored[r.name] = r
                 plan.jobs.append(Job(chapters, r.source, list(r.files.values()), r.n_frames))
             else:
@@ -127,32 +156,57 @@ def _plan(source: Path, folder: Path, fps: float, size: int, options: dict[str, 
 
 def _refusal(problems: list[str]) -> UserError:
     cure = "Mend these and run the command again, or add --skip_damaged to go on without them."
-    return UserError("\n".join([f"{len(problems)} file(s) cannot be used:", *(f"  {p}" for p in problems), cure]))
+    return UserError(
+        "\n".join([f"{len(problems)} file(s) cannot be used:", *(f"  {p}" for p in problems), cure])
+    )
 
 # %% ../nbs/api/prepare.ipynb #a6612fcb
-def preview(source: str | Path, stream: str | Path, fps: float = 5, size: int = 256, **options: Any) -> dict[str, Any]:
+def preview(
+    source: str | Path, stream: str | Path, fps: float = 5, size: int = 256, **options: Any
+) -> dict[str, Any]:
     "What `prepare` would do. Writes nothing, and decodes nothing, so it cannot find damage within a video."
-    plan, order = _plan(Path(source), Path(stream), fps, size, options), []
+    plan = _plan(Path(source), Path(stream), fps, size, options)
+    order = []
     for job in plan.jobs:
         said = [plan.speech[clip.name] for clip in job.chapters if clip.name in plan.speech]
         expected = described(Recording(job.name, job.frames, ""), job, said)
         order.append(order_row(expected, sum(len(speech.utterances) for speech in said)))
     frames, utterances = (sum(row[key] for row in order) for key in ("frames", "utterances"))
-    speakers = Counter(u.speaker for speech in plan.speech.values() for u in speech.utterances if u.speaker)
-    summary: dict[str, Any] = {"recordings": len(order), "hours": round(frames / plan.fps / 3600, 3), "frames": frames}
-    summary |= {"utterances": utterances, "megabytes": round(sum(job.bytes for job in plan.jobs) / 1e6, 1)}
-    summary |= {"speakers": dict(speakers.most_common()), "skipped": plan.bad_words + plan.bad_pictures, "order": order}
+    speakers = Counter(
+        u.speaker for speech in plan.speech.values() for u in speech.utterances if u.speaker
+    )
+    summary: dict[str, Any] = {
+        "recordings": len(order),
+        "hours": round(frames / plan.fps / 3600, 3),
+        "frames": frames,
+    }
+    summary |= {
+        "utterances": utterances,
+        "megabytes": round(sum(job.bytes for job in plan.jobs) / 1e6, 1),
+    }
+    summary |= {
+        "speakers": dict(speakers.most_common()),
+        "skipped": plan.bad_words + plan.bad_pictures,
+        "order": order,
+    }
     to_do = len(plan.jobs) - len(plan.stored)
-    say(f"{as_text(summary)}\n{to_do} recording(s) to decode, needing about {summary['megabytes']:,} MB of disk.")
+    say(
+        f"{as_text(summary)}\n{to_do} recording(s) to decode, needing about {summary['megabytes']:,} MB of disk."
+    )
     if plan.bad_pictures and not plan.intake.skip_damaged:
         raise _refusal(plan.bad_pictures)
     return summary
 
 # %% ../nbs/api/prepare.ipynb #ff36d9cb
 def _decode(plan: _Plan, folder: Path, size: int, excludes: bool) -> None:
-    jobs, before = [job for job in plan.jobs if job.name not in plan.stored], plan.old["recordings"]
-    if (need := sum(job.bytes for job in jobs)) / 2 > (free := shutil.disk_usage(folder).free):
-        raise UserError(f"{folder} has {free / 1e9:.1f} GB free, and needs about {need / 1e9:.1f}. Make room.")
+    jobs = [job for job in plan.jobs if job.name not in plan.stored]
+    before = plan.old["recordings"]
+    need = sum(job.bytes for job in jobs)
+    free = shutil.disk_usage(folder).free
+    if need / 2 > free:
+        raise UserError(
+            f"{folder} has {free / 1e9:.1f} GB free, and needs about {need / 1e9:.1f}. Make room."
+        )
 
     def note() -> None:
         pending = [asdict(r) for r in plan.stored.values()]
@@ -173,12 +227,20 @@ def _decode(plan: _Plan, folder: Path, size: int, excludes: bool) -> None:
             note()
     if plan.bad_pictures and not plan.intake.skip_damaged:
         raise _refusal(sorted(plan.bad_pictures))
-    plan.jobs = [job for job in plan.jobs if job.name in plan.stored and plan.stored[job.name].n_frames]
+    plan.jobs = [
+        job for job in plan.jobs if job.name in plan.stored and plan.stored[job.name].n_frames
+    ]
     if not plan.jobs:
-        raise UserError("\n".join([*plan.bad_pictures, "No frame is left to store. Check the files and exclusions."]))
+        raise UserError(
+            "\n".join(
+                [*plan.bad_pictures, "No frame is left to store. Check the files and exclusions."]
+            )
+        )
 
 
-def _forget(folder: Path, recordings: list[Recording], clips: list[Clip], old: dict[str, Any]) -> None:
+def _forget(
+    folder: Path, recordings: list[Recording], clips: list[Clip], old: dict[str, Any]
+) -> None:
     "Delete the frames and words that the stream no longer has."
     used = {r.frames for r in recordings} | {r.speech for r in recordings}
     for leftover in [path for path in (folder / "data").iterdir() if path.stem not in used]:
@@ -196,21 +258,41 @@ def prepare(
     **options: Any,  # Any of `Intake`
 ) -> Stream:
     "Turn recordings into a stream."
-    plan, folder = _plan(Path(source), Path(stream), fps, size, options), Path(stream)
-    silent = [clip for job in plan.jobs for clip in job.chapters if clip.name not in plan.speech and not clip.stills]
+    plan = _plan(Path(source), Path(stream), fps, size, options)
+    folder = Path(stream)
+    silent = [
+        clip
+        for job in plan.jobs
+        for clip in job.chapters
+        if clip.name not in plan.speech and not clip.stills
+    ]
     model = "openai/whisper-small" if plan.intake.transcribe is True else plan.intake.transcribe
     recognise = whisper(str(model), plan.intake.language) if model and silent else None
     clips = [clip for chapters in plan.found.recordings for clip in chapters] + plan.found.others
     excludes = any(clip.exclude for clip in clips)
     with claim(folder, "stream.json"):
         _decode(plan, folder, size, excludes)
-        for clip in (clip for job in plan.jobs for clip in job.chapters if recognise and clip in silent):
-            if speech := machine_speech(folder, clip, recognise, plan.intake, plan.voices.get(clip.name)):
+        for clip in (
+            clip for job in plan.jobs for clip in job.chapters if recognise and clip in silent
+        ):
+            speech = machine_speech(
+                folder, clip, recognise, plan.intake, plan.voices.get(clip.name)
+            )
+            if speech:
                 plan.speech[clip.name] = speech
-        recordings = [store_speech(folder, plan.stored[job.name], job, plan.speech, plan.fps) for job in plan.jobs]
+        recordings = [
+            store_speech(folder, plan.stored[job.name], job, plan.speech, plan.fps)
+            for job in plan.jobs
+        ]
         skipped = plan.bad_words + sorted(plan.bad_pictures)
         write_manifest(
-            folder, recordings, plan.fps, size, excludes=excludes, skipped=skipped, options=_given(plan.intake)
+            folder,
+            recordings,
+            plan.fps,
+            size,
+            excludes=excludes,
+            skipped=skipped,
+            options=_given(plan.intake),
         )
         _forget(folder, recordings, clips, plan.old)
         save_sheets(Stream(folder), folder)
@@ -220,9 +302,12 @@ def prepare(
 
 def inspect(stream: str | Path) -> dict[str, Any]:
     "Show a stream's summary, and where its contact sheets are."
-    data, sheet = Stream(stream), Path(stream, "contact_sheet.png")
+    data = Stream(stream)
+    sheet = Path(stream, "contact_sheet.png")
     if not (sheet.exists() and sheet.with_suffix(".html").exists()):
         save_sheets(data, data.path)
     summary = summarize(data) | {"contact_sheet": str(sheet)}
-    say(f"{as_text(summary)}\nBefore you train, look at {sheet}. The .html beside it shows every recording.")
+    say(
+        f"{as_text(summary)}\nBefore you train, look at {sheet}. The .html beside it shows every recording."
+    )
     return summary

@@ -29,7 +29,8 @@ FORMAT = 1
 
 def is_model_folder(path: Path) -> bool:
     "Whether `babycl export` wrote it."
-    return (file := path / "config.json").is_file() and "model_type" in read_versioned(file, FORMAT)
+    file = path / "config.json"
+    return file.is_file() and "model_type" in read_versioned(file, FORMAT)
 
 
 def read_config(run: str | Path) -> dict[str, Any]:
@@ -50,7 +51,12 @@ def read_metrics(run: str | Path) -> list[dict[str, Any]]:
 # %% ../nbs/api/runs.ipynb #7393dc3f
 def describe(model: Model) -> dict[str, Any]:
     "What it takes to rebuild `model`, apart from its weights."
-    return {"format": FORMAT, "settings": model.settings, "words": model.vocab.words, "rows": model.vocab.rows}
+    return {
+        "format": FORMAT,
+        "settings": model.settings,
+        "words": model.vocab.words,
+        "rows": model.vocab.rows,
+    }
 
 
 def save_weights(path: Path, model: Model, **notes: Any) -> None:
@@ -66,7 +72,9 @@ def read_notes(path: Path) -> dict[str, Any]:
         with safe_open(path, "pt") as f:
             return json.loads(f.metadata()["babycl"])
     except (OSError, SafetensorError, KeyError, TypeError, ValueError) as e:
-        raise UserError(f"{path} is missing, damaged or not a babycl model. Check the path, or restore it.") from e
+        raise UserError(
+            f"{path} is missing, damaged or not a babycl model. Check the path, or restore it."
+        ) from e
 
 # %% ../nbs/api/runs.ipynb #67be7024
 def _pack(value: Any) -> Any:
@@ -80,18 +88,26 @@ def _pack(value: Any) -> Any:
         return (list if isinstance(value, list) else tuple)(map(_pack, value))
     if isinstance(value, torch.Tensor | str | int | float | None):
         return value
-    raise TypeError(f"a state_dict may hold tensors, arrays, numbers, text, lists and dicts, not {type(value)}")
+    raise TypeError(
+        f"a state_dict may hold tensors, arrays, numbers, text, lists and dicts, not {type(value)}"
+    )
 
 
 def _unpack(value: Any) -> Any:
     if isinstance(value, dict):
-        return value["__array__"].numpy() if "__array__" in value else {k: _unpack(v) for k, v in value.items()}
+        return (
+            value["__array__"].numpy()
+            if "__array__" in value
+            else {k: _unpack(v) for k, v in value.items()}
+        )
     return type(value)(map(_unpack, value)) if isinstance(value, list | tuple) else value
 
 
 def save_checkpoint(run: Path, state: dict[str, Any]) -> None:
     "Replace the run's checkpoint with `state`."
-    torch.save(_pack(state), data := BytesIO())  # in memory first: torch would disguise a full disk's error
+    torch.save(
+        _pack(state), data := BytesIO()
+    )  # in memory first: torch would disguise a full disk's error
     with atomic(run / "checkpoint.pt") as f:
         f.write(data.getbuffer())
 
@@ -102,40 +118,57 @@ def load_checkpoint(run: Path) -> dict[str, Any]:
     try:
         return _unpack(torch.load(path, "cpu", weights_only=True))
     except (OSError, RuntimeError, EOFError, pickle.UnpicklingError) as e:
-        raise UserError(f"{path} is damaged or not a checkpoint. Restore it, or delete it to start again.") from e
+        raise UserError(
+            f"{path} is damaged or not a checkpoint. Restore it, or delete it to start again."
+        ) from e
 
 # %% ../nbs/api/runs.ipynb #01b1086b
-def read_saved(run: str | Path, weights: str = "last") -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
+def read_saved(
+    run: str | Path, weights: str = "last"
+) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
     "A saved model's description and its weights."
     path = run = Path(run)
     if weights not in ("last", "best"):
-        raise UserError(f"weights is last or best, not {weights}. For a snapshot, give its path in place of the run.")
+        raise UserError(
+            f"weights is last or best, not {weights}. For a snapshot, give its path in place of the run."
+        )
     if run.suffix != ".safetensors":
         is_model_folder(run) or read_config(run)
         path = run / ("best.safetensors" if weights == "best" else "model.safetensors")
         if weights == "best" and not path.exists():
-            raise UserError(f"{run} has no best weights, since it has no dev score. Train with --dev, or use the last.")
+            raise UserError(
+                f"{run} has no best weights, since it has no dev score. Train with --dev, or use the last."
+            )
         if not path.exists() and (run / "checkpoint.pt").exists():
             state = load_checkpoint(run)
             say(f"{run} is not finished; using its weights after {state['step']:,} updates.")
             return state["about"], state["parts"].get("average", state["parts"]["model"])
-    if (about := read_notes(path))["format"] > FORMAT:
+    about = read_notes(path)
+    if about["format"] > FORMAT:
         raise UserError(f"{path} was written by a later babycl. Upgrade babycl.")
     return about, safetensors.torch.load_file(path)
 
 
-def _rebuild(run: Path, about: dict[str, Any], weights: dict[str, torch.Tensor], trunk: nn.Module | None) -> Model:
+def _rebuild(
+    run: Path, about: dict[str, Any], weights: dict[str, torch.Tensor], trunk: nn.Module | None
+) -> Model:
     if about["settings"]["arch"] == "own" and trunk is None:
         raise UserError(
             f"{run} has a trunk of your own, whose code is not saved. In Python, pass one like it as trunk=."
         )
     settings = about["settings"] | ({} if trunk is None else {"arch": trunk})
-    with torch.random.fork_rng(devices=[]):  # loading a model leaves the caller's random numbers alone
-        model = Model(Vocab(about["words"], spare=about["rows"] - len(about["words"]) - 1), **settings)
+    with torch.random.fork_rng(
+        devices=[]
+    ):  # loading a model leaves the caller's random numbers alone
+        model = Model(
+            Vocab(about["words"], spare=about["rows"] - len(about["words"]) - 1), **settings
+        )
     try:
         model.load_state_dict(weights)
     except RuntimeError as e:
-        raise UserError(f"{run}: its weights do not fit the trunk. Pass the one that it was trained with.") from e
+        raise UserError(
+            f"{run}: its weights do not fit the trunk. Pass the one that it was trained with."
+        ) from e
     return model.eval()
 
 # %% ../nbs/api/runs.ipynb #41fa7541

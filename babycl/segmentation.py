@@ -17,13 +17,16 @@ from numpy.typing import ArrayLike, NDArray
 def algorithm_1(feats: np.ndarray, n: int, allowed: Any = None) -> list[int]:
     "The slow way, to check `segment` against and to time it against."
     unit = feats / np.linalg.norm(feats, axis=1, keepdims=True)
-    S, L, cuts = unit @ unit.T, len(feats), list[int]()
+    S = unit @ unit.T
+    L = len(feats)
+    cuts = list[int]()
 
     def F(cuts: list[int]) -> float:
         return sum(S[a:b, a:b].sum() / (b - a) for a, b in pairwise([0, *sorted(cuts), L]))
 
     for _ in range(n - 1):
-        if options := [t for t in range(1, L) if (allowed is None or allowed[t]) and t not in cuts]:
+        options = [t for t in range(1, L) if (allowed is None or allowed[t]) and t not in cuts]
+        if options:
             cuts.append(max(options, key=lambda t: F([*cuts, t])))
     return sorted(cuts)
 
@@ -50,21 +53,28 @@ def segment(
 ) -> list[int]:
     "Up to `n - 1` indices at which a new segment starts, in order. Ties go to the lowest index."
     P = _running_sums(feats)
-    L, square = len(P) - 1, np.einsum("ij,ij->i", P, P)
+    L = len(P) - 1
+    square = np.einsum("ij,ij->i", P, P)
     free = np.ones(L, bool) if allowed is None else np.array(np.asarray(allowed), bool)
     if free.shape != (L,):
-        raise ValueError(f"allowed must have one entry for each of the {L} frames, not shape {free.shape}")
+        raise ValueError(
+            f"allowed must have one entry for each of the {L} frames, not shape {free.shape}"
+        )
     free[:1] = False
-    gain, edges, changed = np.zeros(L), [0, L], [(0, L)]
+    gain = np.zeros(L)
+    edges = [0, L]
+    changed = [(0, L)]
     while len(edges) <= n and free.any():
         for a, b in changed:
-            t, inner = np.arange(a + 1, b), P[a + 1 : b]
+            t = np.arange(a + 1, b)
+            inner = P[a + 1 : b]
             left = (square[t] - 2 * (inner @ P[a]) + square[a]) / (t - a)
             right = (square[t] - 2 * (inner @ P[b]) + square[b]) / (b - t)
             gain[t] = left + right - np.square(P[b] - P[a]).sum() / (b - a)
         best = gain[free].max() - 1e-12 - 1e-14 * square.max()  # closer than rounding is a tie
         cut = int(np.argmax(free & (gain >= best)))
         i = bisect(edges, cut)
-        changed, free[cut] = [(edges[i - 1], cut), (cut, edges[i])], False
+        changed = [(edges[i - 1], cut), (cut, edges[i])]
+        free[cut] = False
         edges.insert(i, cut)
     return edges[1:-1]

@@ -22,7 +22,16 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from PIL import Image
 
-from .core import Ids, Pixels, UserError, atomic, read_json, read_versioned, rng_for, write_json
+from babycl.core import (
+    Ids,
+    Pixels,
+    UserError,
+    atomic,
+    read_json,
+    read_versioned,
+    rng_for,
+    write_json,
+)
 from .transcripts import Utterance
 
 # %% ../nbs/api/streams.ipynb #4495531c
@@ -32,7 +41,11 @@ def frames_during(times: NDArray[np.float64], u: Utterance, fps: float) -> range
     if first < stop:
         return range(first, stop)
     nearest = int(np.abs(times - (u.start + u.end) / 2).argmin())
-    return range(nearest, nearest + 1) if abs(times[nearest] - u.start) <= max(1, 1 / fps) else range(0)
+    return (
+        range(nearest, nearest + 1)
+        if abs(times[nearest] - u.start) <= max(1, 1 / fps)
+        else range(0)
+    )
 
 # %% ../nbs/api/streams.ipynb #423d24d4
 @dataclass(frozen=True)
@@ -44,7 +57,9 @@ class Recording:
     frames: str  # Hash of its frames, which names their file
     speech: str = ""  # Likewise for its utterances
     source: str = ""  # Hash of its files' sizes and dates, its framing and its exclusions, when it was decoded
-    files: dict[str, float] = field(default_factory=dict)  # Its chapters, with the seconds that each lasts
+    files: dict[str, float] = field(
+        default_factory=dict
+    )  # Its chapters, with the seconds that each lasts
     transcripts: list[str] = field(default_factory=list)  # Their names
     dropped: dict[str, int] = field(default_factory=dict)  # Utterances left out, by reason
     child: str = ""
@@ -88,7 +103,9 @@ def _open_frames(folder: Path, recording: Recording) -> pa.Table:
 def write_frames(folder: Path, name: str, frames: Iterable[tuple[float, Pixels]]) -> Recording:
     "Store a recording's frames in the stream `folder`."
     (folder / "data").mkdir(parents=True, exist_ok=True)
-    rows, digest, count = ((t, to_jpeg(image)) for t, image in frames), hashlib.sha256(), 0
+    rows = ((t, to_jpeg(image)) for t, image in frames)
+    digest = hashlib.sha256()
+    count = 0
     path = folder / "data" / f"{uuid.uuid4().hex}.part"
     with atomic(path) as file, pa.ipc.new_file(file, _SCHEMA) as writer:
         while batch := list(islice(rows, 256)):
@@ -115,16 +132,23 @@ def write_speech(
     return _hash_of(rows), [u for u, span in spans if not span]
 
 
-def write_manifest(folder: Path, recordings: Sequence[Recording], fps: float, size: int, **extra: Any) -> None:
+def write_manifest(
+    folder: Path, recordings: Sequence[Recording], fps: float, size: int, **extra: Any
+) -> None:
     "Make `recordings`, in this order, the stream in `folder`."
     entries = [asdict(r) for r in recordings]
-    write_json(folder / "stream.json", {"format": _FORMAT, "fps": fps, "size": size, "recordings": entries, **extra})
+    write_json(
+        folder / "stream.json",
+        {"format": _FORMAT, "fps": fps, "size": size, "recordings": entries, **extra},
+    )
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
     "The contents of a stream's `stream.json`."
     if not (folder / "stream.json").is_file():
-        raise UserError(f"{folder} is not a stream folder. Make one with `babycl prepare VIDEOS STREAM`.")
+        raise UserError(
+            f"{folder} is not a stream folder. Make one with `babycl prepare VIDEOS STREAM`."
+        )
     return read_versioned(folder / "stream.json", _FORMAT)
 
 # %% ../nbs/api/streams.ipynb #8e2a9b37
@@ -140,18 +164,37 @@ class Stream:
         self.path = Path(path)
         manifest = read_manifest(self.path)
         if "pending" in manifest and not manifest["recordings"]:
-            raise UserError(f"{path} is not finished. Run the same `babycl prepare` again to continue it.")
+            raise UserError(
+                f"{path} is not finished. Run the same `babycl prepare` again to continue it."
+            )
         self.fps: float = manifest["fps"]
         stored = {r["name"]: Recording(**r) for r in manifest["recordings"]}
-        if missing := [name for name in names or [] if name not in stored]:
-            raise UserError(f"{path} has no recording {missing[0]}. Check that this is the right stream.")
+        missing = [name for name in names or [] if name not in stored]
+        if missing:
+            raise UserError(
+                f"{path} has no recording {missing[0]}. Check that this is the right stream."
+            )
         self.recordings = [stored[name] for name in (stored if names is None else names)]
-        self.recordings = [replace(r, n_frames=(lengths or {}).get(r.name, r.n_frames)) for r in self.recordings]
-        self.offsets: Ids = np.cumsum([0] + [r.n_frames for r in self.recordings])  # each recording's first id
-        rows = [(row, offset) for r, offset in zip(self.recordings, self.offsets) for row in self._speech(r)]
-        self.utterances = [Utterance(row["start"], row["end"], row["text"], row["speaker"]) for row, _ in rows]
-        self.first: Ids = np.array([offset + row["first"] for row, offset in rows], np.int64)  # of each utterance
-        self.stop: Ids = np.array([offset + row["stop"] for row, offset in rows], np.int64)  # one past its last frame
+        self.recordings = [
+            replace(r, n_frames=(lengths or {}).get(r.name, r.n_frames)) for r in self.recordings
+        ]
+        self.offsets: Ids = np.cumsum(
+            [0] + [r.n_frames for r in self.recordings]
+        )  # each recording's first id
+        rows = [
+            (row, offset)
+            for r, offset in zip(self.recordings, self.offsets)
+            for row in self._speech(r)
+        ]
+        self.utterances = [
+            Utterance(row["start"], row["end"], row["text"], row["speaker"]) for row, _ in rows
+        ]
+        self.first: Ids = np.array(
+            [offset + row["first"] for row, offset in rows], np.int64
+        )  # of each utterance
+        self.stop: Ids = np.array(
+            [offset + row["stop"] for row, offset in rows], np.int64
+        )  # one past its last frame
         self._tables: dict[int, pa.Table] = {}
 
     def __len__(self) -> int:
@@ -206,20 +249,31 @@ class Stream:
 def _aged(stream: Stream, min_age: float, max_age: float) -> list[Recording]:
     if not (min_age or max_age):
         return stream.recordings
-    if unknown := [r.name for r in stream.recordings if r.age_days is None]:
+    unknown = [r.name for r in stream.recordings if r.age_days is None]
+    if unknown:
         raise UserError(
             f"{unknown[0]} has no age. Prepare {stream.path} again with --birth_date, or ages in a manifest."
         )
     ages = [round((r.age_days or 0) / MONTH, 2) for r in stream.recordings]
-    if not (kept := [r for r, age in zip(stream.recordings, ages) if min_age <= age < (max_age or np.inf)]):
-        raise UserError(f"No recording is in that range of ages. They run from {min(ages):g} to {max(ages):g} months.")
+    kept = [r for r, age in zip(stream.recordings, ages) if min_age <= age < (max_age or np.inf)]
+    if not kept:
+        raise UserError(
+            f"No recording is in that range of ages. They run from {min(ages):g} to {max(ages):g} months."
+        )
     return kept
 
 
 def _held_out(stream: Stream, recordings: list[Recording], holdout: float) -> list[str]:
-    with_speech = {stream.recordings[i].name for i in set(stream.offsets.searchsorted(stream.first, "right") - 1)}
+    with_speech = {
+        stream.recordings[i].name
+        for i in set(stream.offsets.searchsorted(stream.first, "right") - 1)
+    }
     names = [r.name for r in recordings if r.name in with_speech]
-    n = max(1, round(holdout * len(names))) if isinstance(holdout, float) and holdout else int(holdout)
+    n = (
+        max(1, round(holdout * len(names)))
+        if isinstance(holdout, float) and holdout
+        else int(holdout)
+    )
     if n and n >= len(names):
         raise UserError(
             f"Cannot hold out {n} of {len(names)} recording(s) with speech: none would be left. Hold out fewer."
@@ -238,10 +292,12 @@ def select(
 ) -> tuple[Stream, list[Recording]]:
     "The stream to train on, and the recordings held out of it."
     recordings = _aged(stream, min_age, max_age)
-    held, lengths = _held_out(stream, recordings, holdout), {}
+    held = _held_out(stream, recordings, holdout)
+    lengths = {}
     left = max(1, round(hours * 3600 * stream.fps)) if hours else len(stream)
     for r in (r for r in recordings if r.name not in held and left > 0):
-        lengths[r.name], left = min(r.n_frames, left), left - r.n_frames
+        lengths[r.name] = min(r.n_frames, left)
+        left = left - r.n_frames
     names = list(lengths)[:: -1 if order == "reversed" else 1]
     if order == "shuffled":
         names = [names[i] for i in rng_for(seed, 0, "order").permutation(len(names))]

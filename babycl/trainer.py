@@ -53,8 +53,12 @@ class Callback:
 
     def before_fit(self, trainer: "Trainer") -> None: ...
     def after_step(self, trainer: "Trainer") -> None: ...
-    def while_waiting(self, trainer: "Trainer") -> None: ...  # For a growing stream's next recording
-    def after_fit(self, trainer: "Trainer") -> None: ...  # Finished or paused; called in reverse order
+    def while_waiting(
+        self, trainer: "Trainer"
+    ) -> None: ...  # For a growing stream's next recording
+    def after_fit(
+        self, trainer: "Trainer"
+    ) -> None: ...  # Finished or paused; called in reverse order
 
 # %% ../nbs/08_trainer.ipynb #0ca72a54
 class Trainer:
@@ -69,7 +73,10 @@ class Trainer:
         amp: bool = True,  # Mixed precision, if the device is a GPU
         compile: bool = False,
     ):
-        self.parts, self.callbacks, self.seed, self.device = parts, callbacks, seed, pick_device(device)
+        self.parts = parts
+        self.callbacks = callbacks
+        self.seed = seed
+        self.device = pick_device(device)
         self.team = current_team()
         self.network = Network(parts.model, parts.objectives, self.device, self.team, amp, compile)
         self.model, self.objectives = parts.model, self.network.objectives
@@ -80,8 +87,12 @@ class Trainer:
         self.optimizer = parts.optimizer(self.model, self.objectives)
         self.rates = [group["lr"] for group in self.optimizer.param_groups]
         self.scaler = torch.amp.GradScaler(enabled=self.network.dtype == torch.float16)
-        self.queue: deque[tuple[Arrival, int]] = deque()  # waiting to be admitted, with the updates each earns
-        self.step = self.done = self.due = 0  # updates made in all; made and earned since the last admission
+        self.queue: deque[tuple[Arrival, int]] = (
+            deque()
+        )  # waiting to be admitted, with the updates each earns
+        self.step = self.done = self.due = (
+            0  # updates made in all; made and earned since the last admission
+        )
         self.consumed = self.share = 0.0  # of the stream: before the last admission, and in it
         self.position = 0  # one past the last frame admitted
         self.counts: Counter[str] = Counter()
@@ -97,7 +108,9 @@ class Trainer:
         self._agree()
         self.learn(iter(self.parts.source))
         if not (self.paused or self.step):
-            raise UserError("No update was made: no batch had two frames or two pairs. Use more data or memory.")
+            raise UserError(
+                "No update was made: no batch had two frames or two pairs. Use more data or memory."
+            )
         self.finished = not self.paused
         for callback in reversed(self.callbacks):
             callback.after_fit(self)
@@ -123,12 +136,20 @@ class Trainer:
         self.model.vocab.hear(self.parts.memory.store.texts(event.pairs))
         self.parts.memory.admit(event)
         self.consumed, self.share = self.consumed + self.share, self.parts.source.share(event)
-        self.position, self.done, self.due = self.position + len(event.frames), 0, updates
+        self.position = self.position + len(event.frames)
+        self.done = 0
+        self.due = updates
 
     def _rehearse(self) -> None:
-        batch = self.parts.memory.sample(rng_for(self.seed, self.step, "batch"), self.parts.fresh and self.done == 0)
-        usable = [name for name, objective in self.parts.objectives.items() if objective.usable(batch)]
-        self.counts.update(f"skipped_{name}" for name in self.parts.objectives if name not in usable)
+        batch = self.parts.memory.sample(
+            rng_for(self.seed, self.step, "batch"), self.parts.fresh and self.done == 0
+        )
+        usable = [
+            name for name, objective in self.parts.objectives.items() if objective.usable(batch)
+        ]
+        self.counts.update(
+            f"skipped_{name}" for name in self.parts.objectives if name not in usable
+        )
         if usable:
             with seeded(self.seed, self.step, "torch", self.device):
                 self._update(batch, self._load(batch), usable)
@@ -138,15 +159,22 @@ class Trainer:
         self._agree(hash((*batch.frames.tolist(), *batch.labels.tolist(), *batch.pairs.tolist())))
 
     def _load(self, batch: Batch) -> Tensor:
-        memory, rng = self.parts.memory, rng_for(self.seed, self.step, "views")
+        memory = self.parts.memory
+        rng = rng_for(self.seed, self.step, "views")
         images = my_views(batch, self.team, memory.store, self.parts.views, rng, self.device)
-        if memory.store.workers and self.done + 1 < self.due and memory.foreseeable:  # never past an admission
-            memory.store.prefetch(my_frames(memory.sample(rng_for(self.seed, self.step + 1, "batch")), self.team))
+        if (
+            memory.store.workers and self.done + 1 < self.due and memory.foreseeable
+        ):  # never past an admission
+            memory.store.prefetch(
+                my_frames(memory.sample(rng_for(self.seed, self.step + 1, "batch")), self.team)
+            )
         return images
 
     def _update(self, batch: Batch, images: Tensor, objectives: list[str]) -> None:
         self.model.train()
-        losses, frames, pairs = self._forward(images, batch, len(self.parts.views.frames), objectives)
+        losses, frames, pairs = self._forward(
+            images, batch, len(self.parts.views.frames), objectives
+        )
         for group, rate in zip(self.optimizer.param_groups, self.rates):
             group["lr"] = rate * self.parts.schedule(self.step, self.progress)
         self.optimizer.zero_grad()
@@ -155,21 +183,27 @@ class Trainer:
         self.scaler.update()
         if self.parts.average:
             average_into(self.learned, self.model, self.step + 1, self.parts.average)
-        self.encoded, self.losses = Encoded(batch, frames, pairs), {name: x.detach() for name, x in losses.items()}
+        self.encoded = Encoded(batch, frames, pairs)
+        self.losses = {name: x.detach() for name, x in losses.items()}
         self.parts.memory.update(batch, frames.sum(0), pairs)
         self.counts["images"] += len(frames) * len(batch.frames) + len(pairs)
 
     def _embed(self, frames: Ids) -> np.ndarray:
         self.counts["embedded"] += len(frames)
-        self.check_finite(features := self.network.embed(frames, self.parts.memory.store, self.parts.views))
+        features = self.network.embed(frames, self.parts.memory.store, self.parts.views)
+        self.check_finite(features)
         return features.cpu().numpy()
 
     def _agree(self, drawn: int = 0) -> None:
         "A team pauses together, and follows its leader's schedule, since only the leader sees dev scores."
         schedule: Any = self.parts.schedule
-        paused, states, batches = zip(*self.team.tell((self.paused, getattr(schedule, "state_dict", dict)(), drawn)))
+        paused, states, batches = zip(
+            *self.team.tell((self.paused, getattr(schedule, "state_dict", dict)(), drawn))
+        )
         if len(set(batches)) > 1:
-            raise UserError("The processes drew different batches. A buffer must take its random numbers from `rng`.")
+            raise UserError(
+                "The processes drew different batches. A buffer must take its random numbers from `rng`."
+            )
         self.paused = any(paused)
         if states[0] and not self.team.leads:
             schedule.load_state_dict(states[0])
@@ -177,12 +211,16 @@ class Trainer:
     @property
     def progress(self) -> float:
         "The share of the stream that has been admitted and rehearsed."
-        return min(1.0, round(self.consumed + self.share * (self.done / self.due if self.due else 1), 9))
+        return min(
+            1.0, round(self.consumed + self.share * (self.done / self.due if self.due else 1), 9)
+        )
 
     def check_finite(self, *tensors: Tensor) -> None:
         "Stop if any of `tensors`, or of the weights, is no longer a number."
         weights = [*self.model.state_dict().values(), *self.objectives.state_dict().values()]
-        floats = [t.to(self.device) for t in [*weights, *tensors] if t.is_floating_point() and t.numel()]
+        floats = [
+            t.to(self.device) for t in [*weights, *tensors] if t.is_floating_point() and t.numel()
+        ]
         if not torch.stack([t.sum(dtype=torch.float32) for t in floats]).isfinite().all():
             raise UserError(
                 f"Training diverged by update {self.step}: its numbers are NaN or infinite. "
@@ -199,7 +237,11 @@ class Trainer:
 
     def _stateful(self) -> dict[str, Any]:
         named = {name: getattr(self.parts, name) for name in Parts.__slots__}
-        named |= {"objectives": self.objectives, "optimizer": self.optimizer, "vocab": self.model.vocab}
+        named |= {
+            "objectives": self.objectives,
+            "optimizer": self.optimizer,
+            "vocab": self.model.vocab,
+        }
         named |= {"average": self.learned} if self.parts.average else {}
         named |= {"scaler": self.scaler} if self.scaler.is_enabled() else {}
         named |= {type(callback).__name__: callback for callback in self.callbacks}
@@ -207,14 +249,25 @@ class Trainer:
 
     def state_dict(self) -> dict[str, Any]:
         state = {name: getattr(self, name) for name in self._VALUES}
-        state |= {"counts": dict(self.counts), "queue": [(asdict(event), k) for event, k in self.queue]}
-        return state | {"parts": {name: part.state_dict() for name, part in self._stateful().items()}}
+        state |= {
+            "counts": dict(self.counts),
+            "queue": [(asdict(event), k) for event, k in self.queue],
+        }
+        return state | {
+            "parts": {name: part.state_dict() for name, part in self._stateful().items()}
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        vars(self).update({name: state[name] for name in self._VALUES}, counts=Counter(state["counts"]))
+        vars(self).update(
+            {name: state[name] for name in self._VALUES}, counts=Counter(state["counts"])
+        )
         self.queue = deque((Arrival(**event), k) for event, k in state["queue"])
-        for saved, group in zip(state["parts"]["optimizer"]["param_groups"], self.optimizer.param_groups):
-            saved["fused"] = group.get("fused")  # that is the device's choice, which may have changed
+        for saved, group in zip(
+            state["parts"]["optimizer"]["param_groups"], self.optimizer.param_groups
+        ):
+            saved["fused"] = group.get(
+                "fused"
+            )  # that is the device's choice, which may have changed
         for name, part in self._stateful().items():
             if name in state["parts"]:
                 part.load_state_dict(state["parts"][name])

@@ -32,8 +32,11 @@ def read_entries(
     path: Path, tiers: list[str] | None = None, columns: Mapping[str, str] | str | None = None
 ) -> dict[str, list[Entry]]:
     "What a transcript says about each video that it names. If it names none, the name is empty."
-    if (suffix := path.suffix.lower()) not in TRANSCRIPT_SUFFIXES:
-        raise UserError(f"{path}: not a transcript format that babycl reads. Use {' '.join(TRANSCRIPT_SUFFIXES)}.")
+    suffix = path.suffix.lower()
+    if suffix not in TRANSCRIPT_SUFFIXES:
+        raise UserError(
+            f"{path}: not a transcript format that babycl reads. Use {' '.join(TRANSCRIPT_SUFFIXES)}."
+        )
     entries: Iterable[Entry] = (
         _PLAIN[suffix](path)
         if suffix in _PLAIN
@@ -47,27 +50,45 @@ def read_entries(
     for entry in entries:
         by_video[entry.video].append(entry)
     if "" in by_video and len(by_video) > 2:
-        raise UserError(f"{by_video[''][0].place} names no video, and the file covers several. Fill in its video.")
+        raise UserError(
+            f"{by_video[''][0].place} names no video, and the file covers several. Fill in its video."
+        )
     if "" in by_video and len(by_video) == 2:  # the name was typed only once
         return {max(by_video): [entry for entries in by_video.values() for entry in entries]}
     return dict(by_video) or {"": []}
 
 # %% ../nbs/api/transcripts.ipynb #d461f744
-def _timed(entries: list[Entry], path: Path, dropped: Counter[str]) -> list[tuple[Utterance, Entry]]:
-    starts, kept = sorted(e.start for e in entries if e.start is not None), []
+def _timed(
+    entries: list[Entry], path: Path, dropped: Counter[str]
+) -> list[tuple[Utterance, Entry]]:
+    starts = sorted(e.start for e in entries if e.start is not None)
+    kept = []
     for e in entries:
         if len(e.text) > 10_000:
-            raise UserError(f"{e.place or path}: {e.text[:30]!r}… is over 10,000 characters. Split it into utterances.")
-        text = " ".join(re.sub(r"\[[^\[\]]*\]|\x1b\[[\d;]*m|[\x00-\x1f\x7f]", " ", normalize("NFC", e.text)).split())
+            raise UserError(
+                f"{e.place or path}: {e.text[:30]!r}… is over 10,000 characters. Split it into utterances."
+            )
+        text = " ".join(
+            re.sub(
+                r"\[[^\[\]]*\]|\x1b\[[\d;]*m|[\x00-\x1f\x7f]", " ", normalize("NFC", e.text)
+            ).split()
+        )
         if not re.search(r"[^\W_]", text) or e.start is None:
             dropped["no time" if re.search(r"[^\W_]", text) else "no words"] += 1
             continue
-        later = starts[(i := bisect_right(starts, e.start)) : i + 1]
+        i = bisect_right(starts, e.start)
+        later = starts[i : i + 1]
         end = min([round(e.start + LONGEST, 6), *later]) if e.end is None else e.end
         if not 0 <= e.start <= end <= 7 * 24 * 3600:
-            problem = "ends before it starts" if end < e.start else "is not within a week of the start"
-            raise UserError(f"{e.place or path}: {e.start:g} to {end:g} s {problem}. Correct the times.")
-        kept.append((Utterance(float(e.start), float(end), text, e.speaker and e.speaker.strip()), e))
+            problem = (
+                "ends before it starts" if end < e.start else "is not within a week of the start"
+            )
+            raise UserError(
+                f"{e.place or path}: {e.start:g} to {end:g} s {problem}. Correct the times."
+            )
+        kept.append(
+            (Utterance(float(e.start), float(end), text, e.speaker and e.speaker.strip()), e)
+        )
     return sorted(kept, key=lambda pair: pair[0][:2])
 
 
@@ -79,11 +100,16 @@ def sift(
     turns: Turns | None = None,
 ) -> tuple[list[Utterance], Counter[str]]:
     "The utterances that are wanted, in time order, and how many were left out for each reason."
-    dropped, kept = Counter[str](), []
+    dropped = Counter[str]()
+    kept = []
     timed = _timed(entries, path, dropped)
     if (speakers or drop_speakers) and timed and not turns and not any(u.speaker for u, _ in timed):
-        raise UserError(f"{path} names no speakers, so it cannot be filtered by them. Leave them out, or give an RTTM.")
-    wanted, unwanted = ({name.strip().casefold() for name in names or ()} for names in (speakers, drop_speakers))
+        raise UserError(
+            f"{path} names no speakers, so it cannot be filtered by them. Leave them out, or give an RTTM."
+        )
+    wanted, unwanted = (
+        {name.strip().casefold() for name in names or ()} for names in (speakers, drop_speakers)
+    )
     for (u, entry), voice in zip(timed, main_voices(turns or {}, [u[:2] for u, _ in timed])):
         names = {name.casefold() for name in (u.speaker, entry.role, voice) if name}
         if voice == "KCHI":
@@ -97,42 +123,63 @@ def sift(
 # %% ../nbs/api/transcripts.ipynb #a482bd68
 def as_names(names: str | Iterable[str] | None) -> list[str] | None:
     "A list of names, which may come as one text with commas."
-    return None if names is None else [n.strip() for n in (names.split(",") if isinstance(names, str) else names)]
+    return (
+        None
+        if names is None
+        else [n.strip() for n in (names.split(",") if isinstance(names, str) else names)]
+    )
 
 
 def _pick(path: Path, names: Iterable[str], video: str | None) -> str:
     "Which of the videos that a file covers is meant."
-    names, wanted = sorted(names), {(video or path.stem).casefold(), Path(video or path.name).stem.casefold()}
+    names = sorted(names)
+    wanted = {(video or path.stem).casefold(), Path(video or path.name).stem.casefold()}
     matches = [name for name in names if {name.casefold(), Path(name).stem.casefold()} & wanted]
     if matches or len(names) == 1 and not (video and names[0]):
         return (matches or names)[0]
-    raise UserError(f"{path} covers {len(names)} recording(s), such as {', '.join(names[:3])}. Name one as `video`.")
+    raise UserError(
+        f"{path} covers {len(names)} recording(s), such as {', '.join(names[:3])}. Name one as `video`."
+    )
 
 # %% ../nbs/api/transcripts.ipynb #af6bfb93
 def read_transcript(
     path: str | Path,
-    speakers: Iterable[str] | None = None,  # Keep only these, by code or by role, in any letter case
+    speakers: Iterable[str]
+    | None = None,  # Keep only these, by code or by role, in any letter case
     tiers: Iterable[str] | None = None,  # ELAN or Praat tiers to read, or an Ego4D pass
     *,
     drop_speakers: Iterable[str] | None = None,  # Leave these out
-    columns: Mapping[str, str] | str | None = None,  # A table's column for start, end, duration, text, speaker or video
+    columns: Mapping[str, str]
+    | str
+    | None = None,  # A table's column for start, end, duration, text, speaker or video
     video: str | None = None,  # Which one, if the file covers several
     rttm: str | Path | None = None,  # Voice types, to leave out the child's own speech
 ) -> list[Utterance]:
     "The utterances in `path`, without markup, in time order."
-    path, turns = Path(path), None
+    path = Path(path)
+    turns = None
     if tiers is not None and path.suffix.lower() not in _TIERED:
-        raise UserError(f"{path}: this format has no tiers. Leave out `tiers`, or filter with `speakers`.")
+        raise UserError(
+            f"{path}: this format has no tiers. Leave out `tiers`, or filter with `speakers`."
+        )
     by_video = read_entries(path, as_names(tiers), columns)
     name = _pick(path, by_video, video)
     if rttm and (recordings := read_rttm(Path(rttm))):
         turns = recordings[
-            _pick(Path(rttm), recordings, video or (None if len(recordings) == 1 else name or path.stem))
+            _pick(
+                Path(rttm),
+                recordings,
+                video or (None if len(recordings) == 1 else name or path.stem),
+            )
         ]
-    utterances, dropped = sift(by_video[name], path, as_names(speakers), as_names(drop_speakers), turns)
+    utterances, dropped = sift(
+        by_video[name], path, as_names(speakers), as_names(drop_speakers), turns
+    )
     if dropped["no time"]:
         say(f"Warning: {path}: {dropped['no time']} utterance(s) have no time, and are left out.")
     if dropped["another speaker"] and not utterances:
         present = sorted({entry.speaker for entry in by_video[name] if entry.speaker})
-        say(f"Warning: {path}: no utterance is by the speakers asked for. It has {', '.join(present)}.")
+        say(
+            f"Warning: {path}: no utterance is by the speakers asked for. It has {', '.join(present)}."
+        )
     return utterances

@@ -31,23 +31,34 @@ def open_video(path: Path) -> Iterator[tuple[_Container, av.VideoStream]]:
     "A file and its main picture. Whatever goes wrong while they are read becomes a `UserError`."
     try:
         with path.open("rb") as file, av.open(file, "r", metadata_errors="ignore") as container:
-            moving = [t for t in container.streams.video if not t.disposition & av.stream.Disposition.attached_pic]
-            if not (moving := [track for track in moving if track.codec_context]):
+            moving = [
+                t
+                for t in container.streams.video
+                if not t.disposition & av.stream.Disposition.attached_pic
+            ]
+            moving = [track for track in moving if track.codec_context]
+            if not moving:
                 raise UserError(f"{path} has no picture that can be decoded.")
             track = max(moving, key=lambda track: (track.frames != 1, track.width * track.height))
             if max(track.width, track.height) > 2**14 or _stated(container, track) > 2 * _DAY:
-                raise UserError(f"{path} is over 16,384 pixels wide or over two days long. Shrink or split it.")
+                raise UserError(
+                    f"{path} is over 16,384 pixels wide or over two days long. Shrink or split it."
+                )
             try:
                 yield container, track
             finally:  # stop the decoder's threads: freeing it while one logs through Python would hang
                 track.codec_context.flush_buffers()
     except (av.FFmpegError, OSError) as e:
-        raise UserError(f"{path}: cannot read the video ({e.strerror}). Copy it from the camera again.") from e
+        raise UserError(
+            f"{path}: cannot read the video ({e.strerror}). Copy it from the camera again."
+        ) from e
 
 
 def _stated(container: _Container, track: av.VideoStream) -> float:
     "The length that the file claims, or 0."
-    if container.format.name == "avi" and track.average_rate:  # for a file cut short, `duration` is scaled to fit
+    if (
+        container.format.name == "avi" and track.average_rate
+    ):  # for a file cut short, `duration` is scaled to fit
         return float(track.frames / track.average_rate)
     return float(track.duration * track.time_base) if track.duration and track.time_base else 0.0
 
@@ -55,8 +66,10 @@ def _stated(container: _Container, track: av.VideoStream) -> float:
 def measure(path: Path) -> tuple[float, int, int]:
     "A video's length in seconds, its width and its height, without decoding it."
     with open_video(path) as (container, track):
-        if not (seconds := _stated(container, track)) or container.format.name.startswith("mpeg"):  # only a guess
-            clock, period = _Clock(track), 1 / float(track.guessed_rate or 30)
+        seconds = _stated(container, track)
+        if not seconds or container.format.name.startswith("mpeg"):  # only a guess
+            clock = _Clock(track)
+            period = 1 / float(track.guessed_rate or 30)
             times = (clock(p.pts) for p in container.demux(track) if p.size)
             seconds = max(times, default=-period) + period
         return seconds, track.width, track.height
@@ -66,7 +79,11 @@ def lead_in(path: Path) -> float:
     "The seconds of sound before the first frame. A player counts them, and we do not."
     with open_video(path) as (container, track):
         tracks = [track, *container.streams.audio]
-        starts = [float(t.start_time * t.time_base) for t in tracks if t.start_time is not None and t.time_base]
+        starts = [
+            float(t.start_time * t.time_base)
+            for t in tracks
+            if t.start_time is not None and t.time_base
+        ]
         return round(starts[0] - min(starts), 3) if track.start_time is not None else 0.0
 
 # %% ../nbs/api/video.ipynb #43eab49e
@@ -74,14 +91,19 @@ class _Clock:
     "Turns each timestamp into seconds from the first."
 
     def __init__(self, track: av.VideoStream):
-        self.unit, self.period = float(track.time_base or 0), 1 / float(track.guessed_rate or 30)
+        self.unit = float(track.time_base or 0)
+        self.period = 1 / float(track.guessed_rate or 30)
         self.zero: float | None = None
         self.now = -self.period
 
     def __call__(self, pts: int | None) -> float:
         if pts is not None and (self.zero is None or pts * self.unit - self.zero < self.now - 1):
             self.zero = pts * self.unit - self.now - self.period
-        self.now = self.now + self.period if pts is None or self.zero is None else pts * self.unit - self.zero
+        self.now = (
+            self.now + self.period
+            if pts is None or self.zero is None
+            else pts * self.unit - self.zero
+        )
         return round(self.now, 6) + 0.0
 
 
@@ -89,16 +111,23 @@ class _Skipper:
     "Spares the decoder frames that no other frame is built on, if an earlier one has already filled their slot."
 
     def __init__(self, track: av.VideoStream, clock: _Clock, fps: float):
-        self.codec, self.clock, self.fps, self.recent = track.codec_context, clock, fps, deque[int](maxlen=16)
+        self.codec = track.codec_context
+        self.clock = clock
+        self.fps = fps
+        self.recent = deque[int](maxlen=16)
         # Elsewhere a clock may restart, or a frame so marked may be built on after all.
         self.safe = self.codec.name == "h264" and "mp4" in track.container.format.name
 
     def __call__(self, packet: av.Packet) -> None:
         needed = True
         if self.safe and packet.pts is not None and not packet.is_discard:
-            if (zero := self.clock.zero) is not None:
+            zero = self.clock.zero
+            if zero is not None:
                 before = max((pts for pts in self.recent if pts < packet.pts), default=-(2**62))
-                then, now = (slot(round(pts * self.clock.unit - zero, 6), self.fps) for pts in (before, packet.pts))
+                then, now = (
+                    slot(round(pts * self.clock.unit - zero, 6), self.fps)
+                    for pts in (before, packet.pts)
+                )
                 needed = then != now
             self.recent.append(packet.pts)
         self.codec.skip_frame = "DEFAULT" if needed else "NONREF"
@@ -107,33 +136,55 @@ class _Skipper:
 def _decode(path: Path, fps: float, threads: int) -> Iterator[tuple[float, av.VideoFrame, float]]:
     "Every frame that may be the first in its slot, with its time and the shape of its pixels."
     with open_video(path) as (container, track):
-        track.thread_type, track.thread_count, clock, reached, length = "AUTO", threads, _Clock(track), 0.0, 0.0
+        track.thread_type, track.thread_count, clock, reached, length = (
+            "AUTO",
+            threads,
+            _Clock(track),
+            0.0,
+            0.0,
+        )
         skip = _Skipper(track, clock, fps)
         for packet in container.demux():
             if packet.pts is not None and packet.time_base:  # sound may outlast the picture
-                reached = max(reached, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+                reached = max(
+                    reached, float((packet.pts + (packet.duration or 0)) * packet.time_base)
+                )
             if packet.stream.index != track.index:
                 continue
             skip(packet)
-            if skip.safe and packet.pts is not None and clock.zero is not None:  # its frame may never come
-                length = max(length, (packet.pts + (packet.duration or 0)) * clock.unit - clock.zero)
+            if (
+                skip.safe and packet.pts is not None and clock.zero is not None
+            ):  # its frame may never come
+                length = max(
+                    length, (packet.pts + (packet.duration or 0)) * clock.unit - clock.zero
+                )
             for frame in track.decode(packet):
                 if frame.is_corrupt or (seconds := clock(frame.pts)) > 2 * _DAY:
-                    raise UserError(f"{path} is damaged at {length:.1f} s. Copy it from the camera again.")
-                length = max(length, seconds + max(clock.period, (frame.duration or 0) * clock.unit))
+                    raise UserError(
+                        f"{path} is damaged at {length:.1f} s. Copy it from the camera again."
+                    )
+                length = max(
+                    length, seconds + max(clock.period, (frame.duration or 0) * clock.unit)
+                )
                 yield seconds, frame, float(track.sample_aspect_ratio or 1)
         stated = _stated(container, track)
         if not stated and "matroska" in container.format.name:
-            stated, length = (container.duration or 0) / av.time_base, length and reached
+            stated = (container.duration or 0) / av.time_base
+            length = length and reached
         if not length or length < stated - 0.5 - stated / 200:
             raise UserError(
                 f"{path} is cut short: it ends at {length:.1f} s of {stated:.1f} s. Copy it from the camera again."
             )
 
 # %% ../nbs/api/video.ipynb #58f588a2
-def _upright(frame: av.VideoFrame, pixel_aspect: float, size: float, scalers: list[VideoReformatter]) -> Image.Image:
-    shrink, convert = (partial(scaler.reformat, interpolation="AREA", threads=1) for scaler in scalers)
-    width, height = frame.width * pixel_aspect, frame.height
+def _upright(
+    frame: av.VideoFrame, pixel_aspect: float, size: float, scalers: list[VideoReformatter]
+) -> Image.Image:
+    shrink, convert = (
+        partial(scaler.reformat, interpolation="AREA", threads=1) for scaler in scalers
+    )
+    width = frame.width * pixel_aspect
+    height = frame.height
     scale = min(size, frame.width, frame.height, width) / min(width, height)
     shape = round(width * scale), round(height * scale)
     if frame.interlaced_frame:
@@ -156,9 +207,14 @@ def read_frames(
 ) -> Iterator[tuple[float, Pixels]]:
     "Seconds from the first frame, and an upright RGB image, one frame at a time."
     if not (0 < fps <= 1000 and size >= 1):
-        raise UserError(f"fps must be above 0 and at most 1000, and size at least 1; got {fps} and {size}.")
-    filled, scalers, frame_it = -1, [VideoReformatter(), VideoReformatter()], framing(rotate, crop)
+        raise UserError(
+            f"fps must be above 0 and at most 1000, and size at least 1; got {fps} and {size}."
+        )
+    filled = -1
+    scalers = [VideoReformatter(), VideoReformatter()]
+    frame_it = framing(rotate, crop)
     for seconds, frame, pixel_aspect in _decode(Path(path), fps, threads):
         if slot(seconds, fps) > filled:
-            filled, image = slot(seconds, fps), _upright(frame, pixel_aspect, math.inf if crop else size, scalers)
+            filled = slot(seconds, fps)
+            image = _upright(frame, pixel_aspect, math.inf if crop else size, scalers)
             yield seconds, np.array(frame_it(image, size))

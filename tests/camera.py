@@ -13,7 +13,17 @@ def sky(height=48, width=64):
     return np.vstack([grey(255, height // 2, width), grey(0, height // 2, width)])
 
 
-def film(path, seconds=6, picture=None, codec="libx264", start=0, options=None, sound=None, format=None, **muxing):
+def film(
+    path,
+    seconds=6,
+    picture=None,
+    codec="libx264",
+    start=0,
+    options=None,
+    sound=None,
+    format=None,
+    **muxing,
+):
     "Ten frames a second. Unless `picture(t)` says otherwise, each has a brightness of 20 times its time."
     picture = picture or (lambda t: grey(round(20 * t)))
     height, width, _ = picture(0).shape
@@ -40,7 +50,10 @@ def noise(t):
 
 def srt(*cues):
     "Subtitles from (start, end, text), all within the first minute."
-    return "".join(f"{i}\n00:00:{a:06.3f} --> 00:00:{b:06.3f}\n{text}\n\n" for i, (a, b, text) in enumerate(cues, 1))
+    return "".join(
+        f"{i}\n00:00:{a:06.3f} --> 00:00:{b:06.3f}\n{text}\n\n"
+        for i, (a, b, text) in enumerate(cues, 1)
+    )
 
 
 def write(folder, files):

@@ -29,7 +29,11 @@ def problems(site):
                 continue
             folder = site if url.path.startswith("/") else page.parent
             target = (folder / unquote(url.path).lstrip("/")).resolve() if url.path else page
-            if not target.exists() or url.fragment and url.fragment not in {a.get("id") for _, a in tags(target)}:
+            if (
+                not target.exists()
+                or url.fragment
+                and url.fragment not in {a.get("id") for _, a in tags(target)}
+            ):
                 yield f"{page.name} links to {link}"
 
 

@@ -63,7 +63,10 @@ def shell(tmp_path):
     "Runs a command in the test's folder, and checks its exit status."
 
     def run(*words, status=0, cwd=tmp_path, timeout=1800, **how):
-        words, output = [str(word) for word in words], dict(stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        words, output = (
+            [str(word) for word in words],
+            dict(stdin=subprocess.DEVNULL, capture_output=True, text=True),
+        )
         if words[0] in SCRIPTS and not how:
             done = run_forked(words, cwd, timeout)
         else:

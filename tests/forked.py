@@ -9,7 +9,9 @@ import tempfile
 from pathlib import Path
 from subprocess import CompletedProcess, TimeoutExpired
 
-SCRIPTS = {"babycl", "nbdev-test"} if sys.platform == "linux" else set()  # elsewhere, forking after torch is unsafe
+SCRIPTS = (
+    {"babycl", "nbdev-test"} if sys.platform == "linux" else set()
+)  # elsewhere, forking after torch is unsafe
 LIBRARIES = "torch torchvision matplotlib.figure nbdev.test pyarrow pydantic scipy.stats sklearn.linear_model".split()
 
 
@@ -27,9 +29,13 @@ def _main(words, cwd, environment, folder):
 def run_forked(words, cwd, timeout):
     (context := multiprocessing.get_context("forkserver")).set_forkserver_preload(LIBRARIES)
     with tempfile.TemporaryDirectory() as folder:
-        (process := context.Process(target=_main, args=(words, cwd, dict(os.environ), folder))).start()
+        (
+            process := context.Process(target=_main, args=(words, cwd, dict(os.environ), folder))
+        ).start()
         process.join(timeout)
         if process.is_alive():
             process.kill()
             raise TimeoutExpired(words, timeout)
-        return CompletedProcess(words, process.exitcode, *(Path(folder, name).read_text("utf-8") for name in "12"))
+        return CompletedProcess(
+            words, process.exitcode, *(Path(folder, name).read_text("utf-8") for name in "12")
+        )

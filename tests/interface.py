@@ -59,13 +59,17 @@ def describe(thing):
 
 def commands():
     "For each command, how many values each flag takes and its choices. Positional arguments are numbered."
-    [subparsers] = [action for action in _parser()._actions if isinstance(action, _SubParsersAction)]
+    [subparsers] = [
+        action for action in _parser()._actions if isinstance(action, _SubParsersAction)
+    ]
     found = {}
     for command, parser in subparsers.choices.items():
         flags = {flag: action for action in parser._actions for flag in action.option_strings}
         positional = [action for action in parser._actions if not action.option_strings]
         flags |= {str(place): action for place, action in enumerate(positional)}
-        found[command] = {flag: [action.nargs, *(action.choices or [])] for flag, action in flags.items()}
+        found[command] = {
+            flag: [action.nargs, *(action.choices or [])] for flag, action in flags.items()
+        }
     return found
 
 
@@ -74,7 +78,9 @@ def notebook_parameters():
     for path in sorted(Path(__file__).parents[1].glob("nbs/1[0-9]_*.ipynb")):
         cells = json.loads(path.read_bytes())["cells"]
         [cell] = [cell for cell in cells if "parameters" in cell["metadata"].get("tags", [])]
-        found[path.name] = {line.split(" = ")[0]: None for line in cell["source"] if " = " in line.split("#")[0]}
+        found[path.name] = {
+            line.split(" = ")[0]: None for line in cell["source"] if " = " in line.split("#")[0]
+        }
     return found
 
 
@@ -82,7 +88,9 @@ def current():
     modules = {}
     for name in public_modules():
         module = import_module(name)
-        modules[name] = {each: describe(getattr(module, each)) for each in getattr(module, "__all__", [])}
+        modules[name] = {
+            each: describe(getattr(module, each)) for each in getattr(module, "__all__", [])
+        }
     return {"modules": modules, "commands": commands(), "notebooks": notebook_parameters()}
 
 
@@ -99,7 +107,9 @@ def as_text(snapshot):
     for section, groups in snapshot.items():
         blocks = []
         for group, names in sorted(groups.items()):
-            lines = ",".join(f"\n   {json.dumps(name)}: {json.dumps(value)}" for name, value in names.items())
+            lines = ",".join(
+                f"\n   {json.dumps(name)}: {json.dumps(value)}" for name, value in names.items()
+            )
             blocks.append(f'  "{group}": {{{lines}\n  }}')
         sections.append(f' "{section}": {{\n' + ",\n".join(blocks) + "\n }")
     return "{\n" + ",\n".join(sections) + "\n}\n"

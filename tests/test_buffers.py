@@ -11,12 +11,22 @@ from babycl.buffers import FIFO, RandomEviction, Reservoir, SideBySide, TwoTier
 from babycl.replay.policies import Balanced, MinRed
 from babycl.replay.segmenters import Labels
 
-seeds, rooms, chunks = st.integers(0, 2**31), st.integers(0, 9), st.lists(st.integers(0, 25), max_size=8)
+seeds, rooms, chunks = (
+    st.integers(0, 2**31),
+    st.integers(0, 9),
+    st.lists(st.integers(0, 25), max_size=8),
+)
 
 
 def uneven_labels():
     labels = Labels()
-    for start, stop, label in [(0, 3, 0), (3, 40, 1), (40, 45, 2), (45, 60, 0), (60, 150, 3)]:  # and none after
+    for start, stop, label in [
+        (0, 3, 0),
+        (3, 40, 1),
+        (40, 45, 2),
+        (45, 60, 0),
+        (60, 150, 3),
+    ]:  # and none after
         labels.assign(start, stop, label)
     return labels
 
@@ -55,20 +65,27 @@ def test_two_tiers_account_for_every_id(short, long, n_short, n_long, sizes, see
     buffer, gone, offered = TwoTier(short(n_short, seed), long(n_long, seed), seed), [], []
     for ids in offers(sizes):
         gone, offered = [*gone, *buffer.add(ids)], [*offered, *ids]
-        assert sorted([*gone, *buffer.ids]) == offered and len(buffer) == min(len(offered), n_short + n_long)
+        assert sorted([*gone, *buffer.ids]) == offered and len(buffer) == min(
+            len(offered), n_short + n_long
+        )
         batch = rehearse(buffer)
         assert buffer.tiers(batch).tolist() == [i in buffer.long.ids for i in batch]
 
 
 @given(policies, rooms, rooms, st.integers(1, 4), chunks, seeds)
-def test_side_by_side_lets_go_once_and_only_when_neither_holds(long, n_short, n_long, every, sizes, seed):
+def test_side_by_side_lets_go_once_and_only_when_neither_holds(
+    long, n_short, n_long, every, sizes, seed
+):
     buffer, gone, offered = SideBySide(n_short, long(n_long, seed), seed, 0.3, every=every), [], []
     for ids in offers(sizes):
         gone, offered = [*gone, *buffer.add(ids)], [*offered, *ids]
         assert sorted([*gone, *buffer.ids]) == offered and len(buffer) == len(buffer.ids)
         assert sorted(buffer.short.ids, reverse=True) == offered[::every][::-1][:n_short]
         batch = rehearse(buffer)
-        assert all(i in (buffer.short, buffer.long)[tier].ids for i, tier in zip(batch, buffer.tiers(batch)))
+        assert all(
+            i in (buffer.short, buffer.long)[tier].ids
+            for i, tier in zip(batch, buffer.tiers(batch))
+        )
 
 
 @given(st.sampled_from([TwoTier, SideBySide]), policies, rooms, chunks, seeds)
@@ -105,7 +122,9 @@ def test_minred_evicts_as_the_full_matrix_would(room, n, seed):
         assert enough or sorted(gone) == held[: len(gone)]
         for frame in gone:
             if enough:
-                redundancy = {i: max(stored[i] @ stored[j] for j in stored if j != i) for i in stored}
+                redundancy = {
+                    i: max(stored[i] @ stored[j] for j in stored if j != i) for i in stored
+                }
                 assert redundancy[frame] >= max(redundancy.values()) - 1e-5
             stored.pop(frame, None)
         batch, features = buffer.sample(4), rng.normal(size=(4, 3))
@@ -114,7 +133,9 @@ def test_minred_evicts_as_the_full_matrix_would(room, n, seed):
 
 
 @pytest.mark.parametrize("sizes", [[30], [1] * 30, [2, 17, 11]], ids=len)
-@pytest.mark.parametrize("make", [lambda s: TwoTier(0, 6, s), lambda s: SideBySide(2, 6, s, every=3)])
+@pytest.mark.parametrize(
+    "make", [lambda s: TwoTier(0, 6, s), lambda s: SideBySide(2, 6, s, every=3)]
+)
 def test_a_reservoir_is_uniform_however_ids_arrive(make, sizes):
     survived = np.zeros(30)
     for seed in range(400):

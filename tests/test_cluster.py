@@ -10,7 +10,9 @@ from babycl.compare.running import compare
 from babycl.core import UserError
 from babycl.trainer import Callback
 
-QUICK = dict(methods="cl-cvcl", seeds=1, preset="tiny", segment_seconds=60, threads=1, checkpoint_seconds=0)
+QUICK = dict(
+    methods="cl-cvcl", seeds=1, preset="tiny", segment_seconds=60, threads=1, checkpoint_seconds=0
+)
 
 
 def test_a_pre_empted_job_is_requeued_and_ends_as_if_it_were_not(tmp_path, stream, trials):
@@ -20,13 +22,18 @@ def test_a_pre_empted_job_is_requeued_and_ends_as_if_it_were_not(tmp_path, strea
                 (tmp_path / "struck").touch()
                 os.kill(os.getpid(), signal.SIGUSR2)
 
-    on_cluster = dict(afc=trials, cluster="local", resources="timeout_min=30", callbacks=[PreEmpt()], **QUICK)
+    on_cluster = dict(
+        afc=trials, cluster="local", resources="timeout_min=30", callbacks=[PreEmpt()], **QUICK
+    )
     found, here = (
         compare(stream, tmp_path / "jobs", **on_cluster),
         compare(stream, tmp_path / "here", afc=trials, **QUICK),
     )
     assert found["finished"] and found["summary"] == here["summary"]
-    there, usual = (next(tmp_path.glob(f"{name}/runs/*/model.safetensors")).read_bytes() for name in ("jobs", "here"))
+    there, usual = (
+        next(tmp_path.glob(f"{name}/runs/*/model.safetensors")).read_bytes()
+        for name in ("jobs", "here")
+    )
     [log] = tmp_path.glob("jobs/jobs/*.err")
     assert there == usual and "Carrying on from update 19." in log.read_text()
 
@@ -36,19 +43,33 @@ def test_a_pre_empted_job_is_requeued_and_ends_as_if_it_were_not(tmp_path, strea
 
 def test_a_failed_job_is_reported(shell, stream, trials):
     flags = "--methods cl-cvcl --lr 1e30 --preset tiny --seeds 1 --cluster local --resources timeout_min=9".split()
-    [failed] = json.loads(shell("babycl", "compare", stream, *flags, "--afc", trials, status=1).stdout)["failed"]
+    [failed] = json.loads(
+        shell("babycl", "compare", stream, *flags, "--afc", trials, status=1).stdout
+    )["failed"]
     assert "Training diverged" in failed["error"]
 
 
 def test_slurm_is_asked_for_the_resources(tmp_path, stream, trials, monkeypatch):
     for name in ("srun", "sbatch"):
-        (tmp_path / name).write_text(f'#!/bin/sh\ncp "$1" "{tmp_path}/script"; echo "No such queue." >&2; exit 1\n')
+        (tmp_path / name).write_text(
+            f'#!/bin/sh\ncp "$1" "{tmp_path}/script"; echo "No such queue." >&2; exit 1\n'
+        )
         (tmp_path / name).chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
-    how = QUICK | dict(seeds=3, afc=trials, cluster="slurm", device="cuda")  # which a login node need not have
+    how = QUICK | dict(
+        seeds=3, afc=trials, cluster="slurm", device="cuda"
+    )  # which a login node need not have
     with pytest.raises(UserError, match="refused the jobs: No such queue"):
-        compare(stream, tmp_path / "out", resources="partition=gpu,gpus_per_node=1,array_parallelism=2", **how)
+        compare(
+            stream,
+            tmp_path / "out",
+            resources="partition=gpu,gpus_per_node=1,array_parallelism=2",
+            **how,
+        )
     script = (tmp_path / "script").read_text()
-    assert all(f"#SBATCH --{line}\n" in script for line in ["partition=gpu", "gpus-per-node=1", "array=0-2%2"])
+    assert all(
+        f"#SBATCH --{line}\n" in script
+        for line in ["partition=gpu", "gpus-per-node=1", "array=0-2%2"]
+    )
     with pytest.raises(UserError, match="partitoin"):
         compare(stream, tmp_path / "out", resources="partitoin=gpu", **how)

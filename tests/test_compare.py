@@ -29,7 +29,9 @@ def out(tmp_path_factory):
 @pytest.fixture(scope="module")
 def benchmarks(room, trials, tmp_path_factory):
     classes, made = tmp_path_factory.mktemp("classes"), counterparts()
-    for word, (split, images) in product(("ball", "cup"), dict(train=slice(5), val=slice(5, 7)).items()):
+    for word, (split, images) in product(
+        ("ball", "cup"), dict(train=slice(5), val=slice(5, 7)).items()
+    ):
         (classes / split / word).mkdir(parents=True)
         for image in sorted((room.dev / word).iterdir())[images]:
             shutil.copy(image, classes / split / word)
@@ -52,7 +54,9 @@ def shortened(name, stream, out, benchmarks, **more):
     else:
         options |= dict(advance=30, short=60, long=45, segment_seconds=6, merge_after=2)
         options |= {} if sweep.along else dict(snapshots=0)
-        options |= dict(short=20) if name.startswith("storyboard-5") else {}  # or one frame in 16 never fills it
+        options |= (
+            dict(short=20) if name.startswith("storyboard-5") else {}
+        )  # or one frame in 16 never fills it
     given = {key: path for key, path in benchmarks.items() if key in needed}
     return compare(stream, out, sweep=name, **given, **options, **more)
 
@@ -63,13 +67,20 @@ def test_sweep(name, stream, out, benchmarks):
     assert found["finished"], found["failed"]
     measures = affordable(name)
     summary = rows(out / name / "summary.csv")
-    assert [(r["setting"], r["measure"]) for r in summary] == [(s, m) for s in sweep.settings for m in measures]
+    assert [(r["setting"], r["measure"]) for r in summary] == [
+        (s, m) for s in sweep.settings for m in measures
+    ]
     has_figures = not sweep.along and not name.startswith("plus")
-    assert all(0 <= float(r["mean"]) <= 1 and int(r["updates"]) and bool(r["paper"]) == has_figures for r in summary)
+    assert all(
+        0 <= float(r["mean"]) <= 1 and int(r["updates"]) and bool(r["paper"]) == has_figures
+        for r in summary
+    )
     assert len({row["run"] for row in rows(out / name / "scores.csv")}) == len(sweep.settings)
     assert Image.open(out / name / "plot.png").width > 500
     if sweep.along:
-        ends = [row["setting"] for row in rows(out / name / "curves.csv") if float(row["progress"]) == 1]
+        ends = [
+            row["setting"] for row in rows(out / name / "curves.csv") if float(row["progress"]) == 1
+        ]
         assert ends == list(sweep.settings)
 
 
@@ -77,21 +88,43 @@ def test_sweep(name, stream, out, benchmarks):
 def test_sweep_with_detection(stream, out, benchmarks):
     boxes = counterparts().scenes
     found = shortened("storyboard-8-krishnacam", stream, out, benchmarks, oak=(boxes, boxes))
-    assert [row["paper"] for row in found["summary"] if row["measure"] == "OAK mAP"] == [0.1953, 0.2129, 0.212, 0.214]
+    assert [row["paper"] for row in found["summary"] if row["measure"] == "OAK mAP"] == [
+        0.1953,
+        0.2129,
+        0.212,
+        0.214,
+    ]
 
 
 def test_command_adds_seeds_without_training_again(shell, tmp_path, stream, trials):
-    command = "babycl", "compare", stream, "--methods", "cl-cvcl", "cvcl-onepass", "--vary", "k=1,2", "--afc", trials
+    command = (
+        "babycl",
+        "compare",
+        stream,
+        "--methods",
+        "cl-cvcl",
+        "cvcl-onepass",
+        "--vary",
+        "k=1,2",
+        "--afc",
+        trials,
+    )
     command += "--preset", "tiny", "--segment-seconds", 60
     shell(*command, "--seeds", 1)
     before = {path: path.stat().st_mtime_ns for path in tmp_path.glob("comparison/runs/**/*.json")}
     done = shell(*command, "--seeds", 2)
     assert before and before == {path: path.stat().st_mtime_ns for path in before}
     summary = json.loads(done.stdout)["summary"]
-    assert {row["setting"]: row["seeds"] for row in summary} == {"cl-cvcl k=1": 2, "cl-cvcl k=2": 2, "cvcl-onepass": 2}
+    assert {row["setting"]: row["seeds"] for row in summary} == {
+        "cl-cvcl k=1": 2,
+        "cl-cvcl k=2": 2,
+        "cvcl-onepass": 2,
+    }
     assert "Points above cl-cvcl k=1" in done.stderr
     for row in rows(tmp_path / "comparison/custom/scores.csv"):
-        alone = evaluate(tmp_path / "comparison/runs" / row["run"], afc=trials)["afc"]["accuracy_of_all"]
+        alone = evaluate(tmp_path / "comparison/runs" / row["run"], afc=trials)["afc"][
+            "accuracy_of_all"
+        ]
         assert float(row["score"]) == pytest.approx(alone)
 
 
@@ -99,8 +132,13 @@ def test_a_run_that_diverges_is_reported_and_the_rest_go_on(shell, tmp_path, str
     flags = "--methods cl-cvcl --vary lr=1e30,0.001 --preset tiny --seeds 1 --segment-seconds 60 --afc".split()
     done = shell("babycl", "compare", stream, *flags, trials, status=1)
     found = json.loads(done.stdout)
-    assert [row["setting"] for row in found["failed"] + found["summary"]] == ["cl-cvcl lr=1e30", "cl-cvcl lr=0.001"]
-    assert "Only 1 of 2 runs are in; 1 failed." in Path(found["folder"], "table.md").read_text("utf-8")
+    assert [row["setting"] for row in found["failed"] + found["summary"]] == [
+        "cl-cvcl lr=1e30",
+        "cl-cvcl lr=0.001",
+    ]
+    assert "Only 1 of 2 runs are in; 1 failed." in Path(found["folder"], "table.md").read_text(
+        "utf-8"
+    )
 
 
 def test_a_bad_benchmark_is_refused_before_any_training(shell, tmp_path, stream):

@@ -14,17 +14,42 @@ from babycl.synthetic.counterparts import counterparts
 
 def test_eval_gives_a_key_and_a_table_for_each_exam(shell, tmp_path, room, trials):
     made = counterparts()
-    exams = dict(afc=trials, probe=room.dev, svm=room.dev, knn=room.dev, linear=room.dev, pointing=made.scenes)
-    exams |= dict(vtwt=made.vtwt, winoground=made.winoground, devbench=made.devbench, development=trials)
+    exams = dict(
+        afc=trials,
+        probe=room.dev,
+        svm=room.dev,
+        knn=room.dev,
+        linear=room.dev,
+        pointing=made.scenes,
+    )
+    exams |= dict(
+        vtwt=made.vtwt, winoground=made.winoground, devbench=made.devbench, development=trials
+    )
     flags = [word for name, path in exams.items() for word in (f"--{name}", path)]
-    done = shell("babycl", "eval", example_run(), *flags, "--stream", room.stream, "--epochs", 1, "--out", "scores")
+    done = shell(
+        "babycl",
+        "eval",
+        example_run(),
+        *flags,
+        "--stream",
+        room.stream,
+        "--epochs",
+        1,
+        "--out",
+        "scores",
+    )
     scores = json.loads(done.stdout)
-    assert set(scores) == set(exams) and all(0 <= scores[n]["accuracy"] <= 1 for n in exams if n != "development")
+    assert set(scores) == set(exams) and all(
+        0 <= scores[n]["accuracy"] <= 1 for n in exams if n != "development"
+    )
     assert all((tmp_path / "scores" / f"{name}.csv").stat().st_size > 100 for name in exams)
 
 
 def test_eval_suggests_a_flag(shell):
-    assert "Did you mean winoground?" in shell("babycl", "eval", "run", "--winogrand", "x", status=2).stderr
+    assert (
+        "Did you mean winoground?"
+        in shell("babycl", "eval", "run", "--winogrand", "x", status=2).stderr
+    )
 
 
 def test_search_agrees_with_the_exported_vectors(shell, tmp_path, room):
@@ -32,7 +57,10 @@ def test_search_agrees_with_the_exported_vectors(shell, tmp_path, room):
     flags = "--word duck --every 10 --limit 3 --picture duck.png".split()
     hits = json.loads(shell("babycl", "search", example_run(), room.stream, *flags).stdout)
     words = (tmp_path / "vectors/words.csv").read_text("utf-8-sig").splitlines()[1:]
-    cosines = np.load(tmp_path / "vectors/frames.npy") @ np.load(tmp_path / "vectors/words.npy")[words.index("duck")]
+    cosines = (
+        np.load(tmp_path / "vectors/frames.npy")
+        @ np.load(tmp_path / "vectors/words.npy")[words.index("duck")]
+    )
     assert len(hits) == 3 and hits[0]["cosine"] == pytest.approx(cosines.max(), abs=1e-4)
     assert Image.open(tmp_path / "duck.png").width > 300
 

@@ -16,15 +16,17 @@ def test_from_holding_out_to_a_score(stream, tmp_path, shell, capsys):
     def text(*words):
         return json.loads(shell("babycl", *words).stdout)
 
-    results = text("train", stream, "run", "--preset", "tiny", "--segment_seconds", "30", "--holdout")
+    results = text(
+        "train", stream, "run", "--preset", "tiny", "--segment_seconds", "30", "--holdout"
+    )
     assert [r["name"] for r in read_config(tmp_path / "run")["held_out"]] == ["month08.mp4"]
     assert {s["recording"] for s in json.loads((tmp_path / "run/segments.json").read_text())} == {
         "month06.mp4",
         "month10.mp4",
     }
-    assert [row["holdout"] for row in read_metrics(tmp_path / "run") if "holdout" in row][-1] == results["holdout"][
-        "accuracy"
-    ]
+    assert [row["holdout"] for row in read_metrics(tmp_path / "run") if "holdout" in row][
+        -1
+    ] == results["holdout"]["accuracy"]
 
     words = ["you", "the", "that", "your"]
     assert all(text("frames", stream, "--word", *words, "--out", "unseen", "--run", "run").values())
@@ -33,16 +35,24 @@ def test_from_holding_out_to_a_score(stream, tmp_path, shell, capsys):
     assert scores["afc"]["unknown_words"] == ["zebra"]
 
     export_frames(stream, words, tmp_path / "any")
-    assert evaluate(tmp_path / "run/model.safetensors", tmp_path / "any")["afc"]["images_trained_on"] > 0
+    assert (
+        evaluate(tmp_path / "run/model.safetensors", tmp_path / "any")["afc"]["images_trained_on"]
+        > 0
+    )
     assert "frames that this run trained on" in capsys.readouterr().err
 
 
 def test_ages_hours_and_order(room, tmp_path):
-    options = dict(preset="tiny", segment_seconds=60, k=1, min_age=10, max_age=20, hours=0.1, order="reversed")
+    options = dict(
+        preset="tiny", segment_seconds=60, k=1, min_age=10, max_age=20, hours=0.1, order="reversed"
+    )
     train(room.stream, tmp_path, **options, stop_after=2)
     assert train(room.stream, tmp_path, **options)["finished"]
     segments = json.loads((tmp_path / "segments.json").read_text())
-    assert list({s["recording"]: s["end"] for s in segments}.items()) == [("month12.mp4", 120), ("month10.mp4", 240)]
+    assert list({s["recording"]: s["end"] for s in segments}.items()) == [
+        ("month12.mp4", 120),
+        ("month10.mp4", 240),
+    ]
 
 
 def test_an_age_range_needs_ages(stream, tmp_path):

@@ -40,7 +40,9 @@ def test_a_released_module_has_all_that_it_had(path):
         if isinstance(was, dict):
             for member, parameters in was.items():
                 assert member in now, f"{name}.{member}"
-                assert parameters is None or takes_the_same_calls(parameters, now[member]), f"{name}.{member}"
+                assert parameters is None or takes_the_same_calls(parameters, now[member]), (
+                    f"{name}.{member}"
+                )
 
 
 def test_every_released_flag_takes_what_it_took():

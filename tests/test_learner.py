@@ -57,14 +57,19 @@ class StopWhenIdle(Callback):
 @pytest.mark.parametrize("options", [dict(keep=100), dict(keep=0, memory_mb=0.1, mm_frac=0.5)])
 def test_a_learner_is_babycl_plus_and_survives_saving(options, stream, tmp_path):
     train(stream, tmp_path / "run", method="babycl-plus", **TINY | options)
-    learner = Learner(fps=1, size=32, **TINY | options, callbacks=[pause := Pause(lambda trainer: False)])
+    learner = Learner(
+        fps=1, size=32, **TINY | options, callbacks=[pause := Pause(lambda trainer: False)]
+    )
     items = (moment.utterance or (moment.time, moment.jpeg) for moment in Playback(Stream(stream)))
     for _ in range(3):
         stop = learner.trainer.step + 7
         pause.when = lambda trainer, stop=stop: trainer.step == stop
         learner.observe(items)
         learner.save(tmp_path / "saved")
-        learner, pause.when = Learner.load(tmp_path / "saved", callbacks=[pause]), lambda trainer: False
+        learner, pause.when = (
+            Learner.load(tmp_path / "saved", callbacks=[pause]),
+            lambda trainer: False,
+        )
         assert learner.trainer.step == stop
     learner.observe(items)
     same(learner.model, load_model(tmp_path / "run"))
@@ -94,10 +99,18 @@ def test_a_run_on_a_stream_folder_saves_no_frames_or_sentences(stream, tmp_path)
     st.sampled_from([(0, 4), (4, 4), (4, 0)]),
 )
 def test_the_budget_holds_whatever_comes(steps, frames, nbytes, batch):
-    memory, live, now = BudgetMemory(BudgetStore(), 5, frames, nbytes, *batch, segment=9), Live(), 0.0
+    memory, live, now = (
+        BudgetMemory(BudgetStore(), 5, frames, nbytes, *batch, segment=9),
+        Live(),
+        0.0,
+    )
     for gap, length, speaks in steps:
         now += 0 if speaks else gap + 2.5
-        moment = live.hear(Utterance(now - abs(gap), now + 1, "é" * length)) if speaks else live.see(now, b"x" * length)
+        moment = (
+            live.hear(Utterance(now - abs(gap), now + 1, "é" * length))
+            if speaks
+            else live.see(now, b"x" * length)
+        )
         memory.store.receive(moment)
         memory.admit(moment)
         pages, store = memory.visual.pages + memory.multimodal.pages, memory.store
@@ -129,15 +142,25 @@ def test_memory_is_flat_at_ten_and_a_hundred_budgets():
 
 def test_images_of_every_kind_and_a_fast_camera():
     Image.fromarray(PICTURE).save(png := BytesIO(), "PNG")
-    kinds = [PICTURE, Image.fromarray(PICTURE), Image.fromarray(PICTURE).convert("RGBA"), png.getvalue()]
+    kinds = [
+        PICTURE,
+        Image.fromarray(PICTURE),
+        Image.fromarray(PICTURE).convert("RGBA"),
+        png.getvalue(),
+    ]
     learner = Learner(**TINY)
     learner.observe((np.float32(i / 30), kinds[i // 6 % 4]) for i in range(60))
-    assert learner.status()["frames"] == 10 and len(set(learner.trainer.parts.memory.store._jpegs.values())) == 1
+    assert (
+        learner.status()["frames"] == 10
+        and len(set(learner.trainer.parts.memory.store._jpegs.values())) == 1
+    )
 
 
 def test_speech_may_be_late_and_is_counted_if_too_late():
     learner = Learner(**TINY)
-    learner.observe([*((i / 5, PICTURE) for i in range(100)), (15, 16, "in time"), (2, 3, "too late")])
+    learner.observe(
+        [*((i / 5, PICTURE) for i in range(100)), (15, 16, "in time"), (2, 3, "too late")]
+    )
     assert learner.trainer.parts.memory.multimodal.pages == [[75, 76, 77, 78, 79]]
     assert learner.status()["missed"] == len(learner.trainer.warnings) == 1
 
@@ -164,7 +187,11 @@ def test_a_bad_item_is_refused_and_loses_nothing(item, message):
 
 
 def test_another_thread_may_ask_and_save(stream, tmp_path):
-    (frames, said), alone, asked = next(recordings(stream)), Learner(fps=1, **TINY), Learner(fps=1, **TINY)
+    (frames, said), alone, asked = (
+        next(recordings(stream)),
+        Learner(fps=1, **TINY),
+        Learner(fps=1, **TINY),
+    )
     alone.observe(frames, said)
     (thread := threading.Thread(target=asked.observe, args=(frames, said))).start()
     while thread.is_alive():
@@ -187,7 +214,10 @@ def test_following_is_the_same_in_pieces(videos, stream, trials, tmp_path):
     assert status == whole and whole["frames"] == 720
     same(load_model(tmp_path / "run"), load_model(tmp_path / "whole"))
     scores = [row["dev"] for row in read_metrics(tmp_path / "run") if "dev" in row]
-    assert len(scores) == 3 and evaluate(tmp_path / "run", afc=trials)["afc"]["accuracy_of_all"] == scores[-1]
+    assert (
+        len(scores) == 3
+        and evaluate(tmp_path / "run", afc=trials)["afc"]["accuracy_of_all"] == scores[-1]
+    )
 
     with pytest.raises(UserError, match="Add --follow"):
         train(stream, tmp_path / "run")
@@ -229,7 +259,12 @@ def test_an_exported_model_is_never_written_into(trials, stream, tmp_path):
     (learner := Learner(fps=1, **TINY)).observe(*next(recordings(stream)))
     save_model(learner.model, folder := tmp_path / "v1.0")
     before = {path: path.read_bytes() for path in folder.iterdir()}
-    for misuse in (learner.save, partial(train, stream), partial(follow, stream), partial(lived, stream=stream)):
+    for misuse in (
+        learner.save,
+        partial(train, stream),
+        partial(follow, stream),
+        partial(lived, stream=stream),
+    ):
         with pytest.raises(UserError, match="is an exported model"):
             misuse(folder)
     evaluate(folder / "model.safetensors", afc=trials, out=True)
@@ -241,10 +276,14 @@ def test_the_command_follows_until_it_is_stopped(videos, tmp_path):
     def wait():
         assert any("waiting for" in line for line in process.stderr)
 
-    growing = shutil.copytree(videos, tmp_path / "videos", ignore=shutil.ignore_patterns("month10.*"))
+    growing = shutil.copytree(
+        videos, tmp_path / "videos", ignore=shutil.ignore_patterns("month10.*")
+    )
     prepare(growing, tmp_path / "stream", fps=1, size=32)
     words = ["babycl", "train", "stream", "run", "--follow", "--preset=tiny"]
-    process = subprocess.Popen(words, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    process = subprocess.Popen(
+        words, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    )
     try:
         wait()
         for file in videos.glob("month10.*"):
@@ -252,6 +291,9 @@ def test_the_command_follows_until_it_is_stopped(videos, tmp_path):
         prepare(growing, tmp_path / "stream", fps=1, size=32)
         wait()
         process.terminate()
-        assert json.loads(process.communicate(timeout=60)[0])["frames"] == 720 and process.returncode == 143
+        assert (
+            json.loads(process.communicate(timeout=60)[0])["frames"] == 720
+            and process.returncode == 143
+        )
     finally:
         process.kill()

@@ -25,7 +25,10 @@ def rewrite(stream, folder, turn):
         said[i] = said[i]._replace(text=stream.utterances[j].text)
     recordings = []
     for old, first, stop in zip(stream.recordings, stream.offsets, stream.offsets[1:]):
-        frames = ((stream.time(i), stream.image(i) if i < turn else 255 - stream.image(i)) for i in range(first, stop))
+        frames = (
+            (stream.time(i), stream.image(i) if i < turn else 255 - stream.image(i))
+            for i in range(first, stop)
+        )
         new = write_frames(folder, old.name, frames)
         mine = [u for u, frame in zip(said, stream.first) if first <= frame < stop]
         recordings.append(replace(new, speech=write_speech(folder, new, mine, stream.fps)[0]))
@@ -49,7 +52,9 @@ def history(parts):
 @pytest.fixture(scope="module")
 def two_futures(stream, tmp_path_factory):
     "Two streams that part at frame 400, in the middle of a recording."
-    return [rewrite(Stream(stream), tmp_path_factory.mktemp("future"), turn) for turn in (10**6, 400)]
+    return [
+        rewrite(Stream(stream), tmp_path_factory.mktemp("future"), turn) for turn in (10**6, 400)
+    ]
 
 
 @pytest.mark.parametrize("options", STREAMING, ids=brief)
@@ -71,7 +76,9 @@ def test_no_evicted_frame_is_read(options, stream):
     stream = Stream(stream)
     read, reads = stream.image, []
     stream.image = lambda frame, size: reads.append(frame in held()) or read(frame, size)
-    parts = parts_for(stream, **options | dict(short=20, long=40, mm_short=4, mm_long=10, cache_mb=0))
+    parts = parts_for(
+        stream, **options | dict(short=20, long=40, mm_short=4, mm_long=10, cache_mb=0)
+    )
     trainer, memory = Trainer(parts), parts.memory
 
     def held():
@@ -85,4 +92,7 @@ def test_no_evicted_frame_is_read(options, stream):
     trainer.fit()
     assert len(reads) > 150 and all(reads)
     holds = memory.store.holds
-    assert set(holds if isinstance(holds, dict) else np.flatnonzero(holds)) == held() and len(held()) < len(stream) / 6
+    assert (
+        set(holds if isinstance(holds, dict) else np.flatnonzero(holds)) == held()
+        and len(held()) < len(stream) / 6
+    )

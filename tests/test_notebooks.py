@@ -14,8 +14,12 @@ from babycl.config import Config
 from babycl.evaluation import EXAMS, Settings
 
 ROOT = Path(__file__).parents[1]
-NOTEBOOKS = [nb for nb in sorted(ROOT.glob("nbs/**/[!_]*.ipynb")) if not nb.parent.name.startswith(".")]
-PROGRAMS = TRAIN, EVALUATE, COMPARE = sorted(ROOT.glob("nbs/1[012]_*.ipynb"))  # run through papermill below
+NOTEBOOKS = [
+    nb for nb in sorted(ROOT.glob("nbs/**/[!_]*.ipynb")) if not nb.parent.name.startswith(".")
+]
+PROGRAMS = TRAIN, EVALUATE, COMPARE = sorted(
+    ROOT.glob("nbs/1[012]_*.ipynb")
+)  # run through papermill below
 
 
 def cells(notebook):
@@ -36,9 +40,14 @@ def test_notebook(notebook, shell):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("notebook", [nb for nb in NOTEBOOKS if b"#| slow" in nb.read_bytes()], ids=page)
+@pytest.mark.parametrize(
+    "notebook", [nb for nb in NOTEBOOKS if b"#| slow" in nb.read_bytes()], ids=page
+)
 def test_slow_cells(notebook, shell):
-    assert "Success." in shell("nbdev-test", notebook, "--flags", "slow", "--cell-timeout", 0, cwd=ROOT).stdout
+    assert (
+        "Success."
+        in shell("nbdev-test", notebook, "--flags", "slow", "--cell-timeout", 0, cwd=ROOT).stdout
+    )
 
 
 def test_export_is_in_step(tmp_path, shell):
@@ -62,14 +71,21 @@ def test_a_source_notebook_is_named_as_its_module():
 
 def test_links_lead_somewhere():
     for notebook in NOTEBOOKS:
-        prose = "".join(line for cell in cells(notebook) if cell["cell_type"] == "markdown" for line in cell["source"])
+        prose = "".join(
+            line
+            for cell in cells(notebook)
+            if cell["cell_type"] == "markdown"
+            for line in cell["source"]
+        )
         for target in re.findall(r"\]\((?!https?:)([^)#]+)", prose):
             assert (notebook.parent / target).exists(), f"{notebook.name} links to {target}"
 
 
 def test_the_sidebar_has_every_chapter_and_guide_and_each_leads_to_the_next():
     pages = re.findall(r"- ([\w/]+\.ipynb)", (ROOT / "nbs/sidebar.yml").read_text())
-    assert sorted(pages) == sorted(name for name in map(page, NOTEBOOKS) if not name.startswith("api/"))
+    assert sorted(pages) == sorted(
+        name for name in map(page, NOTEBOOKS) if not name.startswith("api/")
+    )
     for name, following in zip(pages, pages[1:]):
         link = Path(following).relative_to(Path(name).parent).as_posix()
         assert f"]({link})" in "".join(cells(ROOT / "nbs" / name)[-1]["source"]), name
@@ -83,26 +99,40 @@ def test_no_two_notebooks_share_a_page():
 
 def test_a_title_cell_holds_no_prose():
     "nbdev would leave it off the page."
-    assert not [nb.name for nb in NOTEBOOKS if len("".join(cells(nb)[0]["source"]).splitlines()) > 3]
+    assert not [
+        nb.name for nb in NOTEBOOKS if len("".join(cells(nb)[0]["source"]).splitlines()) > 3
+    ]
 
 
 def test_light_modules_leave_torch_alone(shell):
     imports = "import sys, babycl, babycl.config, babycl.buffers, babycl.cli, babycl.prepare"
-    assert shell(sys.executable, "-c", f"{imports}; print('torch' in sys.modules)").stdout == "False\n"
+    assert (
+        shell(sys.executable, "-c", f"{imports}; print('torch' in sys.modules)").stdout == "False\n"
+    )
 
 
 def test_training_needs_no_video_decoder(shell):
-    assert shell(sys.executable, "-c", "import sys, babycl.experiment; print('av' in sys.modules)").stdout == "False\n"
+    assert (
+        shell(
+            sys.executable, "-c", "import sys, babycl.experiment; print('av' in sys.modules)"
+        ).stdout
+        == "False\n"
+    )
 
 
 def declared(notebook):
     [cell] = [cell for cell in cells(notebook) if "parameters" in cell["metadata"].get("tags", [])]
-    return {line.targets[0].id: ast.literal_eval(line.value) for line in ast.parse("".join(cell["source"])).body}
+    return {
+        line.targets[0].id: ast.literal_eval(line.value)
+        for line in ast.parse("".join(cell["source"])).body
+    }
 
 
 def test_every_option_is_a_parameter():
     assert declared(TRAIN) == dict.fromkeys(["stream", "run", "test", *Config.model_fields])
-    assert {*EXAMS, *vars(Settings())} < set(declared(EVALUATE)) and set(BENCHMARKS) < set(declared(COMPARE))
+    assert {*EXAMS, *vars(Settings())} < set(declared(EVALUATE)) and set(BENCHMARKS) < set(
+        declared(COMPARE)
+    )
 
 
 def papermill(shell, notebook=TRAIN, status=0, **parameters):
@@ -114,21 +144,33 @@ def test_papermill_trains_on_the_playroom_and_ends_with_scores(tmp_path, shell):
     papermill(shell, k=1, preset="tiny")
     [results] = tmp_path.glob("runs/*/results.json")
     assert json.loads(results.read_text())["updates"] > 100
-    shown = [output["data"] for cell in cells(tmp_path / "out.ipynb")[-3:] for output in cell.get("outputs", [])]
-    assert any("image/png" in data for data in shown) and "'accuracy'" in str([data["text/plain"] for data in shown])
+    shown = [
+        output["data"]
+        for cell in cells(tmp_path / "out.ipynb")[-3:]
+        for output in cell.get("outputs", [])
+    ]
+    assert any("image/png" in data for data in shown) and "'accuracy'" in str(
+        [data["text/plain"] for data in shown]
+    )
 
 
 def test_papermill_gives_other_parameters_another_folder(tmp_path, shell, stream):
     for fresh in ("false", "true"):
         papermill(shell, stream=stream, preset="tiny", fresh=fresh)
-    chosen = [json.loads(path.read_text())["options"]["fresh"] for path in tmp_path.glob("runs/*/config.json")]
+    chosen = [
+        json.loads(path.read_text())["options"]["fresh"]
+        for path in tmp_path.glob("runs/*/config.json")
+    ]
     assert sorted(chosen) == [False, True]
 
 
 def test_papermill_scores_the_example(tmp_path, shell):
     papermill(shell, EVALUATE)
     assert json.loads((tmp_path / "scores/vtwt.json").read_text())["chance"] == 0.5
-    assert "| `winoground` |" in (shown := (tmp_path / "out.ipynb").read_text("utf-8")) and "image/png" in shown
+    assert (
+        "| `winoground` |" in (shown := (tmp_path / "out.ipynb").read_text("utf-8"))
+        and "image/png" in shown
+    )
 
 
 def test_papermill_compares(tmp_path, shell, stream, trials):

@@ -37,8 +37,13 @@ def cosine(model, stream):
 def test_an_old_stream_and_its_models_open(old):
     folder, expected = old
     stream = Stream(folder / "stream")
-    assert (len(stream), [u.text for u in stream.utterances]) == (expected["frames"], expected["texts"])
-    assert np.mean([stream.image(i) for i in range(len(stream))]) == pytest.approx(expected["mean"], abs=0.5)
+    assert (len(stream), [u.text for u in stream.utterances]) == (
+        expected["frames"],
+        expected["texts"],
+    )
+    assert np.mean([stream.image(i) for i in range(len(stream))]) == pytest.approx(
+        expected["mean"], abs=0.5
+    )
     for name, value in expected["cosines"].items():
         assert cosine(load_model(folder / name), stream) == pytest.approx(value, abs=0.01), name
     assert read_metrics(folder / "finished")[-1]["step"] == expected["updates"]
@@ -63,11 +68,22 @@ def test_an_old_learner_carries_on(old):
 
 def test_the_wheel_is_whole_and_hands_over_its_notebooks(tmp_path, shell):
     source = tmp_path / "source"
-    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "_proc", "_docs", "build", "runs", "streams"))
-    shell(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, source)  # by way of an sdist
+    shutil.copytree(
+        ROOT,
+        source,
+        ignore=shutil.ignore_patterns(".*", "_proc", "_docs", "build", "runs", "streams"),
+    )
+    shell(
+        sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, source
+    )  # by way of an sdist
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(installed := tmp_path / "installed")
-    modules = [{path.relative_to(root) for path in root.glob("babycl/**/*.py")} for root in (ROOT, installed)]
+    modules = [
+        {path.relative_to(root) for path in root.glob("babycl/**/*.py")}
+        for root in (ROOT, installed)
+    ]
     assert modules[0] == modules[1] and (installed / "babycl" / "py.typed").exists()
-    copied = json.loads(shell(sys.executable, "-m", "babycl.cli", "notebooks", "mine", cwd=installed).stdout)
+    copied = json.loads(
+        shell(sys.executable, "-m", "babycl.cli", "notebooks", "mine", cwd=installed).stdout
+    )
     assert [Path(path).stem for path in copied] == ["10_train", "11_evaluate", "12_compare"]

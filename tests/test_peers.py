@@ -26,13 +26,22 @@ def test_nt_xent(n, temperature):
 
 
 def test_sup_con(n, temperature):
-    z, labels = vectors(n, 1), torch.tensor([i % 3 for i in range(n - 1)] + [7])  # the last has no partner
+    z, labels = (
+        vectors(n, 1),
+        torch.tensor([i % 3 for i in range(n - 1)] + [7]),
+    )  # the last has no partner
     agree(sup_con(z[0], labels, temperature), losses.SupConLoss(temperature)(z[0], labels), z)
 
 
 def test_info_nce(n, temperature):
     z, peer = vectors(n), losses.NTXentLoss(temperature)
-    theirs = sum(peer(a, torch.arange(n), ref_emb=b, ref_labels=torch.arange(n)) for a, b in [z, z.flip(0)]) / 2
+    theirs = (
+        sum(
+            peer(a, torch.arange(n), ref_emb=b, ref_labels=torch.arange(n))
+            for a, b in [z, z.flip(0)]
+        )
+        / 2
+    )
     agree(info_nce(*z, temperature), theirs, z)
 
 
@@ -44,9 +53,15 @@ def test_sim_siam(n, temperature):
 
 def test_cross_group(n, temperature):
     z, replayed = vectors(n), torch.arange(n) > n // 4
-    peer, group, sides = losses.NTXentLoss(temperature, reducer=reducers.MeanReducer()), replayed.repeat(2), []
+    peer, group, sides = (
+        losses.NTXentLoss(temperature, reducer=reducers.MeanReducer()),
+        replayed.repeat(2),
+        [],
+    )
     for side in (group, ~group):
         anchors = side.nonzero()[:, 0]
         negatives = torch.cartesian_prod(anchors, (~side).nonzero()[:, 0]).T
-        sides.append(peer(z.flatten(0, 1), indices_tuple=(anchors, (anchors + n) % (2 * n), *negatives)))
+        sides.append(
+            peer(z.flatten(0, 1), indices_tuple=(anchors, (anchors + n) % (2 * n), *negatives))
+        )
     agree(cross_group(*z, replayed, temperature), sum(sides) / 2, z)

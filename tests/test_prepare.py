@@ -35,25 +35,40 @@ def decoded(monkeypatch):
     "The names of the videos that get decoded."
     names, read = [], babycl.ingest.extract.read_frames
     monkeypatch.setattr(
-        babycl.ingest.extract, "read_frames", lambda path, *a, **k: names.append(path.name) or read(path, *a, **k)
+        babycl.ingest.extract,
+        "read_frames",
+        lambda path, *a, **k: names.append(path.name) or read(path, *a, **k),
     )
     return names
 
 
 def contents(folder):
-    return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in folder.rglob("*") if path.is_file()}
+    return {
+        path: (path.read_bytes(), path.stat().st_mtime_ns)
+        for path in folder.rglob("*")
+        if path.is_file()
+    }
 
 
 def said(stream):
     "Each utterance's text, and the time shown on its first frame."
-    return [(u.text, round(stream.image(first).mean() / 20)) for u, first in zip(stream.utterances, stream.first)]
+    return [
+        (u.text, round(stream.image(first).mean() / 20))
+        for u, first in zip(stream.utterances, stream.first)
+    ]
 
 
 def test_a_saycam_folder(lab, out):
     for name in ("S_20200401_0729_01", "S_20200315_0712_02", "A_20130531_0818_01"):
         film(lab / "videos" / f"{name}.mp4")
     sheet = "Video Name,Time,Speaker,Utterance\n,0:01,M,A cup.\n,0:03,S,Da!\n,0:04,Mom,[laughs]\n,,M,Oh.\n"
-    write(lab, {"transcripts/S_20200315_0712_part 2.csv": sheet, "transcripts/A_20130531_0818_01.csv": "broken"})
+    write(
+        lab,
+        {
+            "transcripts/S_20200315_0712_part 2.csv": sheet,
+            "transcripts/A_20130531_0818_01.csv": "broken",
+        },
+    )
     before = contents(lab)
     with pytest.raises(UserError, match="2 children"):
         prepare(lab, out)
@@ -74,7 +89,12 @@ def test_one_file_of_narrations_for_many_videos(lab, out, capsys):
         for uid, t, thing in [("u2", 2, "jug"), ("u1", 4, "pan"), ("u3", 1, "cup")]
     }
     write(
-        lab, {"narration.json": json.dumps({uid: {"narration_pass_1": {"narrations": n}} for uid, n in told.items()})}
+        lab,
+        {
+            "narration.json": json.dumps(
+                {uid: {"narration_pass_1": {"narrations": n}} for uid, n in told.items()}
+            )
+        },
     )
     assert said(prepare(lab, out)) == [("lifts a pan", 4), ("lifts a jug", 2)]
     assert "1 video(s) that are not here, such as u3" in capsys.readouterr().err
@@ -85,7 +105,10 @@ def test_gopro_chapters_share_one_clock(lab, out):
         film(lab / f"{name}.MP4")
     write(
         lab,
-        {"GX020007.srt": srt((2, 3, "a duck"), (4, 5, "da da")), "all.rttm": "SPEAKER GX020007 1 4 1 <NA> <NA> KCHI"},
+        {
+            "GX020007.srt": srt((2, 3, "a duck"), (4, 5, "da da")),
+            "all.rttm": "SPEAKER GX020007 1 4 1 <NA> <NA> KCHI",
+        },
     )
     stream = prepare(lab, out, rttm=lab / "all.rttm")
     assert [(r.n_frames, list(r.files)) for r in stream.recordings] == [
@@ -101,7 +124,9 @@ def test_mixed_shapes_and_turns_train_together(lab, out, tmp_path):
     write(lab, {"manifest.csv": "File;Rotate;Crop\nwide.mp4;180;\ntall.mp4;;0 0 1 0,75\n"})
     stream = prepare(lab, out, size=32)
     wide, tall = stream.image(0), stream.image(30)
-    assert (wide.shape, tall.shape) == ((32, 64, 3), (48, 32, 3)) and wide[0].mean() < 20 < 230 < tall[0].mean()
+    assert (wide.shape, tall.shape) == ((32, 64, 3), (48, 32, 3)) and wide[
+        0
+    ].mean() < 20 < 230 < tall[0].mean()
     assert train(out, tmp_path / "run", preset="tiny", segment_seconds=2)["finished"]
 
 
@@ -139,7 +164,10 @@ def test_what_is_excluded_is_not_on_the_disk(lab, out, tmp_path):
     film(lab / "withdrawn.mp4", picture=noise)
     write(
         lab,
-        {"bath.srt": srt((0, 1, "hello"), (1.5, 2.5, "secret"), (5, 6, "bye")), "withdrawn.srt": srt((1, 2, "secret"))},
+        {
+            "bath.srt": srt((0, 1, "hello"), (1.5, 2.5, "secret"), (5, 6, "bye")),
+            "withdrawn.srt": srt((1, 2, "secret")),
+        },
     )
     prepare(lab, out)
     (lab / "withdrawn.mp4").unlink()
@@ -149,8 +177,14 @@ def test_what_is_excluded_is_not_on_the_disk(lab, out, tmp_path):
     write(tmp_path, {"consent.csv": "file,exclude\nbath.mp4,0:02-0:04\nwithdrawn.mp4,all"})
     stream = prepare(lab, out, manifest=tmp_path / "consent.csv")
     shown = [stream.image(i).mean() / 20 for i in range(len(stream))]
-    assert len(shown) == 19 and not any(1.95 < t < 4.05 for t in shown) and said(stream) == [("hello", 0), ("bye", 5)]
-    assert len(list((out / "data").iterdir())) == 2 and not any(b"secret" in data for data, _ in contents(out).values())
+    assert (
+        len(shown) == 19
+        and not any(1.95 < t < 4.05 for t in shown)
+        and said(stream) == [("hello", 0), ("bye", 5)]
+    )
+    assert len(list((out / "data").iterdir())) == 2 and not any(
+        b"secret" in data for data, _ in contents(out).values()
+    )
     with pytest.raises(UserError, match="Pass it as --manifest"):
         prepare(lab, out)
 
@@ -169,11 +203,20 @@ def test_damaged_videos_are_named_together_and_skipped_on_request(lab, out, deco
 
 def test_transcripts_that_do_not_fit(lab, out, decoded, capsys):
     film(lab / "a.mp4")
-    write(lab, {"a.csv": "start,end,text\n0,900,hi\n1200,2100,a duck\n4000,5000,a cup", "z.srt": srt((1, 2, "lost"))})
+    write(
+        lab,
+        {
+            "a.csv": "start,end,text\n0,900,hi\n1200,2100,a duck\n4000,5000,a cup",
+            "z.srt": srt((1, 2, "lost")),
+        },
+    )
     with pytest.raises(UserError, match="a.csv overruns a.mp4.*milliseconds"):
         prepare(lab, out)
     assert not decoded and not out.exists() and "z.srt matches no video" in capsys.readouterr().err
-    assert said(prepare(lab, out, columns="start_ms=start,end_ms=end"))[1:] == [("a duck", 1), ("a cup", 4)]
+    assert said(prepare(lab, out, columns="start_ms=start,end_ms=end"))[1:] == [
+        ("a duck", 1),
+        ("a cup", 4),
+    ]
 
 
 def test_dry_run_and_inspect(lab, out, shell):
@@ -182,14 +225,22 @@ def test_dry_run_and_inspect(lab, out, shell):
     write(lab, {"15.03.2024.srt": srt(*((t, t + 0.5, "Thank you.") for t in range(6)))})
     dry = shell("babycl", "prepare", lab, out, "--dry-run", "--birth_date", "2023-09-15")
     plan = json.loads(dry.stdout)
-    assert [(r["name"], r["age_months"]) for r in plan["order"]] == [("15.03.2024.mp4", 5.98), ("02.04.2024.mp4", 6.57)]
+    assert [(r["name"], r["age_months"]) for r in plan["order"]] == [
+        ("15.03.2024.mp4", 5.98),
+        ("02.04.2024.mp4", 6.57),
+    ]
     assert plan["frames"] == 60 and "MB of disk" in dry.stderr and not out.exists()
 
     made = json.loads(shell("babycl", "prepare", lab, out).stdout)
     (out / "contact_sheet.png").unlink()
     shown = shell("babycl", "inspect", out)
-    assert made.items() <= json.loads(shown.stdout).items() and "'Thank you.' 6 times" in shown.stderr
-    assert made["commonest"] == {"thank": 6, "you": 6} and Image.open(out / "contact_sheet.png").width == 1200
+    assert (
+        made.items() <= json.loads(shown.stdout).items() and "'Thank you.' 6 times" in shown.stderr
+    )
+    assert (
+        made["commonest"] == {"thank": 6, "you": 6}
+        and Image.open(out / "contact_sheet.png").width == 1200
+    )
     assert preview(lab, out)["megabytes"] == 0
 
 
@@ -210,7 +261,9 @@ def test_folders_of_numbered_frames(lab, out):
 def test_a_cvcl_index(lab, out):
     def entry(video, number, text, times, present):
         names = [f"{video}_{number:03}_{i:02}.jpg" for i in present]
-        save_frames(lab / "train_5fps", {name: round(20 * times[i]) for name, i in zip(names, present)})
+        save_frames(
+            lab / "train_5fps", {name: round(20 * times[i]) for name, i in zip(names, present)}
+        )
         row = {"utterance": text, "video_filename": f"{video}.mp4", "utterance_num": number}
         return row | {"timestamps": times, "frame_filenames": names}
 
@@ -227,7 +280,9 @@ def test_a_cvcl_index(lab, out):
 
 def test_an_egobabyvlm_index(lab, out, tmp_path):
     save_frames(tmp_path / "frames", {f"v/v_{i}.jpg": 20 * i for i in range(1, 12)})
-    rows = [{"utterance": "Two!", "utterance_num": 2, "frame_filenames": ["v/v_9.jpg", "v/v_10.jpg"]}]
+    rows = [
+        {"utterance": "Two!", "utterance_num": 2, "frame_filenames": ["v/v_9.jpg", "v/v_10.jpg"]}
+    ]
     rows += [{"utterance": "One.", "utterance_num": 1, "frame_filenames": ["v/v_2.jpg"]}]
     write(lab, {"train.json": json.dumps([row | {"video_filename": "v.mp4"} for row in rows])})
     stream = prepare(lab / "train.json", out, frames=tmp_path / "frames")
@@ -256,7 +311,12 @@ def test_a_machine_transcript_can_be_corrected(lab, out, monkeypatch):
 @pytest.mark.skipif(not shutil.which("espeak-ng"), reason="needs espeak-ng to speak")
 def test_the_real_whisper(lab, out, tmp_path, shell):
     shell(
-        "espeak-ng", "-s", "130", "-w", "said.wav", "Good morning. Look at the little red ball. Do you want some water?"
+        "espeak-ng",
+        "-s",
+        "130",
+        "-w",
+        "said.wav",
+        "Good morning. Look at the little red ball. Do you want some water?",
     )
     with wave.open(str(tmp_path / "said.wav")) as f:
         rate, speech = f.getframerate(), np.frombuffer(f.readframes(f.getnframes()), np.int16)
@@ -294,7 +354,9 @@ def test_a_manifest_is_never_misapplied_or_overlooked(lab, out):
     write(lab, {"notes/manifest.csv": "file,exclude\nday1/a.mp4,\nday2/a.mp4,all"})
     with pytest.raises(UserError, match="manifest.csv is not at the top"):
         prepare(lab, out)
-    assert [r.name for r in prepare(lab, out, manifest=lab / "notes/manifest.csv").recordings] == ["day1/a.mp4"]
+    assert [r.name for r in prepare(lab, out, manifest=lab / "notes/manifest.csv").recordings] == [
+        "day1/a.mp4"
+    ]
 
 
 @pytest.mark.parametrize(

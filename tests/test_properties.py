@@ -26,7 +26,9 @@ def greedy(feats, n, allowed):
         edges = [0, *sorted(points), len(feats)]
         return sum(similarity[a:b, a:b].sum() / (b - a) for a, b in zip(edges, edges[1:]))
 
-    while len(cuts) < n - 1 and (free := [i for i in range(1, len(feats)) if allowed[i] and i not in cuts]):
+    while len(cuts) < n - 1 and (
+        free := [i for i in range(1, len(feats)) if allowed[i] and i not in cuts]
+    ):
         cuts.append(max(free, key=lambda i: score([*cuts, i])))
     return sorted(cuts)
 
@@ -40,7 +42,9 @@ def test_segment_is_algorithm_1(seed, length, n, freedom):
 
 def recording(rng, length, freedom=0.7):
     said_by = np.sort(rng.integers(length, size=rng.integers(length)))
-    whole = Arrival(np.arange(length), rng.random(length) <= freedom, np.arange(len(said_by)), said_by, True)
+    whole = Arrival(
+        np.arange(length), rng.random(length) <= freedom, np.arange(len(said_by)), said_by, True
+    )
     return whole, whole.split(np.flatnonzero(rng.random(length - 1) < 0.2) + 1)
 
 
@@ -49,7 +53,11 @@ def test_events_tile_a_recording_within_the_bound(seed, length, mean, freedom, b
     rng, segmenter, labels = np.random.default_rng(seed), EventSegmenter(mean), Labels()
     whole, arrivals = recording(rng, length, freedom)
     feats = np.ones((length, 3)) if blank else rng.normal(size=(length, 3))
-    events = [event for arrival in arrivals for event in segmenter.push(arrival, feats.__getitem__, labels)]
+    events = [
+        event
+        for arrival in arrivals
+        for event in segmenter.push(arrival, feats.__getitem__, labels)
+    ]
     assert np.concatenate([e.frames for e in events]).tolist() == whole.frames.tolist()
     assert np.concatenate([e.pairs for e in events]).tolist() == whole.pairs.tolist()
     assert all(whole.can_cut[e.frames[0]] for e in events[1:])
@@ -67,11 +75,18 @@ def test_a_cadence_pays_for_everything_once(seed, length, n, unit):
 
 
 @given(
-    seeds, st.lists(st.integers(1, 90), min_size=1, max_size=4), st.integers(1, 12), st.integers(1, 3), st.booleans()
+    seeds,
+    st.lists(st.integers(1, 90), min_size=1, max_size=4),
+    st.integers(1, 12),
+    st.integers(1, 3),
+    st.booleans(),
 )
 def test_a_storyboard_labels_every_frame_within_the_bound(seed, lengths, mean, every, blank):
     rng, labels, tiers = np.random.default_rng(seed), Labels(), SideBySide(20, 30, every=every)
-    storyboard, edges = Storyboard(mean, SimpleNamespace(visual=tiers), 0.8, merge_after=2), np.cumsum([0, *lengths])
+    storyboard, edges = (
+        Storyboard(mean, SimpleNamespace(visual=tiers), 0.8, merge_after=2),
+        np.cumsum([0, *lengths]),
+    )
 
     def embed(frames):
         assert set(frames) <= set(tiers.ids)
@@ -79,8 +94,12 @@ def test_a_storyboard_labels_every_frame_within_the_bound(seed, lengths, mean, e
 
     for first, length in zip(edges, lengths):
         for arrival in recording(rng, length)[1]:
-            for event in storyboard.push(replace(arrival, frames=first + arrival.frames), embed, labels):
+            for event in storyboard.push(
+                replace(arrival, frames=first + arrival.frames), embed, labels
+            ):
                 tiers.add(event.frames)
             starts, stops, _ = labels.rows.T
             assert [*starts, event.frames[-1] + 1] == [0, *stops] and (starts < stops).all()
-    assert set(edges[:-1]) <= set(starts) and labels.count <= 2 * sum(-(-length // mean) for length in lengths)
+    assert set(edges[:-1]) <= set(starts) and labels.count <= 2 * sum(
+        -(-length // mean) for length in lengths
+    )

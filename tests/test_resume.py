@@ -22,20 +22,34 @@ TINY = dict(preset="tiny", segment_seconds=30, k=4, threads=1, device="cpu")
 
 def records(run):
     "All that a run wrote, but for what mentions the clock or its own options."
-    files = [path for path in run.rglob("*") if path.is_file() and path.name not in ("config.json", "checkpoint.pt")]
-    written = {str(path.relative_to(run)): path.read_bytes() for path in files if path.name != ".lock"}
+    files = [
+        path
+        for path in run.rglob("*")
+        if path.is_file() and path.name not in ("config.json", "checkpoint.pt")
+    ]
+    written = {
+        str(path.relative_to(run)): path.read_bytes() for path in files if path.name != ".lock"
+    }
     assert "model.safetensors" in written
     return written | {"results.json": json.loads(written["results.json"]) | {"seconds": None}}
 
 
 def command(stream, run, **options):
-    return ["babycl", "train", stream, run, *(f"--{name}={value}" for name, value in (TINY | options).items())]
+    return [
+        "babycl",
+        "train",
+        stream,
+        run,
+        *(f"--{name}={value}" for name, value in (TINY | options).items()),
+    ]
 
 
 def start(words, run, rows):
     "Start a run, and wait until its metrics have so many rows."
     process, metrics = subprocess.Popen(words, stdout=subprocess.DEVNULL), run / "metrics.jsonl"
-    while process.poll() is None and not (metrics.exists() and metrics.read_bytes().count(b"\n") >= rows):
+    while process.poll() is None and not (
+        metrics.exists() and metrics.read_bytes().count(b"\n") >= rows
+    ):
         time.sleep(0.005)
     return process
 
@@ -52,10 +66,16 @@ def start(words, run, rows):
     ids=brief,
 )
 def test_pauses_change_nothing(options, stream, trials, tmp_path):
-    options = TINY | options | {"dev": trials if options.get("method") in ("cl-cvcl", "cvcl-offline") else None}
+    options = (
+        TINY
+        | options
+        | {"dev": trials if options.get("method") in ("cl-cvcl", "cvcl-offline") else None}
+    )
     total = train(stream, tmp_path / "whole", **options)["updates"]
     for i, stop in enumerate([0, 1, 6, total // 2 + 1, total]):
-        paused = train(stream, tmp_path / "parts", **options, stop_after=stop, workers=i % 3, cache_mb=i % 2)
+        paused = train(
+            stream, tmp_path / "parts", **options, stop_after=stop, workers=i % 3, cache_mb=i % 2
+        )
         assert (paused["updates"], paused["finished"]) == (stop, False)
     shutil.move(tmp_path / "parts", tmp_path / "moved")
     train(shutil.copytree(stream, tmp_path / "stream"), tmp_path / "moved", **options)
@@ -65,7 +85,12 @@ def test_pauses_change_nothing(options, stream, trials, tmp_path):
 def test_kills_change_nothing(stream, trials, tmp_path, shell):
     options, run = dict(dev=trials, log_every=1, k=8), tmp_path / "killed"
     train(stream, tmp_path / "whole", **TINY | options)
-    for rows, seconds in [(20, 1000), (50, 0), (90, 0.2), (130, 0)]:  # at 0 it is nearly always saving
+    for rows, seconds in [
+        (20, 1000),
+        (50, 0),
+        (90, 0.2),
+        (130, 0),
+    ]:  # at 0 it is nearly always saving
         process = start(command(stream, run, **options, checkpoint_seconds=seconds), run, rows)
         process.kill()
         assert process.wait() == -signal.SIGKILL

@@ -25,7 +25,10 @@ def same(one, other):
 @pytest.mark.parametrize("freeze", [True, False])
 def test_a_run_starts_from_another_and_resumes_without_it(freeze, stream, tmp_path):
     train(stream, tmp_path / "first", **QUICK)
-    first, options = load_model(tmp_path / "first"), QUICK | dict(init=tmp_path / "first", freeze=freeze, seed=1)
+    first, options = (
+        load_model(tmp_path / "first"),
+        QUICK | dict(init=tmp_path / "first", freeze=freeze, seed=1),
+    )
     train(stream, tmp_path / "whole", **options)
     train(stream, tmp_path / "paused", **options, stop_after=5)
     (tmp_path / "first").rename(tmp_path / "gone")
@@ -52,11 +55,22 @@ def test_a_state_dict(name, save, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "arch", ["mobilenet_v3_small", "regnet_x_400mf", "timm:test_vit", "timm:test_convnext", "timm:test_efficientnet"]
+    "arch",
+    [
+        "mobilenet_v3_small",
+        "regnet_x_400mf",
+        "timm:test_vit",
+        "timm:test_convnext",
+        "timm:test_efficientnet",
+    ],
 )
 def test_a_library_backbone_trains_and_loads(arch, stream, trials, tmp_path):
-    results = train(stream, tmp_path, **QUICK, arch=arch, image_size=32, batch_size=8, stop_after=2, snapshots=0)
-    assert results["updates"] == 2 and 0 <= evaluate(tmp_path, trials)["afc"]["accuracy_of_all"] <= 1
+    results = train(
+        stream, tmp_path, **QUICK, arch=arch, image_size=32, batch_size=8, stop_after=2, snapshots=0
+    )
+    assert (
+        results["updates"] == 2 and 0 <= evaluate(tmp_path, trials)["afc"]["accuracy_of_all"] <= 1
+    )
 
 
 def test_a_module_of_your_own_resumes_and_is_left_alone(stream, tmp_path):
@@ -68,14 +82,19 @@ def test_a_module_of_your_own_resumes_and_is_left_alone(stream, tmp_path):
         train(stream, tmp_path / "paused", **QUICK)
     train(stream, tmp_path / "paused", trunk=mine, **QUICK)
     whole, paused = (load_model(tmp_path / name, trunk=mine) for name in ("whole", "paused"))
-    assert same(whole, paused) and torch.equal(mine[1].weight, before) and not same(whole.trunk, mine)
+    assert (
+        same(whole, paused) and torch.equal(mine[1].weight, before) and not same(whole.trunk, mine)
+    )
 
 
 @pytest.mark.slow
 def test_weights_from_hugging_face(room):
     import timm
 
-    model, theirs = Model(Vocab(), "resnet18", 112).eval(), timm.create_model("resnet18.a1_in1k", True, num_classes=0)
+    model, theirs = (
+        Model(Vocab(), "resnet18", 112).eval(),
+        timm.create_model("resnet18.a1_in1k", True, num_classes=0),
+    )
     start_from(model, "timm/resnet18.a1_in1k")
     batch = model.preprocess(Image.open(room.dev / "duck" / "000.jpg"))[None]
     torch.testing.assert_close(model.features(batch), theirs.eval()(batch), rtol=1e-3, atol=1e-4)

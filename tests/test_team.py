@@ -12,18 +12,34 @@ from babycl.experiment import train
 from babycl.runs import load_checkpoint, load_model, read_metrics
 
 # Adam would blow a gradient of mere rounding up to a whole step, so the weights are compared under SGD.
-COMMON = dict(preset="tiny", norm="group", optimizer="sgd", threads=1, device="cpu", hours=0.1, snapshots=2)
-BABYCL = COMMON | dict(segment_seconds=30, k=3, batch_size=22, workers=1, log_every=3)  # 13 frames and 9 pairs
+COMMON = dict(
+    preset="tiny", norm="group", optimizer="sgd", threads=1, device="cpu", hours=0.1, snapshots=2
+)
+BABYCL = COMMON | dict(
+    segment_seconds=30, k=3, batch_size=22, workers=1, log_every=3
+)  # 13 frames and 9 pairs
 
 
 def torchrun(n, stream, run, **options):
     flags = [word for name, value in options.items() for word in (f"--{name}", str(value))]
     launch = "torchrun --nnodes 1 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1".split()
-    return [*launch, "--nproc_per_node", str(n), "-m", "babycl.cli", "train", str(stream), str(run), *flags]
+    return [
+        *launch,
+        "--nproc_per_node",
+        str(n),
+        "-m",
+        "babycl.cli",
+        "train",
+        str(stream),
+        str(run),
+        *flags,
+    ]
 
 
 def assert_alike(one, other):
-    torch.testing.assert_close(load_model(one).state_dict(), load_model(other).state_dict(), rtol=1e-3, atol=1e-4)
+    torch.testing.assert_close(
+        load_model(one).state_dict(), load_model(other).state_dict(), rtol=1e-3, atol=1e-4
+    )
     assert (one / "segments.json").read_text() == (other / "segments.json").read_text()
     for a, b in zip(read_metrics(one), read_metrics(other), strict=True):
         assert a == pytest.approx(b, rel=1e-3, abs=1e-4)
@@ -32,11 +48,15 @@ def assert_alike(one, other):
 def test_two_processes_match_one_and_resume(shell, tmp_path, stream):
     alone = train(stream, tmp_path / "alone", **BABYCL)
     paused = shell(*torchrun(2, stream, "team", **BABYCL, stop_after=15))
-    assert json.loads(paused.stdout)["updates"] == 15 and paused.stderr.count("2 processes share") == 1
+    assert (
+        json.loads(paused.stdout)["updates"] == 15 and paused.stderr.count("2 processes share") == 1
+    )
     team = json.loads(shell(*torchrun(2, stream, "team", **BABYCL)).stdout)
     assert team | {"seconds": 0} == alone | {"seconds": 0}
     assert_alike(tmp_path / "alone", tmp_path / "team")
-    first, last = (load_model(path).project.weight for path in sorted(tmp_path.glob("team/snapshots/*")))
+    first, last = (
+        load_model(path).project.weight for path in sorted(tmp_path.glob("team/snapshots/*"))
+    )
     assert (first - last).abs().max() > 1e-3  # so that agreeing means something
 
 
@@ -46,7 +66,10 @@ def test_one_process_carries_on_from_a_team_that_was_stopped(tmp_path, stream):
         while team.poll() is None and not (run / "checkpoint.pt").exists():
             time.sleep(0.02)
         team.send_signal(signal.SIGTERM)
-    assert load_checkpoint(run)["step"] == read_metrics(run)[-1]["step"] and not (run / "results.json").exists()
+    assert (
+        load_checkpoint(run)["step"] == read_metrics(run)[-1]["step"]
+        and not (run / "results.json").exists()
+    )
     for folder in (run, tmp_path / "alone"):
         train(stream, folder, **options, stop_after=40)
     assert_alike(tmp_path / "alone", run)
@@ -54,18 +77,37 @@ def test_one_process_carries_on_from_a_team_that_was_stopped(tmp_path, stream):
 
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two CUDA devices")
 def test_two_cards_share_their_batch_norm(shell, tmp_path, stream):
-    options = BABYCL | dict(norm="batch", device="cuda", amp=False, segmenter="fixed", stop_after=12)
+    options = BABYCL | dict(
+        norm="batch", device="cuda", amp=False, segmenter="fixed", stop_after=12
+    )
     train(stream, tmp_path / "alone", **options)
     shell(*torchrun(2, stream, "team", **options))
-    torch.testing.assert_close(*(load_model(path).state_dict() for path in tmp_path.iterdir()), rtol=0.01, atol=0.01)
+    torch.testing.assert_close(
+        *(load_model(path).state_dict() for path in tmp_path.iterdir()), rtol=0.01, atol=0.01
+    )
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
-        dict(method="storyboard-simsiam", advance=15, short=30, long=90, segment_seconds=10, merge_after=2, lr=0.003),
-        dict(method="storyboard-simclr", advance=15, long=90, order="iid", segmenter="fixed", segment_seconds=10),
+        dict(
+            method="storyboard-simsiam",
+            advance=15,
+            short=30,
+            long=90,
+            segment_seconds=10,
+            merge_after=2,
+            lr=0.003,
+        ),
+        dict(
+            method="storyboard-simclr",
+            advance=15,
+            long=90,
+            order="iid",
+            segmenter="fixed",
+            segment_seconds=10,
+        ),
         dict(method="simclr", buffer="minred", advance=15, short=30, long=90),
         dict(method="cl-cvcl", batch_size=2, segment_seconds=60, k=4),  # one process has no row
         dict(method="cvcl-offline", batch_size=40, epochs=25, schedule="plateau", dev=True),

@@ -17,15 +17,16 @@ from babycl.transcripts import read_transcript
 
 SAID = [(1.25, 2.5, "Où est le café, chéri ?"), (3.0, 4.75, "It’s a duck")]
 SEGMENTS = [{"start": a, "end": b, "text": f" {text}"} for a, b, text in SAID]
-ELAN_SLOTS = "".join(f'<TIME_SLOT TIME_SLOT_ID="t{t}" TIME_VALUE="{t * 1000:.0f}"/>' for u in SAID for t in u[:2])
+ELAN_SLOTS = "".join(
+    f'<TIME_SLOT TIME_SLOT_ID="t{t}" TIME_VALUE="{t * 1000:.0f}"/>' for u in SAID for t in u[:2]
+)
 ELAN_ROWS = "".join(
     f'<ANNOTATION><ALIGNABLE_ANNOTATION ANNOTATION_ID="a{a}" TIME_SLOT_REF1="t{a}" TIME_SLOT_REF2="t{b}">'
     f"<ANNOTATION_VALUE>{text}</ANNOTATION_VALUE></ALIGNABLE_ANNOTATION></ANNOTATION>\n"
     for a, b, text in SAID
 )
-GRID = (
-    'File type = "ooTextFile"\nObject class = "TextGrid"\n\nxmin = 0\nxmax = 5\ntiers? <exists>\nsize = 1\nitem []:\n'
-)
+GRID = 'File type = "ooTextFile"\nObject class = "TextGrid"\n\n'
+GRID += "xmin = 0\nxmax = 5\ntiers? <exists>\nsize = 1\nitem []:\n"
 GRID += '    item [1]:\n        class = "IntervalTier"\n        name = "MOT"\n        xmin = 0\n        xmax = 5\n'
 GRID += "        intervals: size = 2\n" + "".join(
     f'        intervals [{i}]:\n            xmin = {a}\n            xmax = {b}\n            text = "{text}"\n'
@@ -47,18 +48,34 @@ FILES = {
     "a.srt": srt(*SAID),
     "a.vtt": "WEBVTT\n\n" + srt(*SAID),
     "a.ass": "[Events]\n"
-    + "".join(f"Dialogue: 0,0:00:{a:05.2f},0:00:{b:05.2f},Default,,0,0,0,,{t}\n" for a, b, t in SAID),
+    + "".join(
+        f"Dialogue: 0,0:00:{a:05.2f},0:00:{b:05.2f},Default,,0,0,0,,{t}\n" for a, b, t in SAID
+    ),
     "whisper.json": json.dumps({"segments": SEGMENTS}, ensure_ascii=False),
     "babyview.json": json.dumps(SEGMENTS, ensure_ascii=False),
-    "whisper.tsv": "start\tend\ttext\n" + "".join(f"{a * 1000:.0f}\t{b * 1000:.0f}\t{t}\n" for a, b, t in SAID),
+    "whisper.tsv": "start\tend\ttext\n"
+    + "".join(f"{a * 1000:.0f}\t{b * 1000:.0f}\t{t}\n" for a, b, t in SAID),
     "plain.csv": table([["start", "end", "text"], *SAID]),
-    "excel.CSV": table([["Mardi, bain"], [], ["START", "End ", "Text"], *map(with_commas, SAID), ["", "", ""]], ";"),
-    "unicode.txt": table([["Onset", "Offset", "Utterance"], *SAID[::-1]], "\t"),
-    "older.csv": table([["utterance_no", "start_time", "end_time", "text"], *([i, *u] for i, u in enumerate(SAID))]),
-    "tokens.csv": table(
-        [TOKENS, *([0, i, t, 0, "x", *s] for i, (a, b, t) in enumerate(SAID) for s in [(a, a), ("", ""), (b, b)])]
+    "excel.CSV": table(
+        [["Mardi, bain"], [], ["START", "End ", "Text"], *map(with_commas, SAID), ["", "", ""]], ";"
     ),
-    "a.cha": "@Begin\n" + "".join(f"*MOT:\t{t} \x15{a * 1000:.0f}_{b * 1000:.0f}\x15\n" for a, b, t in SAID) + "@End\n",
+    "unicode.txt": table([["Onset", "Offset", "Utterance"], *SAID[::-1]], "\t"),
+    "older.csv": table(
+        [["utterance_no", "start_time", "end_time", "text"], *([i, *u] for i, u in enumerate(SAID))]
+    ),
+    "tokens.csv": table(
+        [
+            TOKENS,
+            *(
+                [0, i, t, 0, "x", *s]
+                for i, (a, b, t) in enumerate(SAID)
+                for s in [(a, a), ("", ""), (b, b)]
+            ),
+        ]
+    ),
+    "a.cha": "@Begin\n"
+    + "".join(f"*MOT:\t{t} \x15{a * 1000:.0f}_{b * 1000:.0f}\x15\n" for a, b, t in SAID)
+    + "@End\n",
     "a.eaf": f'<?xml version="1.0" encoding="UTF-8"?>\n<ANNOTATION_DOCUMENT><TIME_ORDER>{ELAN_SLOTS}</TIME_ORDER>'
     f'<TIER TIER_ID="MOT" LINGUISTIC_TYPE_REF="speech">{ELAN_ROWS}</TIER></ANNOTATION_DOCUMENT>',
     "a.TextGrid": GRID,
@@ -71,7 +88,12 @@ def read(path, **options):
 
 @pytest.mark.parametrize("name", FILES)
 def test_every_format_however_saved(name, tmp_path):
-    for encoding, newline in [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("cp1252", "\r")]:
+    for encoding, newline in [
+        ("utf-8", "\n"),
+        ("utf-8-sig", "\r\n"),
+        ("utf-16", "\r\n"),
+        ("cp1252", "\r"),
+    ]:
         (tmp_path / name).write_bytes(FILES[name].replace("\n", newline).encode(encoding))
         assert read(tmp_path / name) == SAID, encoding
 
@@ -83,7 +105,12 @@ def test_workbooks(cell, tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["Read me first"])
     sheet = book.create_sheet()
-    for row in [["Tuesday"], [], ["Start", "End", "Text"], *([cell(a), cell(b), text] for a, b, text in SAID)]:
+    for row in [
+        ["Tuesday"],
+        [],
+        ["Start", "End", "Text"],
+        *([cell(a), cell(b), text] for a, b, text in SAID),
+    ]:
         sheet.append(row)
     book.save(tmp_path / "a.xlsx")
     assert read(tmp_path / "a.xlsx") == SAID
@@ -102,8 +129,14 @@ def test_diarised_babyview(tmp_path):
 @given(data=st.data())
 def test_a_damaged_file_is_read_or_refused_by_name(name, tmp_path_factory, data):
     text, path = FILES[name], tmp_path_factory.getbasetemp() / name
-    a, length = data.draw(st.integers(0, len(text))), data.draw(st.sampled_from([0, 1, 5, 30, 10**6]))
-    path.write_text(text[:a] + data.draw(st.text('",;\t\n[{<-:.9e\x00²', max_size=3)) + text[a + length :], "utf-8")
+    a, length = (
+        data.draw(st.integers(0, len(text))),
+        data.draw(st.sampled_from([0, 1, 5, 30, 10**6])),
+    )
+    path.write_text(
+        text[:a] + data.draw(st.text('",;\t\n[{<-:.9e\x00²', max_size=3)) + text[a + length :],
+        "utf-8",
+    )
     try:
         assert all(0 <= u.start <= u.end and u.text for u in read_transcript(path))
     except UserError as e:

@@ -15,7 +15,10 @@ from babycl.video import _decode, measure, read_frames, slot
 
 KINDS = [
     ("h264.mp4", dict(movflags="faststart")),
-    ("hevc.mov", dict(codec="libx265", options={"x265-params": "log-level=none"}, movflags="faststart")),
+    (
+        "hevc.mov",
+        dict(codec="libx265", options={"x265-params": "log-level=none"}, movflags="faststart"),
+    ),
     ("vp9.webm", dict(codec="libvpx-vp9")),
     ("h264.mkv", {}),
     ("mpeg4.avi", dict(codec="mpeg4")),
@@ -24,7 +27,9 @@ B_FRAMES = {"x264-params": "bframes=3:b-adapt=0:scenecut=0"}
 NO_DURATION = [("live.webm", dict(codec="libvpx-vp9", live="1")), ("late.mts", dict(start=10))]
 
 
-@pytest.mark.parametrize("name, how", KINDS + NO_DURATION, ids=[name for name, _ in KINDS + NO_DURATION])
+@pytest.mark.parametrize(
+    "name, how", KINDS + NO_DURATION, ids=[name for name, _ in KINDS + NO_DURATION]
+)
 def test_frames_come_at_their_times(name, how, tmp_path):
     frames = list(read_frames(video := film(tmp_path / name, **how), fps=2))
     assert [t for t, _ in frames] == pytest.approx(np.arange(12) / 2)
@@ -50,7 +55,10 @@ def test_a_hole_in_the_middle_is_an_error(tmp_path):
 
 @pytest.mark.parametrize("name", ["long_sound.mp4", "long_sound.mkv"])
 def test_sound_may_outlast_the_picture(name, tmp_path):
-    assert len(list(read_frames(film(tmp_path / name, 2, sound=(8000, np.zeros(8000 * 6, np.int16)))))) == 10
+    assert (
+        len(list(read_frames(film(tmp_path / name, 2, sound=(8000, np.zeros(8000 * 6, np.int16))))))
+        == 10
+    )
 
 
 def test_a_clock_that_starts_again_loses_no_frames(tmp_path):
@@ -62,7 +70,12 @@ def test_a_clock_that_starts_again_loses_no_frames(tmp_path):
 def test_interlacing_leaves_no_comb(tmp_path):
     woven = grey(40)
     woven[1::2] = 220
-    video = film(tmp_path / "woven.mts", 1, lambda t: woven, options={"x264-params": "interlaced=1", "crf": "5"})
+    video = film(
+        tmp_path / "woven.mts",
+        1,
+        lambda t: woven,
+        options={"x264-params": "interlaced=1", "crf": "5"},
+    )
     _, image = next(read_frames(video))
     assert image.shape == (48, 64, 3) and abs(image.mean() - 40) < 5 and image.std() < 5
 
@@ -70,11 +83,16 @@ def test_interlacing_leaves_no_comb(tmp_path):
 def test_the_largest_track_is_the_picture(tmp_path):
     with av.open(tmp_path / "two.mp4", "w") as out:
         tracks = {
-            shade: out.add_stream("libx264", 10, width=side, height=side) for shade, side in [(30, 16), (200, 64)]
+            shade: out.add_stream("libx264", 10, width=side, height=side)
+            for shade, side in [(30, 16), (200, 64)]
         }
         for shade, track in tracks.items():
             for _ in range(20):
-                out.mux(track.encode(av.VideoFrame.from_ndarray(grey(shade, track.height, track.width), "rgb24")))
+                out.mux(
+                    track.encode(
+                        av.VideoFrame.from_ndarray(grey(shade, track.height, track.width), "rgb24")
+                    )
+                )
             out.mux(track.encode())
     frames = list(read_frames(tmp_path / "two.mp4"))
     assert len(frames) == 10 and all(abs(image.mean() - 200) < 4 for _, image in frames)
@@ -83,7 +101,9 @@ def test_the_largest_track_is_the_picture(tmp_path):
 def test_the_saycam_setting(tmp_path):
     video = film(tmp_path / "inverted.mp4", 0.2, lambda t: sky(480, 640)[::-1].copy())
     _, image = next(read_frames(video, crop="saycam"))
-    assert image.shape == (224, 224, 3) and image[:92].min() > 230 and image[100:].max() < 25  # the horizon moves up
+    assert (
+        image.shape == (224, 224, 3) and image[:92].min() > 230 and image[100:].max() < 25
+    )  # the horizon moves up
 
 
 def test_memory_does_not_grow_with_the_video(tmp_path):
@@ -100,9 +120,17 @@ def test_memory_does_not_grow_with_the_video(tmp_path):
 @pytest.mark.parametrize("threads", [1, 0])
 @pytest.mark.parametrize("fps", [0.1, 1, 3, 4.5, 10])
 def test_sparing_the_decoder_changes_no_frame(fps, threads, tmp_path):
-    moving = film(tmp_path / "b.mp4", picture=lambda t: np.roll(sky(), round(10 * t), 0), start=3, options=B_FRAMES)
+    moving = film(
+        tmp_path / "b.mp4",
+        picture=lambda t: np.roll(sky(), round(10 * t), 0),
+        start=3,
+        options=B_FRAMES,
+    )
     with av.open(moving) as container:
-        every = [(frame.time - 3, frame.to_ndarray(format="rgb24")) for frame in container.decode(video=0)]
+        every = [
+            (frame.time - 3, frame.to_ndarray(format="rgb24"))
+            for frame in container.decode(video=0)
+        ]
     wanted = [next(group) for _, group in groupby(every, lambda frame: slot(frame[0], fps))]
     got = list(read_frames(moving, fps, threads=threads))
     assert [t for t, _ in got] == pytest.approx([t for t, _ in wanted])
@@ -113,7 +141,10 @@ def test_sparing_the_decoder_changes_no_frame(fps, threads, tmp_path):
 @pytest.mark.parametrize("full_range", ["off", "on"])
 @pytest.mark.parametrize("matrix", ["bt709", "smpte170m"])
 def test_shrinking_keeps_the_colours_to_the_edge(full_range, matrix, tmp_path):
-    orange, options = np.full((96, 128, 3), (220, 120, 40), np.uint8), f"fullrange={full_range}:colormatrix={matrix}"
+    orange, options = (
+        np.full((96, 128, 3), (220, 120, 40), np.uint8),
+        f"fullrange={full_range}:colormatrix={matrix}",
+    )
     video = film(tmp_path / "a.mp4", 0.2, lambda t: orange, options={"x264-params": options})
     with av.open(video) as container:
         colour = next(container.decode(video=0)).to_ndarray(format="rgb24")[48, 64].astype(int)
@@ -125,4 +156,7 @@ def test_a_video_can_be_put_down_while_ffmpeg_logs(videos, shell):
     "Older releases of torchvision turn that logging on."
     program = "import sys, av.logging, babycl.video as v; av.logging.set_level(av.logging.ERROR)\n"
     program += "print(sum(next(v.read_frames(sys.argv[1], threads=3))[0] for _ in range(200)))"
-    assert shell(sys.executable, "-c", program, min(videos.glob("*.mp4")), timeout=120).stdout == "0.0\n"
+    assert (
+        shell(sys.executable, "-c", program, min(videos.glob("*.mp4")), timeout=120).stdout
+        == "0.0\n"
+    )

@@ -28,19 +28,26 @@ from ..streams import Stream
 def _planted(length: int, width: int) -> tuple[np.ndarray, list[int]]:
     rng = np.random.default_rng(0)
     cuts = np.linspace(0, length, 10)[1:-1] + rng.uniform(-length / 40, length / 40, 8)
-    events = np.searchsorted(cuts := cuts.astype(int), np.arange(length), "right")
-    return (rng.normal(size=(9, width))[events] + rng.normal(size=(length, width))).astype(np.float32), cuts.tolist()
+    cuts = cuts.astype(int)
+    events = np.searchsorted(cuts, np.arange(length), "right")
+    return (rng.normal(size=(9, width))[events] + rng.normal(size=(length, width))).astype(
+        np.float32
+    ), cuts.tolist()
 
 
 def bench_segmentation(quick: bool = False) -> Iterator[Row]:
-    ruptures, (length, width) = extra("ruptures", "bench", "This benchmark"), (450, 128) if quick else (5000, 2048)
+    ruptures = extra("ruptures", "bench", "This benchmark")
+    (length, width) = (450, 128) if quick else (5000, 2048)
     peers: dict[str, Any] = {
-        "ruptures": lambda x: ruptures.Window(length // 25, "cosine", jump=1).fit_predict(x, n_bkps=8)[:-1],
+        "ruptures": lambda x: ruptures.Window(length // 25, "cosine", jump=1).fit_predict(
+            x, n_bkps=8
+        )[:-1],
         "Algorithm 1 as printed": partial(algorithm_1, n=9),
     }
     for (name, peer), rows, most in zip(peers.items(), (length, length // 5), (1 / 100, 1)):
         x, cuts = _planted(rows, width)
-        same, works = segment(x, 9) == peer(x) == cuts, {"ours": partial(segment, x, 9), name: partial(peer, x)}
+        same = segment(x, 9) == peer(x) == cuts
+        works = {"ours": partial(segment, x, 9), name: partial(peer, x)}
         ours, theirs = in_turn(works, 1 if quick else 3).values()
         yield Row(f"Segmenting {rows:,} × {width:,} into 9", name, ours, theirs, most, same)
     long, short = in_turn(
@@ -51,7 +58,8 @@ def bench_segmentation(quick: bool = False) -> Iterator[Row]:
 # %% ../../nbs/api/bench/parts.ipynb #62084422
 def bench_buffers(quick: bool = False) -> Iterator[Row]:
     def ready(capacity: int) -> Any:
-        buffer, rng = TwoTier(capacity // 9, capacity - capacity // 9), np.random.default_rng(0)
+        buffer = TwoTier(capacity // 9, capacity - capacity // 9)
+        rng = np.random.default_rng(0)
         for start in range(0, 2 * capacity, 1000):
             buffer.add(np.arange(start, start + 1000))
         starts = count(2 * capacity, 64)
@@ -59,33 +67,62 @@ def bench_buffers(quick: bool = False) -> Iterator[Row]:
 
     sizes = 45_000, 90_000 if quick else 2_000_000
     works = {f"{size:,}": ready(size) for size in sizes}
-    same = all(len(out) == 64 and len(set(drawn)) == 448 for out, drawn in (work() for work in works.values()))
+    same = all(
+        len(out) == 64 and len(set(drawn)) == 448
+        for out, drawn in (work() for work in works.values())
+    )
     (smaller, small), (larger, large) = in_turn(works, 2000).items()
-    yield Row(f"Adding 64 and sampling 448 of {larger}", f"the same of {smaller}", large, small, 1.5, same)
+    yield Row(
+        f"Adding 64 and sampling 448 of {larger}", f"the same of {smaller}", large, small, 1.5, same
+    )
     yield Row(f"Adding 64 and sampling 448 of {larger}", "the allowance", large, 2e-4, 1, same)
 
 # %% ../../nbs/api/bench/parts.ipynb #ab51e33c
 def _ffmpeg(*commands: list[Any]) -> None:
-    running = [subprocess.Popen(["ffmpeg", "-nostdin", "-v", "error", "-y", *map(str, c)]) for c in commands]
+    running = [
+        subprocess.Popen(["ffmpeg", "-nostdin", "-v", "error", "-y", *map(str, c)])
+        for c in commands
+    ]
     if any([process.wait() for process in running]):
-        raise UserError("ffmpeg failed, as it says above. Install one with libx264, or leave `prepare` out.")
+        raise UserError(
+            "ffmpeg failed, as it says above. Install one with libx264, or leave `prepare` out."
+        )
 
 
 def _same_frames(stream: Stream, files: list[Path]) -> bool:
-    pairs = ((stream.image(i), np.asarray(Image.open(files[i]), int)) for i in range(0, len(files), 7))
-    return len(files) == len(stream) and all(a.shape == b.shape and np.abs(a - b).mean() < 4 for a, b in pairs)
+    pairs = (
+        (stream.image(i), np.asarray(Image.open(files[i]), int)) for i in range(0, len(files), 7)
+    )
+    return len(files) == len(stream) and all(
+        a.shape == b.shape and np.abs(a - b).mean() < 4 for a, b in pairs
+    )
 
 # %% ../../nbs/api/bench/parts.ipynb #eea4adbd
 def bench_prepare(sources: list[Path], folder: Path, quick: bool = False) -> Iterator[Row]:
     if not shutil.which("ffmpeg"):
-        raise UserError("This benchmark needs the ffmpeg program. Install it, and put it on the PATH.")
-    (videos := folder / "videos").mkdir()
+        raise UserError(
+            "This benchmark needs the ffmpeg program. Install it, and put it on the PATH."
+        )
+    videos = folder / "videos"
+    videos.mkdir()
     camera = "-vf fps=30,scale=640:480,noise=alls=6:allf=t -c:v libx264 -preset veryfast -pix_fmt yuv420p".split()
-    _ffmpeg(*(["-i", f, "-t", 2 if quick else 120, *camera, videos / f"day{i}.mp4"] for i, f in enumerate(sources)))
-    keep = r"-vf select=not(mod(n\,6)),scale=341:256:flags=area -fps_mode passthrough -q:v 2".split()
-    commands = [["-i", video, *keep, folder / f"{video.stem}-%05d.jpg"] for video in videos.iterdir()]
+    _ffmpeg(
+        *(
+            ["-i", f, "-t", 2 if quick else 120, *camera, videos / f"day{i}.mp4"]
+            for i, f in enumerate(sources)
+        )
+    )
+    keep = (
+        r"-vf select=not(mod(n\,6)),scale=341:256:flags=area -fps_mode passthrough -q:v 2".split()
+    )
+    commands = [
+        ["-i", video, *keep, folder / f"{video.stem}-%05d.jpg"] for video in videos.iterdir()
+    ]
     streams = (folder / f"stream{i}" for i in count())
-    works: dict[str, Any] = {"ours": lambda: prepare(videos, next(streams)), "ffmpeg": partial(_ffmpeg, *commands)}
+    works: dict[str, Any] = {
+        "ours": lambda: prepare(videos, next(streams)),
+        "ffmpeg": partial(_ffmpeg, *commands),
+    }
     ours, theirs = in_turn(works, 1 if quick else 3).values()
     same = _same_frames(Stream(folder / "stream0"), sorted(folder.glob("day*.jpg")))
     yield Row("prepare, 640 × 480 H.264 to 5 fps", "ffmpeg", ours, theirs, 1, same)

@@ -31,7 +31,11 @@ from ..streams import Stream
 # %% ../../nbs/api/bench/running.ipynb #cf8b5513
 def _amount(x: float, unit: str) -> str:
     return (
-        f"{x * 1000:.3g} ms" if unit == "s" and x < 1 else f"{x:.3g} s" if unit == "s" else f"{x:,.0f} {unit}".strip()
+        f"{x * 1000:.3g} ms"
+        if unit == "s" and x < 1
+        else f"{x:.3g} s"
+        if unit == "s"
+        else f"{x:,.0f} {unit}".strip()
     )
 
 
@@ -41,21 +45,29 @@ def _ratio(x: float) -> str:
 
 def as_table(rows: Sequence[dict[str, Any]]) -> str:
     "The rows of `bench`, as Markdown."
-    lines = [["Work", "Beside", "Ours", "Theirs", "Ratio", "At most", "Met"], [":--", ":--", *["--:"] * 4, ":--"]]
+    lines = [
+        ["Work", "Beside", "Ours", "Theirs", "Ratio", "At most", "Met"],
+        [":--", ":--", *["--:"] * 4, ":--"],
+    ]
     for r in rows:
         amounts = [_amount(r[side], r["unit"]) for side in ("ours", "theirs")]
         verdict = "yes" if r["met"] else "no" if r["same"] else "results differ"
-        lines.append([r["work"], r["beside"], *amounts, _ratio(r["ratio"]), _ratio(r["most"]), verdict])
+        lines.append(
+            [r["work"], r["beside"], *amounts, _ratio(r["ratio"]), _ratio(r["most"]), verdict]
+        )
     return aligned(lines)
 
 # %% ../../nbs/api/bench/running.ipynb #cc16fcf8
 def bench(
-    only: Sequence[str] = (),  # Any of small, paper, views, segmentation, buffers, prepare and scale
+    only: Sequence[
+        str
+    ] = (),  # Any of small, paper, views, segmentation, buffers, prepare and scale
     device: str = "auto",
     quick: bool = False,  # Shrink everything, to see that it works; the figures then mean nothing
 ) -> dict[str, Any]:
     "Time babycl against its peers."
-    chosen, room = pick_device(device), playroom()
+    chosen = pick_device(device)
+    room = playroom()
     benches: dict[str, Callable[[Path], Iterator[Row]]] = {
         "small": lambda tmp: bench_small(Stream(room.stream), tmp, chosen, quick),
         "paper": lambda tmp: bench_paper(Stream(room.stream), tmp, chosen, quick),
@@ -65,10 +77,12 @@ def bench(
         "prepare": lambda tmp: bench_prepare(sorted(room.videos.glob("*.mp4"))[:2], tmp, quick),
         "scale": lambda tmp: bench_scale(tmp, quick),
     }
-    if unknown := [name for name in only if name not in benches]:
+    unknown = [name for name in only if name not in benches]
+    if unknown:
         raise UserError(f"There is no benchmark {unknown[0]}. Choose from {', '.join(benches)}.")
     keep_freed_memory()  # for the peers too
-    rows, skipped = list[Row](), {}
+    rows = list[Row]()
+    skipped = {}
     for name in only or benches:
         say(f"Timing {name}.")
         try:
@@ -79,6 +93,9 @@ def bench(
             skipped[name] = str(e)
     card = torch.cuda.get_device_name(chosen) if chosen.type == "cuda" else chosen.type
     machine = {"device": card, "cores": os.cpu_count(), "threads": torch.get_num_threads()}
-    machine |= {"system": f"{platform.system()} {platform.machine()}", "torch": str(torch.__version__)}
+    machine |= {
+        "system": f"{platform.system()} {platform.machine()}",
+        "torch": str(torch.__version__),
+    }
     found = [row._asdict() | {"ratio": row.ours / row.theirs, "met": row.met} for row in rows]
     return {"machine": machine, "quick": quick, "rows": found, "skipped": skipped}

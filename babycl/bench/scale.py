@@ -26,14 +26,20 @@ from ..transcripts import Utterance
 
 # %% ../../nbs/api/bench/scale.ipynb #6cf30362
 def _stand_in(folder: Path, recordings: int, frames: int) -> None:
-    rng, entries = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    entries = []
     one = write_frames(
-        folder, "", ((i / 5, rng.integers(256, size=(12, 16, 3), dtype=np.uint8)) for i in range(frames))
+        folder,
+        "",
+        ((i / 5, rng.integers(256, size=(12, 16, 3), dtype=np.uint8)) for i in range(frames)),
     )
     for i in range(recordings):
         os.link(folder / "data" / f"{one.frames}.arrow", folder / "data" / f"{i}.arrow")
         starts = np.linspace(0, frames / 5 - 4, 82 + (i % 9 < 2)).tolist()
-        said = [Utterance(t, t + 3, " ".join(f"w{w}" for w in rng.integers(2000, size=6)), "") for t in starts]
+        said = [
+            Utterance(t, t + 3, " ".join(f"w{w}" for w in rng.integers(2000, size=6)), "")
+            for t in starts
+        ]
         entries.append(Recording(f"day{i}", frames, str(i), write_speech(folder, one, said, 5)[0]))
     write_manifest(folder, entries, 5, 12)
 
@@ -42,37 +48,60 @@ class _Probe(Callback):
     "As a cadence, grants updates from frame `start` on. As a callback, pauses after each segment's, and counts files."
 
     def __init__(self, start: int):
-        self.start, self.process, self.files = start, extra("psutil", "bench", "This benchmark").Process(), 0
+        self.start = start
+        self.process = extra("psutil", "bench", "This benchmark").Process()
+        self.files = 0
 
     def __call__(self, event: Arrival) -> list[tuple[Arrival, int]]:
         return [(event, 8 * int(event.frames[0] >= self.start))]
 
     def after_step(self, trainer: Trainer) -> None:
-        trainer.paused, self.files = trainer.done == trainer.due, max(self.files, self.process.num_fds())
+        trainer.paused, self.files = (
+            trainer.done == trainer.due,
+            max(self.files, self.process.num_fds()),
+        )
 
 
 def _live(folder: Path, start: int) -> tuple[Trainer, _Probe]:
     "A trainer that has rehearsed one segment, at `start`. Each further `fit` does one more."
-    options: dict[str, Any] = dict(segmenter="fixed", temporal="supcon", batch_size=128, frames_per_segment=32)
+    options: dict[str, Any] = dict(
+        segmenter="fixed", temporal="supcon", batch_size=128, frames_per_segment=32
+    )
     parts = make_parts(make_config(preset="tiny", cache_mb=0, **options), Stream(folder))
     parts.cadence = probe = _Probe(start)  # type: ignore[assignment]
-    (trainer := Trainer(parts, [probe])).fit()
+    trainer = Trainer(parts, [probe])
+    trainer.fit()
     return trainer, probe
 
 
 def bench_scale(folder: Path, quick: bool = False) -> Iterator[Row]:
     recordings, frames, rounds = (10, 2700, 1) if quick else (450, 8889, 21)
-    _stand_in(tenth := folder / "tenth", recordings // 10, frames)
-    _stand_in(whole := folder / "whole", recordings, frames)
-    soon, last = (n * frames - 900 * (rounds + 2) for n in (recordings // 10, recordings))  # a segment has 900 frames
+    tenth = folder / "tenth"
+    _stand_in(tenth, recordings // 10, frames)
+    whole = folder / "whole"
+    _stand_in(whole, recordings, frames)
+    soon, last = (
+        n * frames - 900 * (rounds + 2) for n in (recordings // 10, recordings)
+    )  # a segment has 900 frames
     trainer, probe = _live(whole, last)
-    lives = {"small": _live(tenth, soon)[0].fit, "early": _live(whole, soon)[0].fit, "late": trainer.fit}
+    lives = {
+        "small": _live(tenth, soon)[0].fit,
+        "early": _live(whole, soon)[0].fit,
+        "late": trainer.fit,
+    }
     small, early, late = (seconds / 8 for seconds in in_turn(lives, rounds).values())
     while not trainer.finished:
         trainer.fit()
-    size, memory = f"{recordings * frames:,} frames", trainer.parts.memory
-    same = trainer.position == recordings * frames and abs(len(memory.visual or []) / trainer.position - 0.6) < 1e-3
-    works = {"open": lambda: Stream(whole), "save": lambda: save_checkpoint(folder, memory.state_dict())}
+    size = f"{recordings * frames:,} frames"
+    memory = trainer.parts.memory
+    same = (
+        trainer.position == recordings * frames
+        and abs(len(memory.visual or []) / trainer.position - 0.6) < 1e-3
+    )
+    works = {
+        "open": lambda: Stream(whole),
+        "save": lambda: save_checkpoint(folder, memory.state_dict()),
+    }
     opening, saving = in_turn(works, 3).values()
     yield Row(f"Opening {size}", "the allowance", opening, 5, 1, same)
     yield Row("An update at their end", "one a tenth of the way in", late, early, 1.1, same)

@@ -42,14 +42,21 @@ class _Limit:
         self.images = 0
 
     def count(self, work: _Work) -> int:
-        return self.views * len(work.frames) + len(work.pairs) if isinstance(work, Batch) else len(work)
+        return (
+            self.views * len(work.frames) + len(work.pairs)
+            if isinstance(work, Batch)
+            else len(work)
+        )
 
     def do(self, work: _Work, images: Tensor) -> Tensor:
-        model, self.images = self.network.model.train(isinstance(work, Batch)), self.images + len(images)
+        model = self.network.model.train(isinstance(work, Batch))
+        self.images = self.images + len(images)
         if not isinstance(work, Batch):
             with torch.no_grad(), self.network.autocast():
                 return model.features(model.standardize(images))
-        names = [name for name, objective in self.network.objectives.items() if objective.usable(work)]
+        names = [
+            name for name, objective in self.network.objectives.items() if objective.usable(work)
+        ]
         loss = self.network(images, work, self.views, names)[0]["loss"]
         self.optimizer.zero_grad()
         self.scaler.scale(loss).backward()
@@ -61,7 +68,10 @@ class _Limit:
 class _Race(Callback):
     def __init__(self) -> None:
         self.works: list[_Work] = []
-        self.raced, self.warm_up, self.ours, self.theirs = 0, 0, 0.0, 0.0
+        self.raced = 0
+        self.warm_up = 0
+        self.ours = 0.0
+        self.theirs = 0.0
 
     def listen(self, parts: Parts) -> None:
         "Note what the segmenter embeds."
@@ -77,28 +87,40 @@ class _Race(Callback):
         parts.segmenter.push = noting  # type: ignore[method-assign]
 
     def before_fit(self, trainer: Trainer) -> None:
-        self.limit, self.parts, size = _Limit(trainer), trainer.parts, trainer.model.image_size
-        most = max(128, self.limit.views * trainer.parts.memory.n_frames + trainer.parts.memory.n_pairs)
-        self.ready, self.start = torch.rand(most, 3, size, size, device=trainer.device), now(trainer.device)
+        self.limit = _Limit(trainer)
+        self.parts = trainer.parts
+        size = trainer.model.image_size
+        most = max(
+            128, self.limit.views * trainer.parts.memory.n_frames + trainer.parts.memory.n_pairs
+        )
+        self.ready = torch.rand(most, 3, size, size, device=trainer.device)
+        self.start = now(trainer.device)
 
     def after_step(self, trainer: Trainer) -> None:
-        self.works.append(batch := trainer.encoded.batch)
+        batch = trainer.encoded.batch
+        self.works.append(batch)
         if trainer.step == 1:
-            p, rng = trainer.parts, rng_for(trainer.seed, 0, "views")
-            loss = self.limit.do(batch, my_views(batch, trainer.team, p.memory.store, p.views, rng, trainer.device))
-            self.same, self.limit.images = bool(torch.isclose(loss, trainer.losses["loss"], rtol=0.01)), 0
+            p = trainer.parts
+            rng = rng_for(trainer.seed, 0, "views")
+            loss = self.limit.do(
+                batch, my_views(batch, trainer.team, p.memory.store, p.views, rng, trainer.device)
+            )
+            self.same = bool(torch.isclose(loss, trainer.losses["loss"], rtol=0.01))
+            self.limit.images = 0
         if trainer.done == trainer.due:
             stop = now(trainer.device)
             for work in self.works[self.raced :]:
                 self.limit.do(work, self.ready[: self.limit.count(work)])
-            start, self.start = self.start, now(trainer.device)
+            start = self.start
+            self.start = now(trainer.device)
             if self.raced:
                 self.ours, self.theirs = self.ours + stop - start, self.theirs + self.start - stop
             self.raced, self.warm_up = len(self.works), self.warm_up or len(self.works)
 
 
 def _race(stream: Stream, run: Path, **options: Any) -> _Race:
-    results = train(stream.path, run, edit=(race := _Race()).listen, callbacks=[race], **options)
+    race = _Race()
+    results = train(stream.path, run, edit=race.listen, callbacks=[race], **options)
     race.same &= race.limit.images == results["images"] + results["embedded"]
     return race
 
@@ -107,12 +129,14 @@ class _Files:
     "A dataset whose items are whole pieces of work."
 
     def __init__(self, works: Sequence[_Work], folder: Path, parts: Parts):
-        self.works, self.folder, size = works, folder, parts.views.size
-        self.two, self.one = (
-            [by_torchvision(r, size) for r in parts.views.frames],
-            by_torchvision(parts.views.pairs, size),
+        self.works = works
+        self.folder = folder
+        size = parts.views.size
+        self.two = [by_torchvision(r, size) for r in parts.views.frames]
+        self.one = by_torchvision(parts.views.pairs, size)
+        self.plain = v2.Compose(
+            [v2.Resize(size), v2.CenterCrop(size), v2.ToImage(), v2.ToDtype(torch.float32, True)]
         )
-        self.plain = v2.Compose([v2.Resize(size), v2.CenterCrop(size), v2.ToImage(), v2.ToDtype(torch.float32, True)])
 
     def _open(self, frames: Ids) -> list[Image.Image]:
         return [Image.open(self.folder / f"{frame}.jpg").convert("RGB") for frame in frames]
@@ -121,11 +145,14 @@ class _Files:
         return len(self.works)
 
     def __getitem__(self, i: int) -> Tensor:
-        if not isinstance(work := self.works[i], Batch):
+        work = self.works[i]
+        if not isinstance(work, Batch):
             return torch.stack([self.plain(image) for image in self._open(work)])
-        frames, pairs = self._open(work.frames), self._open(work.pair_frames)
+        frames = self._open(work.frames)
+        pairs = self._open(work.pair_frames)
         return torch.stack(
-            [view(image) for view in self.two for image in frames] + [self.one(image) for image in pairs]
+            [view(image) for view in self.two for image in frames]
+            + [self.one(image) for image in pairs]
         )
 
 
@@ -139,27 +166,56 @@ def _plain_loop(race: _Race, files: Any, workers: int, device: torch.device) -> 
     return now(device) - start
 
 # %% ../../nbs/api/bench/training.ipynb #f412985d
-def bench_small(stream: Stream, folder: Path, device: torch.device, quick: bool = False) -> Iterator[Row]:
+def bench_small(
+    stream: Stream, folder: Path, device: torch.device, quick: bool = False
+) -> Iterator[Row]:
     "BabyCL at the `small` preset, on the stream's first twelve minutes."
-    size: dict[str, Any] = dict(preset="tiny", hours=0.02, k=2) if quick else dict(preset="small", hours=0.2)
+    size: dict[str, Any] = (
+        dict(preset="tiny", hours=0.02, k=2) if quick else dict(preset="small", hours=0.2)
+    )
     race = _race(stream, folder / "small", segment_seconds=20, device=str(device), **size)
     yield Row("Training, small", "the limit", race.ours, race.theirs, 1.25, race.same)
 
     for frame in range(round(size["hours"] * 3600 * stream.fps)):
         (folder / f"{frame}.jpg").write_bytes(stream.jpeg(frame))
-    files, cores = _Files(race.works, folder, race.parts), os.cpu_count() or 1
-    seconds = {n: _plain_loop(race, files, n, device) for n in ([0] if quick else {0, cores // 2, cores})}
+    files = _Files(race.works, folder, race.parts)
+    cores = os.cpu_count() or 1
+    seconds = {
+        n: _plain_loop(race, files, n, device) for n in ([0] if quick else {0, cores // 2, cores})
+    }
     same = all(len(files[i]) == race.limit.count(race.works[i]) for i in (0, -1))
     best = min(seconds, key=seconds.__getitem__)
-    yield Row("Training, small", f"a plain loop, {best} workers", race.ours, seconds[best], 1 / 2, same)
+    yield Row(
+        "Training, small", f"a plain loop, {best} workers", race.ours, seconds[best], 1 / 2, same
+    )
 
 
-def bench_paper(stream: Stream, folder: Path, device: torch.device, quick: bool = False) -> Iterator[Row]:
+def bench_paper(
+    stream: Stream, folder: Path, device: torch.device, quick: bool = False
+) -> Iterator[Row]:
     "The `paper` network and image size. A CPU gets an eighth of the batch, and short segments."
     size: dict[str, Any] = dict(segment_seconds=20, hours=0.2)
     size |= (
-        dict(segment_seconds=4, hours=0.0045, batch_size=16, frames_per_segment=4, k=4) if device.type == "cpu" else {}
+        dict(segment_seconds=4, hours=0.0045, batch_size=16, frames_per_segment=4, k=4)
+        if device.type == "cpu"
+        else {}
     )
     size |= dict(arch="tiny", image_size=32, hours=0.0045, segment_seconds=4) if quick else {}
-    race = _race(stream, folder / "paper", preset="paper", snapshots=0, short=40, long=2000, device=str(device), **size)
-    yield Row("Training, paper", "the limit", race.ours, race.theirs, 1.05 if device.type == "cpu" else 1.1, race.same)
+    race = _race(
+        stream,
+        folder / "paper",
+        preset="paper",
+        snapshots=0,
+        short=40,
+        long=2000,
+        device=str(device),
+        **size,
+    )
+    yield Row(
+        "Training, paper",
+        "the limit",
+        race.ours,
+        race.theirs,
+        1.05 if device.type == "cpu" else 1.1,
+        race.same,
+    )

@@ -29,7 +29,9 @@ def by_torchvision(r: Recipe, size: int) -> Callable[[Any], Tensor]:
     steps = [v2.RandomResizedCrop(size, r.area), v2.RandomHorizontalFlip(r.flip)]
     steps += [v2.RandomApply([v2.ColorJitter(*r.strength)], r.jitter), v2.RandomGrayscale(r.grey)]
     steps += [v2.RandomApply([v2.GaussianBlur(2 * max(1, size // 20) + 1, r.sigma)], r.blur)]
-    return v2.Compose([*steps, v2.RandomSolarize(128, r.solarize), v2.ToImage(), v2.ToDtype(torch.float32, True)])
+    return v2.Compose(
+        [*steps, v2.RandomSolarize(128, r.solarize), v2.ToImage(), v2.ToDtype(torch.float32, True)]
+    )
 
 
 def _by_kornia(r: Recipe, size: int) -> nn.Module:
@@ -56,9 +58,13 @@ def _alike(ours: Tensor, theirs: Tensor) -> bool:
 _TWO = Recipe(jitter=0.8, grey=0.2, blur=1.0), Recipe(jitter=0.8, grey=0.2, blur=0.1, solarize=0.2)
 
 # %% ../../nbs/api/bench/views.ipynb #6515417b
-def _makers(frames: list[Pixels], size: int, device: torch.device) -> dict[str, Callable[[], Tensor]]:
-    pictures, planes = [Image.fromarray(f) for f in frames], [torch.tensor(f).permute(2, 0, 1) for f in frames]
-    each, batched = [by_torchvision(r, size) for r in _TWO], [_by_kornia(r, size) for r in _TWO]
+def _makers(
+    frames: list[Pixels], size: int, device: torch.device
+) -> dict[str, Callable[[], Tensor]]:
+    pictures = [Image.fromarray(f) for f in frames]
+    planes = [torch.tensor(f).permute(2, 0, 1) for f in frames]
+    each = [by_torchvision(r, size) for r in _TWO]
+    batched = [_by_kornia(r, size) for r in _TWO]
 
     def one_by_one(images: list[Any]) -> Tensor:
         return torch.stack([view(image) for view in each for image in images]).to(device)
@@ -79,13 +85,19 @@ def bench_views(stream: Stream, device: torch.device, quick: bool = False) -> It
     "Two views of 96 frames, each half as large again as its views."
     for size in (32,) if quick else (32, 112, 224):
         ids = np.linspace(0, len(stream) - 1, 96).astype(int)
-        frames = [np.array(Image.fromarray(stream.image(i)).resize((size * 2, size * 3 // 2))) for i in ids]
+        frames = [
+            np.array(Image.fromarray(stream.image(i)).resize((size * 2, size * 3 // 2)))
+            for i in ids
+        ]
         with threads(1), seeded(0, 0, "peers"):
             makers = _makers(frames, size, device)
             made = {name: make() for name, make in makers.items()}
-            heat = in_turn({name: make for name, make in makers.items() if name != "ours"}, 1, device)
+            heat = in_turn(
+                {name: make for name, make in makers.items() if name != "ours"}, 1, device
+            )
             close = ["ours", *(name for name in heat if heat[name] < 2 * min(heat.values()))]
             seconds = in_turn({name: makers[name] for name in close}, 1 if quick else 7, device)
-        ours, peer = seconds.pop("ours"), min(seconds, key=seconds.__getitem__)
+        ours = seconds.pop("ours")
+        peer = min(seconds, key=seconds.__getitem__)
         same = _alike(made["ours"], made["torchvision on tensors"])
         yield Row(f"Two views at {size} px", peer, ours, seconds[peer], 1 / 2, same)

@@ -40,9 +40,17 @@ _COMMON = "name timeout_min mem_gb cpus_per_task gpus_per_node".split()
 def _parameters(resources: Mapping[str, Any] | str) -> dict[str, Any]:
     found: dict[str, Any] = {"name": "babycl", "timeout_min": 24 * 60}
     for name, value in as_mapping(resources, "resources").items():
-        if (name := name.removeprefix("slurm_")) in ("nodes", "tasks_per_node", "ntasks_per_node"):
-            raise UserError(f"Each run of a comparison is one process. Leave {name} out of resources.")
-        is_count = str(value).isdecimal() and name in (*_COMMON[1:], "array_parallelism", "signal_delay_s", "time")
+        name = name.removeprefix("slurm_")
+        if name in ("nodes", "tasks_per_node", "ntasks_per_node"):
+            raise UserError(
+                f"Each run of a comparison is one process. Leave {name} out of resources."
+            )
+        is_count = str(value).isdecimal() and name in (
+            *_COMMON[1:],
+            "array_parallelism",
+            "signal_delay_s",
+            "time",
+        )
         found[name if name in _COMMON else f"slurm_{name}"] = int(value) if is_count else value
     return found
 
@@ -50,21 +58,28 @@ def _parameters(resources: Mapping[str, Any] | str) -> dict[str, Any]:
 def make_executor(cluster: str, resources: Mapping[str, Any] | str, folder: Path) -> Any:
     "Submits to `cluster`, and keeps its logs in `folder`."
     if cluster not in ("slurm", "local"):
-        raise UserError(f"cluster cannot be {cluster}. Give slurm, or local to try it on this machine.")
+        raise UserError(
+            f"cluster cannot be {cluster}. Give slurm, or local to try it on this machine."
+        )
     if cluster == "slurm" and not _submitit().SlurmExecutor.affinity() > 0:
         raise UserError("Slurm's commands are not on this machine. Run this on a login node.")
     parameters = _parameters(resources)
-    executor = _submitit().AutoExecutor(folder, cluster=cluster, slurm_max_num_timeout=100, local_max_num_timeout=100)
+    executor = _submitit().AutoExecutor(
+        folder, cluster=cluster, slurm_max_num_timeout=100, local_max_num_timeout=100
+    )
     try:
         executor.update_parameters(**parameters)
     except (AssertionError, NameError, ValueError) as e:
-        raise UserError(f"resources: {str(e).splitlines()[0]} Give some like partition=gpu,gpus_per_node=1.") from e
+        raise UserError(
+            f"resources: {str(e).splitlines()[0]} Give some like partition=gpu,gpus_per_node=1."
+        ) from e
     return executor
 
 
 def run_all(executor: Any, works: Sequence[Callable[[], Any]]) -> list[str]:
     "Do each as a job, and wait. Returns what went wrong with each. If the waiting is interrupted, so are the jobs."
-    failure, problems = _submitit().core.utils.UncompletedJobError, []
+    failure = _submitit().core.utils.UncompletedJobError
+    problems = []
     try:
         jobs = executor.submit_array([_Again(work) for work in works]) if works else []
     except failure as e:
@@ -75,7 +90,9 @@ def run_all(executor: Any, works: Sequence[Callable[[], Any]]) -> list[str]:
             try:
                 problems.append(job.result())
             except failure:
-                problems.append(f"Job {job.job_id} did not finish. See {job.paths.stderr}, then run this again.")
+                problems.append(
+                    f"Job {job.job_id} did not finish. See {job.paths.stderr}, then run this again."
+                )
     finally:
         for job in jobs[len(problems) :]:
             job.cancel(check=False)

@@ -17,7 +17,8 @@ from scipy import stats
 # %% ../../nbs/api/compare/intervals.ipynb #cf761c7b
 def interval(values: Sequence[float]) -> dict[str, Any]:
     "The mean and its 95 % interval. One value gives no interval."
-    n, mean = len(values), float(np.mean(values))
+    n = len(values)
+    mean = float(np.mean(values))
     if n < 2:
         return {"seeds": n, "mean": mean, "low": None, "high": None}
     half = float(stats.t.ppf(0.975, n - 1) * np.std(values, ddof=1) / n**0.5)
@@ -35,10 +36,16 @@ def _by_seed(scores: _Rows) -> dict[tuple[str, str], dict[int, Mapping[str, Any]
     return dict(cells)
 
 
-def summarize(scores: _Rows, paper: Mapping[tuple[str, str], float] | None = None) -> list[dict[str, Any]]:
+def summarize(
+    scores: _Rows, paper: Mapping[tuple[str, str], float] | None = None
+) -> list[dict[str, Any]]:
     "A row for each setting and measure."
     return [
-        {"setting": setting, "measure": measure, **interval([row["score"] for row in rows.values()])}
+        {
+            "setting": setting,
+            "measure": measure,
+            **interval([row["score"] for row in rows.values()]),
+        }
         | {"paper": (paper or {}).get((setting, measure))}
         | {cost: round(float(np.mean([row[cost] for row in rows.values()]))) for cost in COSTS}
         for (setting, measure), rows in _by_seed(scores).items()
@@ -47,11 +54,15 @@ def summarize(scores: _Rows, paper: Mapping[tuple[str, str], float] | None = Non
 
 def differences(scores: _Rows, against: str) -> list[dict[str, Any]]:
     "Each other setting's score less that of `against`, over the seeds that both have."
-    cells, found = _by_seed(scores), []
+    cells = _by_seed(scores)
+    found = []
     for (setting, measure), rows in cells.items():
         base = cells.get((against, measure), {}) if setting != against else {}
-        if gaps := [row["score"] - base[seed]["score"] for seed, row in rows.items() if seed in base]:
-            found.append({"setting": setting, "against": against, "measure": measure, **interval(gaps)})
+        gaps = [row["score"] - base[seed]["score"] for seed, row in rows.items() if seed in base]
+        if gaps:
+            found.append(
+                {"setting": setting, "against": against, "measure": measure, **interval(gaps)}
+            )
     return found
 
 # %% ../../nbs/api/compare/intervals.ipynb #8ee9d8b0
@@ -74,8 +85,12 @@ def aligned(lines: Sequence[Sequence[str]]) -> str:
 
 
 def _markdown(rows: _Rows, extras: Mapping[str, str], sign: str = "") -> str:
-    cells, measures = {(r["setting"], r["measure"]): r for r in rows}, list(dict.fromkeys(r["measure"] for r in rows))
-    lines = [["", *map(_plain, measures), *extras], [":--", *["--:"] * (len(measures) + len(extras))]]
+    cells = {(r["setting"], r["measure"]): r for r in rows}
+    measures = list(dict.fromkeys(r["measure"] for r in rows))
+    lines = [
+        ["", *map(_plain, measures), *extras],
+        [":--", *["--:"] * (len(measures) + len(extras))],
+    ]
     for name, row in {row["setting"]: row for row in rows}.items():
         scores = [_cell(cells.get((name, measure)), sign) for measure in measures]
         lines.append([_plain(name), *scores, *(f"{row[key]:,}" for key in extras.values())])
@@ -85,8 +100,18 @@ def _markdown(rows: _Rows, extras: Mapping[str, str], sign: str = "") -> str:
 def as_table(summary: _Rows, gaps: _Rows = ()) -> str:
     "The summary, and any differences, as Markdown."
     note = "Per cent: the mean over seeds, ± half its 95 % interval."
-    note += " In brackets is the paper's figure, on its own data." * any(r["paper"] is not None for r in summary)
-    parts = [_markdown(summary, dict(zip(["Seeds", "Updates", "Images", "Frames held"], ["seeds", *COSTS]))), note]
+    note += " In brackets is the paper's figure, on its own data." * any(
+        r["paper"] is not None for r in summary
+    )
+    parts = [
+        _markdown(
+            summary, dict(zip(["Seeds", "Updates", "Images", "Frames held"], ["seeds", *COSTS]))
+        ),
+        note,
+    ]
     if gaps:
-        parts += [_markdown(gaps, {}, "+"), f"Points above {_plain(gaps[0]['against'])}, seed by seed."]
+        parts += [
+            _markdown(gaps, {}, "+"),
+            f"Points above {_plain(gaps[0]['against'])}, seed by seed.",
+        ]
     return "\n\n".join(parts)

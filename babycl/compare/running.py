@@ -18,7 +18,16 @@ from .scoring import Scorer, choose_columns
 from .settings import BENCHMARKS, Times, grid, resolve
 from .sweeps import SWEEPS, Sweep, published
 from ..config import Config, make_config
-from ..core import UserError, WriteError, atomic, check_names, claim, read_json, say, write_json
+from babycl.core import (
+    UserError,
+    WriteError,
+    atomic,
+    check_names,
+    claim,
+    read_json,
+    say,
+    write_json,
+)
 from ..experiment import default_preset, train
 from ..formats.sheets import write_table
 from ..playroom import playroom
@@ -35,37 +44,57 @@ class _Job(NamedTuple):
     run: Path
 
     def file(self, weights: str) -> Path:
-        if not (file := self.run / f"{'best' if weights == 'best' else 'model'}.safetensors").exists():
-            raise UserError(f"{file} is missing. Delete {self.run} to train it again; best weights need dev.")
+        file = self.run / f"{'best' if weights == 'best' else 'model'}.safetensors"
+        if not file.exists():
+            raise UserError(
+                f"{file} is missing. Delete {self.run} to train it again; best weights need dev."
+            )
         return file
 
 
-def _choose(name: str | None, methods: Sequence[str] | str, vary: Any, shared: Mapping[str, Any]) -> Sweep:
+def _choose(
+    name: str | None, methods: Sequence[str] | str, vary: Any, shared: Mapping[str, Any]
+) -> Sweep:
     if name and methods:
         raise UserError(f"{name} has its own methods. Give a sweep or methods, and not both.")
     if name and name not in SWEEPS:
         raise UserError(f"There is no sweep {name}. Choose from {', '.join(SWEEPS)}.")
     names = methods.replace(",", " ").split() if isinstance(methods, str) else methods
-    sweep = SWEEPS[name] if name else Sweep("", [], {m: {"method": m} for m in names or ["babycl"]}, "")
+    sweep = (
+        SWEEPS[name] if name else Sweep("", [], {m: {"method": m} for m in names or ["babycl"]}, "")
+    )
     settings = grid(sweep.settings, vary)
     for option in shared:
         if option in ("method", "seed"):
-            raise UserError(f"A comparison takes {option}s, in the plural. Give that in place of {option}.")
-        if any(option in setting and not isinstance(setting[option], Times) for setting in settings.values()):
+            raise UserError(
+                f"A comparison takes {option}s, in the plural. Give that in place of {option}."
+            )
+        if any(
+            option in setting and not isinstance(setting[option], Times)
+            for setting in settings.values()
+        ):
             raise UserError(f"The comparison sets {option} itself. Leave that option out.")
     if sweep.along and vary:
-        raise UserError(f"{name} draws its own grid, and cannot take vary. Run it once for each value.")
+        raise UserError(
+            f"{name} draws its own grid, and cannot take vary. Run it once for each value."
+        )
     return sweep._replace(settings=settings)
 
 
-def _plan(sweep: Sweep, seeds: int, shared: dict[str, Any], stream: Stream, root: Path) -> list[_Job]:
+def _plan(
+    sweep: Sweep, seeds: int, shared: dict[str, Any], stream: Stream, root: Path
+) -> list[_Job]:
     if not isinstance(seeds, int) or not 1 <= seeds * len(sweep.settings) <= 10_000:
-        raise UserError(f"seeds cannot be {seeds}. Give how many runs each setting gets, up to 10,000 runs in all.")
-    jobs, folders = [], dict[str, Path]()
+        raise UserError(
+            f"seeds cannot be {seeds}. Give how many runs each setting gets, up to 10,000 runs in all."
+        )
+    jobs = []
+    folders = dict[str, Path]()
     for seed in range(seeds):
         for name, setting in sweep.settings.items():
             try:
-                config = make_config(**(options := resolve(setting, shared | {"seed": seed}, folders)))
+                options = resolve(setting, shared | {"seed": seed}, folders)
+                config = make_config(**options)
             except UserError as e:
                 raise UserError(f"{name}: {e}") from None
             folders[name] = run_folder(config, stream, root)
@@ -77,19 +106,38 @@ def _train(stream: Path, callbacks: Any, job: _Job) -> dict[str, Any]:
     return train(stream, job.run, callbacks=callbacks, **job.options)
 
 
-def _do(stream: Path, callbacks: Any, make_marker: Callable[[], Scorer], weights: str, along: bool, job: _Job) -> None:
-    if (results := _train(stream, callbacks, job))["finished"]:
-        (marker := make_marker()).scores(job.run, job.config, job.file(weights))
+def _do(
+    stream: Path,
+    callbacks: Any,
+    make_marker: Callable[[], Scorer],
+    weights: str,
+    along: bool,
+    job: _Job,
+) -> None:
+    results = _train(stream, callbacks, job)
+    if results["finished"]:
+        marker = make_marker()
+        marker.scores(job.run, job.config, job.file(weights))
         list(marker.along(job.run, job.config, results["updates"]) if along else [])
 
 
-def _on_cluster(executor: Any, jobs: list[_Job], work: Callable[[_Job], None], marker: Scorer, weights: str) -> Any:
+def _on_cluster(
+    executor: Any, jobs: list[_Job], work: Callable[[_Job], None], marker: Scorer, weights: str
+) -> Any:
     "What went wrong with each run that had anything left to do."
     finished = {job.run for job in jobs if (job.run / "results.json").exists()}
-    done = {job.run for job in jobs if job.run in finished and marker.has(job.run, job.config, job.file(weights))}
+    done = {
+        job.run
+        for job in jobs
+        if job.run in finished and marker.has(job.run, job.config, job.file(weights))
+    }
     problems: dict[Path, str] = {}
     for second in (False, True):
-        wave = {job.run: job for job in jobs if job.run not in done and bool(job.config.segments_from) == second}
+        wave = {
+            job.run: job
+            for job in jobs
+            if job.run not in done and bool(job.config.segments_from) == second
+        }
         problems |= zip(wave, run_all(executor, [partial(work, job) for job in wave.values()]))
     return problems
 
@@ -113,24 +161,37 @@ class _Report:
     curves: list[dict[str, Any]] = field(default_factory=list)
     failed: list[dict[str, Any]] = field(default_factory=list)
 
-    def add(self, job: _Job, results: dict[str, Any], marker: Scorer, weights: str, along: bool) -> None:
-        file, row = job.file(weights), {"setting": job.setting, "seed": job.config.seed}
-        scores, cost = marker.scores(job.run, job.config, file), {name: results[name] for name in COSTS}
+    def add(
+        self, job: _Job, results: dict[str, Any], marker: Scorer, weights: str, along: bool
+    ) -> None:
+        file = job.file(weights)
+        row = {"setting": job.setting, "seed": job.config.seed}
+        scores = marker.scores(job.run, job.config, file)
+        cost = {name: results[name] for name in COSTS}
         if along:
             point = row | job.config.model_dump(include={"method", "long", "short_frac"})
-            self.curves += [point | each for each in marker.along(job.run, job.config, results["updates"])]
-        self.scores += [row | {"measure": m, "score": x, **cost, "run": job.run.name} for m, x in scores.items()]
+            self.curves += [
+                point | each for each in marker.along(job.run, job.config, results["updates"])
+            ]
+        self.scores += [
+            row | {"measure": m, "score": x, **cost, "run": job.run.name} for m, x in scores.items()
+        ]
         self.scores.sort(key=lambda row: self.order.index(row["setting"]))
         self.done += 1
 
     def save(self, plot: bool) -> dict[str, Any]:
-        summary, gaps = summarize(self.scores, self.paper), differences(self.scores, self.against)
+        summary = summarize(self.scores, self.paper)
+        gaps = differences(self.scores, self.against)
         table = as_table(summary, gaps) if summary else ""
         if self.done < self.planned:
-            table += f"\n\nOnly {self.done} of {self.planned} runs are in; {len(self.failed)} failed."
+            table += (
+                f"\n\nOnly {self.done} of {self.planned} runs are in; {len(self.failed)} failed."
+            )
         status = {"finished": self.done == self.planned, "runs": self.done, "failed": self.failed}
         write_json(self.folder / "status.json", status)
-        for name, rows in dict(scores=self.scores, summary=summary, differences=gaps, curves=self.curves).items():
+        for name, rows in dict(
+            scores=self.scores, summary=summary, differences=gaps, curves=self.curves
+        ).items():
             file = self.folder / f"{name}.csv"
             write_table(file, rows) if rows else file.unlink(missing_ok=True)
         with atomic(self.folder / "table.md") as text:
@@ -138,8 +199,16 @@ class _Report:
         (self.folder / "plot.png").unlink(missing_ok=True)
         if plot and summary:
             first = [row for row in self.curves if row["measure"] == self.curves[0]["measure"]]
-            save_figure(show_composition(first) if first else show_comparison(summary), self.folder / "plot.png")
-        return status | {"folder": str(self.folder), "summary": summary, "differences": gaps, "table": table.strip()}
+            save_figure(
+                show_composition(first) if first else show_comparison(summary),
+                self.folder / "plot.png",
+            )
+        return status | {
+            "folder": str(self.folder),
+            "summary": summary,
+            "differences": gaps,
+            "table": table.strip(),
+        }
 
 # %% ../../nbs/api/compare/running.ipynb #9855ee7a
 def compare(
@@ -150,7 +219,8 @@ def compare(
     methods: Sequence[str] | str = (),  # Or these
     vary: Mapping[str, Sequence[Any]] | str = "",  # As for `grid`
     seeds: int = 3,  # How many
-    against: str | None = None,  # The setting to take differences from; by default the sweep's, or the first
+    against: str
+    | None = None,  # The setting to take differences from; by default the sweep's, or the first
     weights: str = "last",  # Or "best", on `dev`
     images: Any = None,  # As for `Scorer`
     train_lines: Any = None,  # Likewise
@@ -163,27 +233,42 @@ def compare(
     "Train and score every setting with every seed, or carry on doing so. Returns the summary and the table."
     check_names(given, [*BENCHMARKS, *Config.model_fields])
     paths = {name: given[name] for name in BENCHMARKS if given.get(name)}
-    shared = {name: value for name, value in given.items() if name not in BENCHMARKS and value is not None}
+    shared = {
+        name: value for name, value in given.items() if name not in BENCHMARKS and value is not None
+    }
     chosen = _choose(sweep, methods, vary, shared)
     if against and against not in chosen.settings:
         raise UserError(f"against cannot be {against}. Choose from: {'; '.join(chosen.settings)}.")
     if weights not in ("last", "best") or weights == "best" and not shared.get("dev"):
         raise UserError(f"weights cannot be {weights}. Give last, or best together with dev.")
     if cluster and "preset" not in shared or resources and not cluster:
-        raise UserError("Give cluster together with a preset, since its machines may not be like this one.")
+        raise UserError(
+            "Give cluster together with a preset, since its machines may not be like this one."
+        )
     usual = {"preset": shared.get("preset") or default_preset(shared.get("device"))}
     shared = usual | ({} if stream else {"segment_seconds": playroom().event_seconds}) | shared
-    data, out = Stream(stream or playroom().stream), Path(out).resolve()
+    data = Stream(stream or playroom().stream)
+    out = Path(out).resolve()
     jobs = _plan(chosen, seeds, shared, data, out / "runs")
     columns = choose_columns(chosen.measures, paths, not stream)
-    marker = (make_marker := partial(Scorer, columns, shared.get("alias", ""), images, train_lines, exam_epochs))()
+    make_marker = partial(
+        Scorer, columns, shared.get("alias", ""), images, train_lines, exam_epochs
+    )
+    marker = make_marker()
     executor = cluster and make_executor(cluster, resources, out / "jobs")
-    if mute := [job.setting for job in jobs if not marker.titles(job.config)]:
-        raise UserError(f"{mute[0]} learns no words, and every benchmark given needs some. Add --probe.")
+    mute = [job.setting for job in jobs if not marker.titles(job.config)]
+    if mute:
+        raise UserError(
+            f"{mute[0]} learns no words, and every benchmark given needs some. Add --probe."
+        )
 
-    order, paper = list(chosen.settings), published(sweep) if sweep else {}
+    order = list(chosen.settings)
+    paper = published(sweep) if sweep else {}
     beside = {
-        (name, title): paper[name, m] for name in order for title, (m, _) in columns.items() if (name, m) in paper
+        (name, title): paper[name, m]
+        for name in order
+        for title, (m, _) in columns.items()
+        if (name, m) in paper
     }
     base = against or (chosen.against if chosen.against in order else order[0])
     report = _Report(out / (sweep or "custom"), order, base, beside, len(jobs))
@@ -201,6 +286,8 @@ def compare(
                 raise
             except UserError as e:
                 say(f"It failed: {e}")
-                report.failed.append({"setting": job.setting, "seed": job.config.seed, "error": str(e)})
+                report.failed.append(
+                    {"setting": job.setting, "seed": job.config.seed, "error": str(e)}
+                )
             report.save(plot=False)
         return report.save(plot=True)

@@ -25,13 +25,23 @@ from ..runs import load_model, read_notes
 from ..synthetic.counterparts import counterparts
 
 # %% ../../nbs/api/compare/scoring.ipynb #3eb87588
-_RENAMED = {"labeled_s": "Toys", "mini_imagenet": "Catalogue", "imagenet": "Catalogue", "oak": "Scenes"}
+_RENAMED = {
+    "labeled_s": "Toys",
+    "mini_imagenet": "Catalogue",
+    "imagenet": "Catalogue",
+    "oak": "Scenes",
+}
 
 
 def _stand_ins() -> dict[str, Any]:
-    test, made = playroom().test, counterparts()
-    paths: dict[str, Any] = dict(afc=test, probe=test, labeled_s=test, vtwt=made.vtwt, winoground=made.winoground)
-    return paths | dict(mini_imagenet=made.catalogue, imagenet=made.catalogue, oak=(made.scenes_train, made.scenes))
+    test = playroom().test
+    made = counterparts()
+    paths: dict[str, Any] = dict(
+        afc=test, probe=test, labeled_s=test, vtwt=made.vtwt, winoground=made.winoground
+    )
+    return paths | dict(
+        mini_imagenet=made.catalogue, imagenet=made.catalogue, oak=(made.scenes_train, made.scenes)
+    )
 
 # %% ../../nbs/api/compare/scoring.ipynb #e9fa0da2
 def choose_columns(
@@ -42,33 +52,50 @@ def choose_columns(
     "For each column's title, its measure and its path."
     paths = (_stand_ins() if on_playroom else {}) | dict(given)
     others = set(given) - {MEASURES[name].benchmark for name in wanted}
-    names = [*wanted, *(name for name, measure in MEASURES.items() if measure.benchmark in others)] or ["4AFC", "Probe"]
-    columns, missing = {}, []
+    names = [
+        *wanted,
+        *(name for name, measure in MEASURES.items() if measure.benchmark in others),
+    ] or ["4AFC", "Probe"]
+    columns = {}
+    missing = []
     for name in names:
-        if (benchmark := MEASURES[name].benchmark) not in paths:
+        benchmark = MEASURES[name].benchmark
+        if benchmark not in paths:
             missing.append(f"--{benchmark}")
         elif benchmark in _RENAMED and benchmark not in given:
             columns[f"{_RENAMED[benchmark]} {name.split()[-1]}"] = name, paths[benchmark]
         else:
             columns[name] = name, paths[benchmark]
     if not columns:
-        raise UserError(f"There is nothing to score the runs on. Give {' or '.join(dict.fromkeys(missing))}.")
+        raise UserError(
+            f"There is nothing to score the runs on. Give {' or '.join(dict.fromkeys(missing))}."
+        )
     if missing:
         say(f"Some columns are left out, for want of {', '.join(dict.fromkeys(missing))}.")
     return columns
 
 # %% ../../nbs/api/compare/scoring.ipynb #8bd38a7a
 def _for(benchmark: str, value: Any, option: str) -> Any:
-    if isinstance(value, Mapping) or isinstance(value, str) and "=" in value and not Path(value).exists():
-        check_names(each := as_mapping(value, option), BENCHMARKS)
+    if (
+        isinstance(value, Mapping)
+        or isinstance(value, str)
+        and "=" in value
+        and not Path(value).exists()
+    ):
+        each = as_mapping(value, option)
+        check_names(each, BENCHMARKS)
         return each.get(benchmark)
     return value
 
 
-def _settings(measure: Measure, alias: str, images: Any, train_lines: Any, epochs: int | None) -> Settings:
-    if (lines := _for(measure.benchmark, train_lines, "train_lines")) is not None and not str(lines).isdecimal():
+def _settings(
+    measure: Measure, alias: str, images: Any, train_lines: Any, epochs: int | None
+) -> Settings:
+    lines = _for(measure.benchmark, train_lines, "train_lines")
+    if lines is not None and not str(lines).isdecimal():
         raise UserError(f"train_lines cannot be {lines}. Give a whole number.")
-    folder, epochs = _for(measure.benchmark, images, "images"), measure.epochs if epochs is None else epochs
+    folder = _for(measure.benchmark, images, "images")
+    epochs = measure.epochs if epochs is None else epochs
     return Settings(alias, folder, None if lines is None else int(lines), epochs=epochs)
 
 # %% ../../nbs/api/compare/scoring.ipynb #fa5c1211
@@ -85,14 +112,27 @@ class Scorer:
     ):
         self._columns: dict[str, tuple[Measure, Settings, Any, str]] = {}
         for title, (name, path) in columns.items():
-            how, exam = _settings(m := MEASURES[name], alias, images, train_lines, epochs), EXAMS[m.exam]
+            m = MEASURES[name]
+            how = _settings(m, alias, images, train_lines, epochs)
+            exam = EXAMS[m.exam]
             data = exam.read(path, how)
-            files = [(s.st_size, s.st_mtime) for s in map(Path.stat, sorted(set(exam.images(data))))]
-            self._columns[title] = m, how, data, f"{m.exam}-{joblib.hash([data, files, how.epochs, __version__])[:10]}"
+            files = [
+                (s.st_size, s.st_mtime) for s in map(Path.stat, sorted(set(exam.images(data))))
+            ]
+            self._columns[title] = (
+                m,
+                how,
+                data,
+                f"{m.exam}-{joblib.hash([data, files, how.epochs, __version__])[:10]}",
+            )
 
     def titles(self, config: Config) -> list[str]:
         "The columns that such a run can be scored for."
-        return [title for title, (m, *_) in self._columns.items() if config.has_words or not EXAMS[m.exam].words]
+        return [
+            title
+            for title, (m, *_) in self._columns.items()
+            if config.has_words or not EXAMS[m.exam].words
+        ]
 
     def _kept(self, run: Path, title: str, weights: Path) -> Path:
         return run / "eval" / self._columns[title][-1] / f"{weights.stem}.json"
@@ -103,10 +143,12 @@ class Scorer:
 
     def scores(self, run: Path, config: Config, weights: Path) -> dict[str, float]:
         "The score in each column of a file of `weights` from `run`."
-        model, found = None, {}
+        model = None
+        found = {}
         for title in self.titles(config):
             measure, how, data, _ = self._columns[title]
-            if not (kept := self._kept(run, title, weights)).exists():
+            kept = self._kept(run, title, weights)
+            if not kept.exists():
                 model = model or load_model(weights).to(pick_device(config.device))
                 kept.parent.mkdir(parents=True, exist_ok=True)
                 write_json(kept, sit(model, run, measure.exam, data, how, kept.with_suffix(".csv")))
@@ -116,6 +158,13 @@ class Scorer:
     def along(self, run: Path, config: Config, updates: int) -> Iterator[dict[str, Any]]:
         "A row for each snapshot of a finished run, and each column."
         for file in sorted(run.glob("snapshots/*.safetensors")):
-            if step := read_notes(file)["step"]:
-                when = {"progress": 1 if step == updates else read_notes(file)["progress"], "updates": step}
-                yield from (when | {"measure": m, "score": x} for m, x in self.scores(run, config, file).items())
+            step = read_notes(file)["step"]
+            if step:
+                when = {
+                    "progress": 1 if step == updates else read_notes(file)["progress"],
+                    "updates": step,
+                }
+                yield from (
+                    when | {"measure": m, "score": x}
+                    for m, x in self.scores(run, config, file).items()
+                )

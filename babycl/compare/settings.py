@@ -32,43 +32,62 @@ def resolve(
     earlier: Mapping[str, Any],  # The run folder of each setting before it
 ) -> dict[str, Any]:
     "The options for `train`, with nothing left relative."
-    options = {**shared, **{name: value for name, value in setting.items() if not isinstance(value, Times | RunOf)}}
-    options |= {name: str(earlier[value.setting]) for name, value in setting.items() if isinstance(value, RunOf)}
+    options = {
+        **shared,
+        **{name: value for name, value in setting.items() if not isinstance(value, Times | RunOf)},
+    }
+    options |= {
+        name: str(earlier[value.setting])
+        for name, value in setting.items()
+        if isinstance(value, RunOf)
+    }
     usual = make_config(**options)
     for name, value in setting.items():
         if isinstance(value, Times):
-            scaled = (old := getattr(usual, name)) * value.factor
+            old = getattr(usual, name)
+            scaled = old * value.factor
             options[name] = max(1, round(scaled)) if isinstance(old, int) else scaled
     return options
 
 # %% ../../nbs/api/compare/settings.ipynb #edea85a5
 def _choices(vary: Mapping[str, Any] | str) -> dict[str, list[Any]]:
     if not isinstance(vary, str):
-        return {name: list(v) if isinstance(v, list | tuple | range) else [v] for name, v in vary.items()}
+        return {
+            name: list(v) if isinstance(v, list | tuple | range) else [v]
+            for name, v in vary.items()
+        }
     before, *pieces = re.split(r"(?:^|[\s,;]+)([\w-]+)\s*=", vary.strip())
     names = [name.replace("-", "_") for name in pieces[::2]]
     values = [re.findall(r"[^\s,;]+", piece) for piece in pieces[1::2]]
     if before or not all(values) or len(set(names)) < len(names):
-        raise UserError(f"vary cannot be {vary}. Name each option once, with its values, like k=4,8 lr=0.001,0.003.")
+        raise UserError(
+            f"vary cannot be {vary}. Name each option once, with its values, like k=4,8 lr=0.001,0.003."
+        )
     return dict(zip(names, values))
 
 
 def grid(
     settings: Rows,
-    vary: Mapping[str, Sequence[Any]] | str,  # Values for some options; as text, "k=4,8 lr=0.001,0.003"
+    vary: Mapping[str, Sequence[Any]]
+    | str,  # Values for some options; as text, "k=4,8 lr=0.001,0.003"
 ) -> Rows:
     "Each of `settings` with each combination of the values."
-    check_names(choices := _choices(vary), Config.model_fields)
+    choices = _choices(vary)
+    check_names(choices, Config.model_fields)
     crossed: Rows = {}
     for (name, setting), values in product(settings.items(), product(*choices.values())):
         unused = UNUSED.get(setting.get("method", "babycl"), [])
         added = {option: value for option, value in zip(choices, values) if option not in unused}
-        crossed[" ".join([name, *(f"{option}={value}" for option, value in added.items())])] = setting | added
+        crossed[" ".join([name, *(f"{option}={value}" for option, value in added.items())])] = (
+            setting | added
+        )
     for option in choices:
         if option in ("method", "seed"):
             raise UserError(f"{option} is not for vary. Give it as {option}s.")
         if any(option in setting for setting in settings.values()):
-            raise UserError(f"The sweep sets {option} itself. Leave it out of vary, or name methods in its place.")
+            raise UserError(
+                f"The sweep sets {option} itself. Leave it out of vary, or name methods in its place."
+            )
         if not any(option in setting for setting in crossed.values()):
             raise UserError(f"{option} changes none of {', '.join(settings)}. Vary another option.")
     return crossed
@@ -85,8 +104,12 @@ MEASURES = {
     "4AFC": Measure("afc", "afc", ("accuracy_of_all",)),
     "VTWT": Measure("vtwt", "vtwt"),
     "Winoground": Measure("winoground", "winoground", ("babycl", "overall", "accuracy")),
-    "Positive context": Measure("winoground", "winoground", ("babycl", "positive_context", "accuracy")),
-    "Negative context": Measure("winoground", "winoground", ("babycl", "negative_context", "accuracy")),
+    "Positive context": Measure(
+        "winoground", "winoground", ("babycl", "positive_context", "accuracy")
+    ),
+    "Negative context": Measure(
+        "winoground", "winoground", ("babycl", "negative_context", "accuracy")
+    ),
     "DevBench": Measure("devbench", "devbench"),
     "Machine-DevBench": Measure("machine_devbench", "machine_devbench"),
     "Pointing": Measure("pointing", "pointing"),

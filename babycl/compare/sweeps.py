@@ -40,17 +40,24 @@ SWEEPS = {
     "babycl-1": Sweep("BabyCL against CVCL", ["4AFC"], _BY_K, "CL-CVCL"),
     "babycl-2": Sweep("The share of a batch that is pairs", ["4AFC"], _MIXES, "25 % pairs"),
     "babycl-3": Sweep("What a full buffer forgets", ["4AFC"], _POLICIES, "FIFO + reservoir"),
-    "babycl-4": Sweep("The size of the visual memory", ["4AFC"], {"CL-CVCL": _CVCL["CL-CVCL"]} | _ROOM, "CL-CVCL"),
-    "babycl-5": Sweep("Linear probes", ["Labeled-S probe", "mini-ImageNet probe"], _FOUR, "CL-CVCL"),
+    "babycl-4": Sweep(
+        "The size of the visual memory", ["4AFC"], {"CL-CVCL": _CVCL["CL-CVCL"]} | _ROOM, "CL-CVCL"
+    ),
+    "babycl-5": Sweep(
+        "Linear probes", ["Labeled-S probe", "mini-ImageNet probe"], _FOUR, "CL-CVCL"
+    ),
     "babycl-6": Sweep("The Visual Two-Word Test", ["VTWT"], _FOUR, "CL-CVCL"),
-    "babycl-7": Sweep("Baby Winoground", ["Winoground", "Positive context", "Negative context"], _FOUR, "CL-CVCL"),
+    "babycl-7": Sweep(
+        "Baby Winoground", ["Winoground", "Positive context", "Negative context"], _FOUR, "CL-CVCL"
+    ),
 }
 
 # %% ../../nbs/api/compare/sweeps.ipynb #4e1dd6ea
 _BASES = {"SimCLR": "simclr", "SimSiam": "simsiam"}
 _STORIES: Rows = {name: dict(method=f"storyboard-{base}") for name, base in _BASES.items()}
 _IID: Rows = {f"IID {name}": dict(method=base, order="iid") for name, base in _BASES.items()}
-_MINI, _LINEAR = ["mini-ImageNet SVM"], ["mini-ImageNet SVM", "ImageNet linear", "iNaturalist linear"]
+_MINI = ["mini-ImageNet SVM"]
+_LINEAR = ["mini-ImageNet SVM", "ImageNet linear", "iNaturalist linear"]
 
 
 def _with(settings: Rows, **options: Any) -> Rows:
@@ -60,11 +67,19 @@ def _with(settings: Rows, **options: Any) -> Rows:
 
 def _both_sizes(settings: Rows) -> Rows:
     halves = {"10k": _with(settings, short=Times(0.2), long=Times(0.2)), "50k": settings}
-    return {f"{name}, {size}": setting for size, half in halves.items() for name, setting in half.items()}
+    return {
+        f"{name}, {size}": setting
+        for size, half in halves.items()
+        for name, setting in half.items()
+    }
 
 
 def _both_bases(**variants: dict[str, Any]) -> Rows:
-    return {f"{base} {name}": story | more for base, story in _STORIES.items() for name, more in variants.items()}
+    return {
+        f"{base} {name}": story | more
+        for base, story in _STORIES.items()
+        for name, more in variants.items()
+    }
 
 
 def _main_table() -> Rows:
@@ -83,16 +98,21 @@ def _main_table() -> Rows:
 def _on_krishnacam(sweep: Sweep, boxes: str = "OAK AP50") -> Sweep:
     measures = [boxes if name == "Labeled-S SVM" else name for name in sweep.measures]
     settings = _with(sweep.settings, advance=Times(2.5), subsample=4)
-    return sweep._replace(about=f"{sweep.about}, on KrishnaCam", measures=measures, settings=settings)
+    return sweep._replace(
+        about=f"{sweep.about}, on KrishnaCam", measures=measures, settings=settings
+    )
 
 
 _MERGING = _both_sizes(_both_bases(unmerged=dict(merge=False), merged=dict(merge=True)))
-_MAIN = Sweep("Storyboard against its baselines", [*_LINEAR, "Labeled-S SVM"], _main_table(), "SimCLR, 10k")
+_MAIN = Sweep(
+    "Storyboard against its baselines", [*_LINEAR, "Labeled-S SVM"], _main_table(), "SimCLR, 10k"
+)
 _MERGE = Sweep("Merging labels", _MAIN.measures, _MERGING, "SimCLR unmerged, 10k")
 SWEEPS |= {
     "storyboard-1": _MAIN,
     "storyboard-1-10k": _MAIN._replace(
-        about="The 10k half of that", settings={name: s for name, s in _MAIN.settings.items() if "50k" not in name}
+        about="The 10k half of that",
+        settings={name: s for name, s in _MAIN.settings.items() if "50k" not in name},
     ),
     "storyboard-2": _on_krishnacam(_MAIN),
     "storyboard-3": _MERGE,
@@ -101,18 +121,31 @@ SWEEPS |= {
 
 # %% ../../nbs/api/compare/sweeps.ipynb #47d61611
 def _ablations() -> dict[int, Sweep]:
-    two, stories = [*_MINI, "Labeled-S SVM"], {f"{name} + Storyboard": story for name, story in _STORIES.items()}
+    two = [*_MINI, "Labeled-S SVM"]
+    stories = {f"{name} + Storyboard": story for name, story in _STORIES.items()}
     rates = {f"1 in {n}": dict(subsample=n) for n in (1, 2, 4, 8, 16)}
-    lengths = {f"{n}/3 of the usual length": dict(segment_seconds=Times(n / 3)) for n in (1, 2, 3, 5, 10)}
+    lengths = {
+        f"{n}/3 of the usual length": dict(segment_seconds=Times(n / 3)) for n in (1, 2, 3, 5, 10)
+    }
     four = {"SimCLR": "simclr", "Osiris": "osiris", "TC": "tc", "Storyboard": "storyboard-simclr"}
-    norms = {f"{name}, {n} norm": dict(method=m, norm=n) for n in ("batch", "group") for name, m in four.items()}
+    norms = {
+        f"{name}, {n} norm": dict(method=m, norm=n)
+        for n in ("batch", "group")
+        for name, m in four.items()
+    }
     tiers = {"Short only": "short", "Long only": "long", "Together": "both", "Separate": "separate"}
     parts = {name: dict(temporal_on=tier) for name, tier in tiers.items()}
-    cut = _with({f"IID {name}": s for name, s in stories.items()}, order="iid", segments_from=RunOf("IID SimCLR"))
+    cut = _with(
+        {f"IID {name}": s for name, s in stories.items()},
+        order="iid",
+        segments_from=RunOf("IID SimCLR"),
+    )
     losses = _both_sizes({"SupCon": dict(temporal="supcon"), "Cross-entropy": dict(temporal="ce")})
     alone = _both_sizes(stories | {"SupCon alone": dict(instance_weight=0)})
     steps = _both_sizes(_both_bases(**{f"k={k}": dict(k=k) for k in (1, 2, 4)}))
-    buffers = _both_sizes(_both_bases(reservoir=dict(buffer="two-tier"), balanced=dict(buffer="balanced")))
+    buffers = _both_sizes(
+        _both_bases(reservoir=dict(buffer="two-tier"), balanced=dict(buffer="balanced"))
+    )
     return {
         5: Sweep("Subsampling the short-term memory", two, rates, "1 in 8"),
         6: Sweep("The length of a segment", two, lengths, "3/3 of the usual length"),
@@ -127,10 +160,14 @@ def _ablations() -> dict[int, Sweep]:
 
 
 for _n, _sweep in _ablations().items():
-    _sweep = _sweep._replace(settings=_with(_sweep.settings, method="storyboard-simclr", merge=False))
+    _sweep = _sweep._replace(
+        settings=_with(_sweep.settings, method="storyboard-simclr", merge=False)
+    )
     SWEEPS[f"storyboard-{_n}"] = _sweep
     if _n != 7:
-        SWEEPS[f"storyboard-{_n}-krishnacam"] = _on_krishnacam(_sweep, "OAK mAP" if _n == 8 else "OAK AP50")
+        SWEEPS[f"storyboard-{_n}-krishnacam"] = _on_krishnacam(
+            _sweep, "OAK mAP" if _n == 8 else "OAK AP50"
+        )
 
 # %% ../../nbs/api/compare/sweeps.ipynb #ee65c80c
 def _composition(about: str, methods: Rows) -> Sweep:
@@ -141,7 +178,9 @@ def _composition(about: str, methods: Rows) -> Sweep:
         for size in (5, 10, 50, 100)
         for n in range(1, 7)
     }
-    return Sweep(f"Batch composition and memory: {about}", _MINI, settings, next(iter(settings)), along=True)
+    return Sweep(
+        f"Batch composition and memory: {about}", _MINI, settings, next(iter(settings)), along=True
+    )
 
 
 _STORY: Rows = {"Storyboard": dict(method="storyboard-simclr", merge=False)}
@@ -155,15 +194,22 @@ SWEEPS |= {
 # %% ../../nbs/api/compare/sweeps.ipynb #6b0d534e
 def published(sweep: str) -> dict[tuple[str, str], float]:
     "The paper's figure for each setting and measure of a sweep, as a share."
-    rows, measures = PUBLISHED.get(sweep.removesuffix("-10k"), {}), SWEEPS[sweep].measures
-    return {(name, m): round(x / 100, 4) for name, row in rows.items() for m, x in zip(measures, row, strict=True)}
+    rows = PUBLISHED.get(sweep.removesuffix("-10k"), {})
+    measures = SWEEPS[sweep].measures
+    return {
+        (name, m): round(x / 100, 4)
+        for name, row in rows.items()
+        for m, x in zip(measures, row, strict=True)
+    }
 
 # %% ../../nbs/api/compare/sweeps.ipynb #1d892da6
 _PLUS: dict[str, Any] = dict(method="babycl-plus")
 _MATCHED: dict[str, Any] = dict(method="cvcl-offline", batch_size=Times(2))
 _RIVALS: Rows = {name: _FOUR[name] for name in ("CL-CVCL", "BabyCL", "Offline CVCL")}
 _RIVALS |= {"Offline, same images": _MATCHED}
-_RIVALS |= {"Offline, same images and tricks": _MATCHED | dict(surround=0.7, average=100, lr=Times(3))}
+_RIVALS |= {
+    "Offline, same images and tricks": _MATCHED | dict(surround=0.7, average=100, lr=Times(3))
+}
 _LESS: Rows = {
     "Own surround": dict(surround=0),
     "Even rehearsal": dict(recency=1),
@@ -171,12 +217,17 @@ _LESS: Rows = {
     "Half to silent frames": dict(batch_size=Times(0.75), mm_frac=2 / 3),  # a frame has two views
 }
 _SIZES = {f"BabyCL+ {n} %": _PLUS | dict(keep=n / 100) for n in (2, 6, 20)} | {
-    f"{name} {n} %": _FOUR[name] | dict(short=n / 600, long=n / 120, mm_short=n / 600, mm_long=n / 120)
+    f"{name} {n} %": _FOUR[name]
+    | dict(short=n / 600, long=n / 120, mm_short=n / 600, mm_long=n / 120)
     for name in ("BabyCL", "CL-CVCL")
     for n in (6, 20, 60)
 }
 SWEEPS |= {
-    "plus": Sweep("BabyCL+ against BabyCL and offline", ["4AFC"], _RIVALS | {"BabyCL+": _PLUS}, "BabyCL+"),
-    "plus-ablation": Sweep("BabyCL+, less one thing", ["4AFC"], _with({"BabyCL+": {}} | _LESS, **_PLUS), "BabyCL+"),
+    "plus": Sweep(
+        "BabyCL+ against BabyCL and offline", ["4AFC"], _RIVALS | {"BabyCL+": _PLUS}, "BabyCL+"
+    ),
+    "plus-ablation": Sweep(
+        "BabyCL+, less one thing", ["4AFC"], _with({"BabyCL+": {}} | _LESS, **_PLUS), "BabyCL+"
+    ),
     "plus-memory": Sweep("Accuracy against memory", ["4AFC"], _SIZES, "BabyCL+ 6 %"),
 }

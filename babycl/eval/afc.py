@@ -33,7 +33,8 @@ def credit(similarity: np.ndarray) -> np.ndarray:  # (trials, choices), the targ
 # %% ../../nbs/20_afc.ipynb #da02b68f
 def wilson(p: float, n: int, z: float = 1.959964) -> list[float]:
     "The 95 % interval for a share `p` of `n`."
-    centre, half = p + z**2 / (2 * n), z * math.sqrt(p * (1 - p) / n + z**2 / (4 * n**2))
+    centre = p + z**2 / (2 * n)
+    half = z * math.sqrt(p * (1 - p) / n + z**2 / (4 * n**2))
     return [max(0.0, (centre - half) / (1 + z**2 / n)), min(1.0, (centre + half) / (1 + z**2 / n))]
 
 
@@ -50,7 +51,9 @@ def share(marks: Any, chance: Any) -> dict[str, Any]:
 # %% ../../nbs/20_afc.ipynb #a13eb3cc
 def embed_images(model: Any, images: Iterable[Image.Image]) -> np.ndarray:
     "A unit vector for each image."
-    return F.normalize(torch.from_numpy(frame_features(model, images, "encode_image")), dim=1).numpy()
+    return F.normalize(
+        torch.from_numpy(frame_features(model, images, "encode_image")), dim=1
+    ).numpy()
 
 
 @torch.no_grad()
@@ -66,20 +69,25 @@ def knows(model: Any, text: str) -> bool:
 
 def similarities(images: np.ndarray, words: np.ndarray) -> np.ndarray:
     "(images, words) cosines."
-    if not np.isfinite(similarity := images @ words.T).all():
-        raise UserError("The model's embeddings are NaN or infinite, so it cannot be scored. Use earlier weights.")
+    similarity = images @ words.T
+    if not np.isfinite(similarity).all():
+        raise UserError(
+            "The model's embeddings are NaN or infinite, so it cannot be scored. Use earlier weights."
+        )
     return similarity
 
 
 def _mean(scored: list[tuple[Trial, float]]) -> dict[str, Any]:
     if not scored:
         return {"accuracy": None, "interval": None, "trials": 0}
-    accuracy, targets = sum(mark for _, mark in scored) / len(scored), {trial.images[0] for trial, _ in scored}
+    accuracy = sum(mark for _, mark in scored) / len(scored)
+    targets = {trial.images[0] for trial, _ in scored}
     return {"accuracy": accuracy, "interval": wilson(accuracy, len(targets)), "trials": len(scored)}
 
 
 def _summary(trials: Sequence[Trial], similarity: np.ndarray, known: np.ndarray) -> dict[str, Any]:
-    marks, by_word = credit(similarity), defaultdict(list)
+    marks = credit(similarity)
+    by_word = defaultdict(list)
     for i in np.flatnonzero(known).tolist():
         by_word[trials[i].words[0]].append((trials[i], float(marks[i])))
     return _mean([row for rows in by_word.values() for row in rows]) | {
@@ -89,10 +97,22 @@ def _summary(trials: Sequence[Trial], similarity: np.ndarray, known: np.ndarray)
     }
 
 
-def _rows(mode: str, trials: Sequence[Trial], similarity: np.ndarray, known: np.ndarray) -> Iterator[dict[str, Any]]:
+def _rows(
+    mode: str, trials: Sequence[Trial], similarity: np.ndarray, known: np.ndarray
+) -> Iterator[dict[str, Any]]:
     for i, (trial, cosines, mark) in enumerate(zip(trials, similarity, credit(similarity))):
-        row = {"mode": mode, "trial": i, "word": trial.words[0], "image": str(trial.images[0]), "known": int(known[i])}
-        row |= {"correct": mark, "chosen": trial.words[cosines.argmax()], "foils": "|".join(trial.words[1:])}
+        row = {
+            "mode": mode,
+            "trial": i,
+            "word": trial.words[0],
+            "image": str(trial.images[0]),
+            "known": int(known[i]),
+        }
+        row |= {
+            "correct": mark,
+            "chosen": trial.words[cosines.argmax()],
+            "foils": "|".join(trial.words[1:]),
+        }
         yield row | {"cosine": cosines[0], "best_foil_cosine": cosines[1:].max()}
 
 # %% ../../nbs/20_afc.ipynb #3dccc83d
@@ -103,16 +123,18 @@ def afc(
 ) -> dict[str, Any]:
     "Scores in image mode, with those of text mode under `text`."
     trials = read_trials(trials) if isinstance(trials, str | Path) else trials
-    paths = {path: i for i, path in enumerate(dict.fromkeys(path for t in trials for path in t.images))}
+    paths = {
+        path: i for i, path in enumerate(dict.fromkeys(path for t in trials for path in t.images))
+    }
     words = {word: i for i, word in enumerate(sorted({word for t in trials for word in t.words}))}
-    similarity = similarities(embed_images(model, map(read_image, paths)), embed_words(model, list(words)))
+    similarity = similarities(
+        embed_images(model, map(read_image, paths)), embed_words(model, list(words))
+    )
     shown = np.array([[paths[path] for path in t.images] for t in trials])  # (trials, choices)
     said = np.array([[words[word] for word in t.words] for t in trials])
     known = np.array([knows(model, word) for word in words])
-    image, text = (
-        (similarity[shown, said[:, :1]], known[said[:, 0]]),
-        (similarity[shown[:, :1], said], known[said].all(1)),
-    )
+    image = (similarity[shown, said[:, :1]], known[said[:, 0]])
+    text = (similarity[shown[:, :1], said], known[said].all(1))
     write_table(csv, chain(_rows("image", trials, *image), _rows("text", trials, *text)))
     return _summary(trials, *image) | {
         "chance": 1 / shown.shape[1],

@@ -41,7 +41,8 @@ def _box(name: Any, edges: list[Any], crowd: Any = False) -> Box:
 
 
 def _coco(file: Path, images: str | Path | None) -> list[Scene]:
-    content, boxes = load_json(file), defaultdict(list)
+    content = load_json(file)
+    boxes = defaultdict(list)
     try:
         names = {row["id"]: row["name"] for row in content["categories"]}
         files = {row["id"]: str(row["file_name"]) for row in content["images"]}
@@ -58,22 +59,32 @@ def _coco(file: Path, images: str | Path | None) -> list[Scene]:
 
 
 def _oak_labels(file: Path) -> list[Box]:
-    if not isinstance(rows := load_json(file), list):
+    rows = load_json(file)
+    if not isinstance(rows, list):
         raise UserError(
             f"{file} is not a list of boxes, as OAK's label files are. Convert the labels to COCO's layout."
         )
     try:
-        return [_box(row["category"], [row["box2d"][edge] for edge in ("x1", "y1", "x2", "y2")]) for row in rows]
+        return [
+            _box(row["category"], [row["box2d"][edge] for edge in ("x1", "y1", "x2", "y2")])
+            for row in rows
+        ]
     except (KeyError, TypeError, ValueError) as e:
-        raise UserError(f"{file}: each box needs a category, and a box2d with x1, y1, x2, y2 ({e}). Correct it.") from e
+        raise UserError(
+            f"{file}: each box needs a category, and a box2d with x1, y1, x2, y2 ({e}). Correct it."
+        ) from e
 
 
 def _oak(folder: Path, images: Path) -> list[Scene]:
-    pictures, scenes = defaultdict(list), []
+    pictures = defaultdict(list)
+    scenes = []
     for path in (path for path in images.rglob("[!.]*") if path.suffix.lower() in IMAGE_SUFFIXES):
         pictures[path.parent.name, path.stem].append(path)
-    for file in sorted(file for file in folder.rglob("[!.]*.json") if file.parent != folder):  # not mapping.json
-        if len(found := pictures[file.parent.name, file.stem]) != 1:
+    for file in sorted(
+        file for file in folder.rglob("[!.]*.json") if file.parent != folder
+    ):  # not mapping.json
+        found = pictures[file.parent.name, file.stem]
+        if len(found) != 1:
             raise UserError(
                 f"{file} has {len(found)} images named {file.parent.name}/{file.stem} in {images}, and needs one. "
                 "Name the folder that holds one split's images and labels."
@@ -86,9 +97,15 @@ def read_boxes(path: str | Path, images: str | Path | None = None) -> list[Scene
     "The pictures in a COCO-style file or an OAK folder. Boxes with no area are left out, with a warning."
     path = Path(path)
     scenes = _oak(path, Path(images or path)) if path.is_dir() else _coco(path, images)
-    kept = [Scene(image, [b for b in boxes if b.right > b.left and b.bottom > b.top]) for image, boxes in scenes]
+    kept = [
+        Scene(image, [b for b in boxes if b.right > b.left and b.bottom > b.top])
+        for image, boxes in scenes
+    ]
     if all(box.crowd for scene in kept for box in scene.boxes):
-        raise UserError(f"{path} holds no boxes. Give a COCO-style JSON file, or a folder laid out as OAK's.")
-    if empty := sum(len(old.boxes) - len(new.boxes) for old, new in zip(scenes, kept)):
+        raise UserError(
+            f"{path} holds no boxes. Give a COCO-style JSON file, or a folder laid out as OAK's."
+        )
+    empty = sum(len(old.boxes) - len(new.boxes) for old, new in zip(scenes, kept))
+    if empty:
         say(f"Warning: {empty} box(es) in {path} have no area, and are left out.")
     return kept

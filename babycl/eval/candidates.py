@@ -23,10 +23,13 @@ from ..streams import Stream
 # %% ../../nbs/api/eval/candidates.ipynb #8758254b
 def trained_on(images: Iterable[Path], pinned: Sequence[dict[str, Any]]) -> list[Path]:
     "Those of `images` that were exported from what a run trained on, given its recordings."
-    lengths, found = {r["frames"][:12]: r["n_frames"] for r in pinned}, []
+    lengths = {r["frames"][:12]: r["n_frames"] for r in pinned}
+    found = []
     for path in images:
         with Image.open(path) as image:
-            tag = re.search(r"babycl-([0-9a-f]{12})-(\d+)", f"{image.info.get('comment')!r} {path.name}")
+            tag = re.search(
+                r"babycl-([0-9a-f]{12})-(\d+)", f"{image.info.get('comment')!r} {path.name}"
+            )
         if tag and int(tag[2]) < lengths.get(tag[1], 0):
             found.append(path)
     return found
@@ -34,7 +37,9 @@ def trained_on(images: Iterable[Path], pinned: Sequence[dict[str, Any]]) -> list
 # %% ../../nbs/api/eval/candidates.ipynb #949cb093
 def count_trained_on(exam: str, images: Iterable[Path], pinned: Sequence[dict[str, Any]]) -> int:
     "How many of an exam's images the run trained on, with a warning if any."
-    if seen := trained_on(files := sorted(images), pinned):
+    files = sorted(images)
+    seen = trained_on(files, pinned)
+    if seen:
         say(
             f"Warning: {len(seen)} of the {len(files)} images for {exam}, such as {seen[0].name}, are frames that "
             "this run trained on or will, so the score flatters it. Use `train --holdout`, then `frames --run`."
@@ -43,11 +48,15 @@ def count_trained_on(exam: str, images: Iterable[Path], pinned: Sequence[dict[st
 
 
 def _export(stream: Stream, utterance: int, folder: Path) -> dict[str, Any]:
-    frame, said = stream.middle(utterance), stream.utterances[utterance]
+    frame = stream.middle(utterance)
+    said = stream.utterances[utterance]
     r, place = stream.locate(frame)
-    recording, seconds = stream.recordings[r], stream.time(frame)
-    tag, stem = f"babycl-{recording.frames[:12]}-{place}", re.sub(r"[^\w-]", "_", Path(recording.name).stem)[:40]
-    with atomic(path := folder / f"{stem}_{seconds:06.1f}s_{tag}.jpg") as f:
+    recording = stream.recordings[r]
+    seconds = stream.time(frame)
+    tag = f"babycl-{recording.frames[:12]}-{place}"
+    stem = re.sub(r"[^\w-]", "_", Path(recording.name).stem)[:40]
+    path = folder / f"{stem}_{seconds:06.1f}s_{tag}.jpg"
+    with atomic(path) as f:
         Image.fromarray(stream.image(frame)).save(f, "JPEG", quality=95, comment=tag)
     row = {"file": f"{folder.name}/{path.name}", "recording": recording.name, "seconds": seconds}
     return row | {"age_days": recording.age_days, "speaker": said.speaker, "utterance": said.text}
@@ -61,27 +70,60 @@ def export_frames(
     limit: int = 50,  # For each word, spread over the stream
 ) -> dict[str, int]:
     "Export a frame for each time a word is said. Returns how many for each word."
-    data, phrases = Stream(stream), {" ".join(tokenize(word)): word for word in words}
+    data = Stream(stream)
+    phrases = {" ".join(tokenize(word)): word for word in words}
     pinned = read_config(run)["recordings"] if run else []
-    names = {r["name"] for r in pinned}  # a recording that was decoded anew has another hash, and the same pictures
+    names = {
+        r["name"] for r in pinned
+    }  # a recording that was decoded anew has another hash, and the same pictures
     trained = {r.frames: r.n_frames for r in data.recordings if r.name in names}
     trained |= {r["frames"]: r["n_frames"] for r in pinned}
     places = (data.locate(data.middle(i)) for i in range(len(data.utterances)))
-    usable = [i for i, (r, place) in enumerate(places) if place >= trained.get(data.recordings[r].frames, 0)]
+    usable = [
+        i
+        for i, (r, place) in enumerate(places)
+        if place >= trained.get(data.recordings[r].frames, 0)
+    ]
     texts = {i: f" {' '.join(tokenize(data.utterances[i].text))} " for i in usable}
-    found = {phrase: [i for i in usable if phrase and f" {phrase} " in texts[i]] for phrase in phrases}
-    folders = {phrase: Path(out, re.sub(r"[<>]", "", phrase)[:60]) for phrase in phrases if found[phrase]}
+    found = {
+        phrase: [i for i in usable if phrase and f" {phrase} " in texts[i]] for phrase in phrases
+    }
+    folders = {
+        phrase: Path(out, re.sub(r"[<>]", "", phrase)[:60]) for phrase in phrases if found[phrase]
+    }
     if limit < 1 or not folders:
-        where = f"what {run} did not train on. Train with --holdout" if run else f"{stream}. Try `babycl inspect`"
-        raise UserError("limit must be 1 or more." if limit < 1 else f"Nobody says {' or '.join(words)} in {where}.")
-    if taken := [path for f in folders.values() for path in (f, f.with_name(f"{f.name}.csv")) if path.exists()]:
-        raise UserError(f"{taken[0]} exists, and may have been sorted already. Remove it, or name another --out.")
+        where = (
+            f"what {run} did not train on. Train with --holdout"
+            if run
+            else f"{stream}. Try `babycl inspect`"
+        )
+        raise UserError(
+            "limit must be 1 or more."
+            if limit < 1
+            else f"Nobody says {' or '.join(words)} in {where}."
+        )
+    taken = [
+        path
+        for f in folders.values()
+        for path in (f, f.with_name(f"{f.name}.csv"))
+        if path.exists()
+    ]
+    if taken:
+        raise UserError(
+            f"{taken[0]} exists, and may have been sorted already. Remove it, or name another --out."
+        )
     for phrase, folder in folders.items():
         folder.mkdir(parents=True)
         ids = list({data.middle(i): i for i in found[phrase]}.values())
-        found[phrase] = [ids[i] for i in np.linspace(0, len(ids) - 1, min(limit, len(ids))).astype(int)]
-        write_table(folder.with_name(f"{folder.name}.csv"), [_export(data, i, folder) for i in found[phrase]])
-    if unsaid := [word for phrase, word in phrases.items() if not found[phrase]]:
+        found[phrase] = [
+            ids[i] for i in np.linspace(0, len(ids) - 1, min(limit, len(ids))).astype(int)
+        ]
+        write_table(
+            folder.with_name(f"{folder.name}.csv"),
+            [_export(data, i, folder) for i in found[phrase]],
+        )
+    unsaid = [word for phrase, word in phrases.items() if not found[phrase]]
+    if unsaid:
         say(f"Warning: nobody says {' or '.join(unsaid)}.")
     say(f"Now look through {out}, and delete each picture that does not show its word.")
     return {word: len(found[phrase]) for phrase, word in phrases.items()}

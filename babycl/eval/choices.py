@@ -37,18 +37,29 @@ def pick(cosines: np.ndarray) -> float:  # (images, texts)
 def mark_items(
     model: Any,  # With `preprocess`, `encode_image` and `encode_text`, in evaluation mode
     items: Sequence[Item],
-    rules: Mapping[str, Callable[[np.ndarray], float]] | None = None,  # By default `pick`, as "correct"
+    rules: Mapping[str, Callable[[np.ndarray], float]]
+    | None = None,  # By default `pick`, as "correct"
 ) -> list[dict[str, Any]]:
     "A row for each item, with its mark by each rule."
     images = list(dict.fromkeys(path for item in items for path in item.images))
     texts = list(dict.fromkeys(text for item in items for text in item.texts))
     seen = dict(zip(images, embed_images(model, map(read_image, images))))
-    said = dict(zip(texts, (v for i in range(0, len(texts), 256) for v in embed_words(model, texts[i : i + 256]))))
+    said = dict(
+        zip(
+            texts,
+            (v for i in range(0, len(texts), 256) for v in embed_words(model, texts[i : i + 256])),
+        )
+    )
     rows = []
     for item in items:
-        cosines = similarities(np.stack([seen[p] for p in item.images]), np.stack([said[t] for t in item.texts]))
+        cosines = similarities(
+            np.stack([seen[p] for p in item.images]), np.stack([said[t] for t in item.texts])
+        )
         row = {"item": item.name, "task": item.task, "bin": item.bin, "image": str(item.images[0])}
-        row |= {"texts": "|".join(item.texts), "cosines": " ".join(f"{c:.6f}" for c in cosines.flat)}
+        row |= {
+            "texts": "|".join(item.texts),
+            "cosines": " ".join(f"{c:.6f}" for c in cosines.flat),
+        }
         marks = {name: float(rule(cosines)) for name, rule in (rules or {"correct": pick}).items()}
         rows.append(row | {"known": int(all(knows(model, text) for text in item.texts))} | marks)
     return rows
@@ -67,7 +78,8 @@ def tally(rows: Sequence[dict[str, Any]], chance: float, rule: str = "correct") 
 def filled_rows(file: Path, columns: Iterable[str]) -> list[tuple[str, dict[str, str]]]:
     "The rows of a benchmark's table, each with its place. All have something in each of `columns`."
     needs = list(columns)
-    if not (rows := read_sheet(file, set(needs).issubset, f"{', '.join(needs)}. Add them.").rows):
+    rows = read_sheet(file, set(needs).issubset, f"{', '.join(needs)}. Add them.").rows
+    if not rows:
         raise UserError(f"{file} has no rows under its column names. Check that it is whole.")
     for place, name in ((place, name) for place, row in rows for name in needs if not row[name]):
         raise UserError(f"{place} has no {name}. Fill it in.")

@@ -32,10 +32,15 @@ Row = tuple[Path, str, bool]  # an image, its class, and whether it is to be sco
 
 def as_classes(rows: list[Row], where: str | Path) -> Classes:
     "Refuses what no classifier could learn from."
-    given, counts = any(row[2] for row in rows), Counter(label for _, label, is_test in rows if not is_test)
+    given = any(row[2] for row in rows)
+    counts = Counter(label for _, label, is_test in rows if not is_test)
     if len(counts) < 2:
-        raise UserError(f"{where} has {len(counts)} class(es) to learn. A probe needs images of 2 classes or more.")
-    if counts[rarest := min((row[1] for row in rows), key=counts.__getitem__)] < (least := 2 if given else 5):
+        raise UserError(
+            f"{where} has {len(counts)} class(es) to learn. A probe needs images of 2 classes or more."
+        )
+    rarest = min((row[1] for row in rows), key=counts.__getitem__)
+    least = 2 if given else 5
+    if counts[rarest] < least:
         raise UserError(
             f"{where} has {counts[rarest]} image(s) of {rarest} to learn from. A probe needs {least} of each class."
         )
@@ -44,13 +49,20 @@ def as_classes(rows: list[Row], where: str | Path) -> Classes:
 
 
 def _from_folder(folder: Path) -> list[Row]:
-    subs = {p.name.lower(): p for p in folder.iterdir() if p.is_dir() and not p.name.startswith((".", "__MACOSX"))}
+    subs = {
+        p.name.lower(): p
+        for p in folder.iterdir()
+        if p.is_dir() and not p.name.startswith((".", "__MACOSX"))
+    }
     split = len(subs) > 1 and "train" in subs and subs.keys() <= {"train", "val", "test"}
     if split and len(subs) == 3:
         say(f"{subs['val']} is not used: the penalty is chosen within {subs['train']}.")
     rows = []
-    for i, side in enumerate([subs["train"], subs.get("test") or subs["val"]] if split else [folder]):
-        if not (found := word_folders(side)):
+    for i, side in enumerate(
+        [subs["train"], subs.get("test") or subs["val"]] if split else [folder]
+    ):
+        found = word_folders(side)
+        if not found:
             raise UserError(f"{side} has no subfolders. Give it one of images for each class.")
         rows += [(path, name, i == 1) for name, paths in found.items() for path in paths]
     return rows
@@ -59,23 +71,32 @@ def _from_folder(folder: Path) -> list[Row]:
 def _from_list(file: Path, images: str | Path | None, train_lines: int | None) -> list[Row]:
     lines = []
     for number, line in enumerate(read_text(file).split("\n"), 1):
-        if match := re.fullmatch(r"\s*(\S.*?\.\w{3,4})[ \t]+(\S.*?)\s*", line):
+        match = re.fullmatch(r"\s*(\S.*?\.\w{3,4})[ \t]+(\S.*?)\s*", line)
+        if match:
             lines.append((match[1], match[2]))
         elif line.strip():
-            raise UserError(f"{file}, line {number} is not an image's path, a space and its label. Correct it.")
+            raise UserError(
+                f"{file}, line {number} is not an image's path, a space and its label. Correct it."
+            )
     if train_lines is None and (file.name, len(lines)) == ("labeledS_train_val.txt", 5787):
         train_lines = 2886
     sides = [re.split(r"[/\\]", name.removeprefix("./"))[0].lower() for name, _ in lines]
     if train_lines is not None:
         if not 0 < train_lines < len(lines):
-            raise UserError(f"{file} lists {len(lines)} images, so train_lines cannot be {train_lines}. Correct it.")
+            raise UserError(
+                f"{file} lists {len(lines)} images, so train_lines cannot be {train_lines}. Correct it."
+            )
         is_test = [i >= train_lines for i in range(len(lines))]
     elif set(sides) in ({"train", "val"}, {"train", "test"}):
         is_test = [side != "train" for side in sides]
     else:
-        say(f"{file} marks no split, so random ones are used. If its training lines come first, give --train_lines.")
+        say(
+            f"{file} marks no split, so random ones are used. If its training lines come first, give --train_lines."
+        )
         is_test = [False] * len(lines)
-    return [(find_image(name, file, images), label, test) for (name, label), test in zip(lines, is_test)]
+    return [
+        (find_image(name, file, images), label, test) for (name, label), test in zip(lines, is_test)
+    ]
 
 
 def _from_inaturalist(file: Path, images: str | Path | None, is_test: bool) -> list[Row]:
@@ -84,8 +105,11 @@ def _from_inaturalist(file: Path, images: str | Path | None, is_test: bool) -> l
         labels = {row["image_id"]: str(row["category_id"]) for row in content["annotations"]}
         named = [(str(row["file_name"]), labels.get(row["id"])) for row in content["images"]]
     except (KeyError, TypeError) as e:
-        raise UserError(f"{file} is not laid out as iNaturalist's, with images and annotations ({e}). Check it.") from e
-    if unlabelled := [name for name, label in named if label is None]:
+        raise UserError(
+            f"{file} is not laid out as iNaturalist's, with images and annotations ({e}). Check it."
+        ) from e
+    unlabelled = [name for name, label in named if label is None]
+    if unlabelled:
         raise UserError(f"{file}: {unlabelled[0]} has no annotation. Add one, or remove the image.")
     return [(find_image(name, file, images), str(label), is_test) for name, label in named]
 
@@ -96,10 +120,18 @@ def read_classes(
     train_lines: int | None = None,  # How many of a list's first lines are for training
 ) -> Classes:
     "The images of a classification benchmark."
-    if (path := Path(path)).is_dir():
+    path = Path(path)
+    if path.is_dir():
         return as_classes(_from_folder(path), path)
     if path.suffix.lower() != ".json":
         return as_classes(_from_list(path, images, train_lines), path)
-    if "train" not in path.name or not (val := path.with_name(path.name.replace("train", "val"))).is_file():
-        raise UserError(f"{path}: give a file such as train2018.json, with its val2018.json beside it.")
-    return as_classes(_from_inaturalist(path, images, False) + _from_inaturalist(val, images, True), path)
+    if (
+        "train" not in path.name
+        or not (val := path.with_name(path.name.replace("train", "val"))).is_file()
+    ):
+        raise UserError(
+            f"{path}: give a file such as train2018.json, with its val2018.json beside it."
+        )
+    return as_classes(
+        _from_inaturalist(path, images, False) + _from_inaturalist(val, images, True), path
+    )

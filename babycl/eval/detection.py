@@ -32,7 +32,10 @@ Found = list[tuple[Box, float]]  # one picture's detections, each with its confi
 def _as_coco(found: Sequence[Found], names: list[str]) -> Any:
     rows = [
         {"image_id": i, "category_id": names.index(b.name), "iscrowd": b.crowd, "score": score}
-        | {"bbox": [b.left, b.top, b.right - b.left, b.bottom - b.top], "area": (b.right - b.left) * (b.bottom - b.top)}
+        | {
+            "bbox": [b.left, b.top, b.right - b.left, b.bottom - b.top],
+            "area": (b.right - b.left) * (b.bottom - b.top),
+        }
         for i, boxes in enumerate(found)
         for b, score in boxes
         if b.name in names
@@ -52,10 +55,14 @@ def ap50(scenes: Sequence[Scene], found: Sequence[Found]) -> dict[str, Any]:
     names = sorted({box.name for scene in scenes for box in scene.boxes if not box.crowd})
     with redirect_stdout(StringIO()):
         truth = _as_coco([[(box, 1.0) for box in scene.boxes] for scene in scenes], names)
-        marker = extra("pycocotools.cocoeval", "detection", "Detection").COCOeval(truth, _as_coco(found, names), "bbox")
+        marker = extra("pycocotools.cocoeval", "detection", "Detection").COCOeval(
+            truth, _as_coco(found, names), "bbox"
+        )
         marker.evaluate()
         marker.accumulate()
-    curves = marker.eval["precision"][:, :, :, 0, -1]  # of any size, from up to 100 detections a picture
+    curves = marker.eval["precision"][
+        :, :, :, 0, -1
+    ]  # of any size, from up to 100 detections a picture
     each = curves[0].mean(0)
     scores = {"ap50": float(each.mean()), "map": float(curves.mean()), "images": len(scenes)}
     return scores | {"per_class": dict(zip(names, each.tolist()))}
@@ -84,10 +91,12 @@ def _detector(model: Any, classes: int, size: int) -> Any:
     from torchvision.models.detection import faster_rcnn, rpn  # slow to import
     from torchvision.ops import MultiScaleRoIAlign
 
-    backbone, small = _Backbone(model, size), size < 200
+    backbone = _Backbone(model, size)
+    small = size < 200
     side, hidden, proposals = (3, 256, 64) if small else (7, 1024, 512)
     mean, std = (
-        getattr(model, name, torch.full([3], x)).flatten().tolist() for name, x in [("mean", 0.0), ("std", 1.0)]
+        getattr(model, name, torch.full([3], x)).flatten().tolist()
+        for name, x in [("mean", 0.0), ("std", 1.0)]
     )
     return faster_rcnn.FasterRCNN(
         backbone, min_size=size, max_size=2 * size, image_mean=mean, image_std=std,
@@ -100,26 +109,45 @@ def _detector(model: Any, classes: int, size: int) -> Any:
     )  # fmt: skip
 
 
-def _example(scene: Scene, names: list[str], flip: bool, device: torch.device) -> tuple[Tensor, dict[str, Tensor]]:
-    image, boxes = torch.from_numpy(np.array(read_image(scene.image))), [b for b in scene.boxes if not b.crowd]
+def _example(
+    scene: Scene, names: list[str], flip: bool, device: torch.device
+) -> tuple[Tensor, dict[str, Tensor]]:
+    image = torch.from_numpy(np.array(read_image(scene.image)))
+    boxes = [b for b in scene.boxes if not b.crowd]
     edges = torch.tensor([box[1:5] for box in boxes], dtype=torch.float32).reshape(-1, 4)
     if flip:
         image, edges[:, [0, 2]] = image.flip(1), image.shape[1] - edges[:, [2, 0]]
-    labels = torch.tensor([names.index(box.name) + 1 for box in boxes], dtype=torch.int64)  # 0 is the background
-    return image.to(device).permute(2, 0, 1) / 255, {"boxes": edges.to(device), "labels": labels.to(device)}
+    labels = torch.tensor(
+        [names.index(box.name) + 1 for box in boxes], dtype=torch.int64
+    )  # 0 is the background
+    return image.to(device).permute(2, 0, 1) / 255, {
+        "boxes": edges.to(device),
+        "labels": labels.to(device),
+    }
 
 # %% ../../nbs/27_detection.ipynb #eb6dae0e
-def fine_tune(model: Any, scenes: Sequence[Scene], epochs: int = 10, seed: int = 0) -> Callable[[Path], Found]:
+def fine_tune(
+    model: Any, scenes: Sequence[Scene], epochs: int = 10, seed: int = 0
+) -> Callable[[Path], Found]:
     "A function that detects the objects of `scenes` in a picture."
-    names, device = sorted({box.name for scene in scenes for box in scene.boxes}), next(model.parameters()).device
+    names = sorted({box.name for scene in scenes for box in scene.boxes})
+    device = next(model.parameters()).device
     with seeded(seed, 0, "detection", device):
-        detector = _detector(model, len(names), 3 * getattr(model, "image_size", 224)).to(device).train()
-        optimizer, steps = torch.optim.AdamW(detector.parameters(), 1e-3), epochs * math.ceil(len(scenes) / 4)
-        rates = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: WarmupCosine(steps)(step, step / steps))
+        detector = (
+            _detector(model, len(names), 3 * getattr(model, "image_size", 224)).to(device).train()
+        )
+        optimizer = torch.optim.AdamW(detector.parameters(), 1e-3)
+        steps = epochs * math.ceil(len(scenes) / 4)
+        rates = torch.optim.lr_scheduler.LambdaLR(
+            optimizer, lambda step: WarmupCosine(steps)(step, step / steps)
+        )
         for epoch in range(epochs):
-            order = (rng := rng_for(seed, epoch, "detection")).permutation(len(scenes))
+            rng = rng_for(seed, epoch, "detection")
+            order = rng.permutation(len(scenes))
             for some in (order[i : i + 4] for i in range(0, len(order), 4)):
-                images, targets = zip(*(_example(scenes[i], names, rng.random() < 0.5, device) for i in some))
+                images, targets = zip(
+                    *(_example(scenes[i], names, rng.random() < 0.5, device) for i in some)
+                )
                 optimizer.zero_grad()
                 loss: Any = sum(detector(list(images), list(targets)).values())
                 loss.backward()
@@ -127,7 +155,9 @@ def fine_tune(model: Any, scenes: Sequence[Scene], epochs: int = 10, seed: int =
                 optimizer.step()
                 rates.step()
             if not loss.isfinite():
-                raise UserError("Fine-tuning diverged: its loss is NaN or infinite. Check the boxes and the weights.")
+                raise UserError(
+                    "Fine-tuning diverged: its loss is NaN or infinite. Check the boxes and the weights."
+                )
             say(f"Detection: epoch {epoch + 1} of {epochs}, loss {loss.item():.2f}")
 
     @torch.no_grad()
@@ -148,7 +178,9 @@ def detection(
 ) -> dict[str, Any]:
     "AP50 on `test`, after fine-tuning on `train`."
     extra("pycocotools", "detection", "Detection")
-    train, test = (read_boxes(scenes) if isinstance(scenes, str | Path) else scenes for scenes in (train, test))
+    train, test = (
+        read_boxes(scenes) if isinstance(scenes, str | Path) else scenes for scenes in (train, test)
+    )
     detect = fine_tune(model, train, epochs)
     found = [detect(scene.image) for scene in test]
     rows = (

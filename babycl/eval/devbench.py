@@ -23,13 +23,18 @@ from ..formats.sheets import read_sheet, write_table
 
 # %% ../../nbs/24_devbench.ipynb #0fc8c6a6
 def _manifests(path: Path, pattern: str) -> list[Path]:
-    if not (files := sorted(path.rglob(pattern)) if path.is_dir() else [path]):
-        raise UserError(f"{path} holds no {pattern}. Name the benchmark's folder, or one of its manifests.")
+    files = sorted(path.rglob(pattern)) if path.is_dir() else [path]
+    if not files:
+        raise UserError(
+            f"{path} holds no {pattern}. Name the benchmark's folder, or one of its manifests."
+        )
     return files
 
 
 def _task(file: Path, images: str | Path | None) -> Iterator[Item]:
-    columns = read_sheet(file, lambda names: bool({"image1", "text1"} & set(names)), "image1, text1. Add them.").columns
+    columns = read_sheet(
+        file, lambda names: bool({"image1", "text1"} & set(names)), "image1, text1. Add them."
+    ).columns
     shown, said = (
         sorted((c for c in columns if re.fullmatch(rf"{kind}\d+", c)), key=lambda c: (len(c), c))
         for kind in ("image", "text")
@@ -50,28 +55,44 @@ def _by(rows: Sequence[dict[str, Any]], column: str) -> dict[str, list[dict[str,
 
 
 def _mean(scores: Sequence[dict[str, Any]]) -> dict[str, float]:
-    return {name: float(np.mean([score[name] for score in scores])) for name in ("accuracy", "chance")}
+    return {
+        name: float(np.mean([score[name] for score in scores])) for name in ("accuracy", "chance")
+    }
 
 # %% ../../nbs/24_devbench.ipynb #20e9518e
 def read_devbench(path: str | Path, images: str | Path | None = None) -> list[Item]:
     "The items of DevBench's choice tasks."
-    if not (items := [item for file in _manifests(Path(path), "manifest.csv") for item in _task(file, images)]):
-        raise UserError(f"{path} has no task with several pictures or texts to choose from. Name one that has.")
+    items = [
+        item for file in _manifests(Path(path), "manifest.csv") for item in _task(file, images)
+    ]
+    if not items:
+        raise UserError(
+            f"{path} has no task with several pictures or texts to choose from. Name one that has."
+        )
     return items
 
 
-def devbench(model: Any, items: str | Path | Sequence[Item], csv: str | Path | None = None) -> dict[str, Any]:
+def devbench(
+    model: Any, items: str | Path | Sequence[Item], csv: str | Path | None = None
+) -> dict[str, Any]:
     "The score on each task, and their mean."
     items = read_devbench(items) if isinstance(items, str | Path) else items
-    write_table(csv, rows := mark_items(model, items))
+    rows = mark_items(model, items)
+    write_table(csv, rows)
     chance = {item.task: pick(np.ones((len(item.images), len(item.texts)))) for item in items}
     tasks = {task: tally(some, chance[task]) for task, some in _by(rows, "task").items()}
-    return _mean(list(tasks.values())) | {"with_unknown_words": sum(not row["known"] for row in rows), "tasks": tasks}
+    return _mean(list(tasks.values())) | {
+        "with_unknown_words": sum(not row["known"] for row in rows),
+        "tasks": tasks,
+    }
 
 # %% ../../nbs/24_devbench.ipynb #530a9ef8
 def _machine_items(file: Path, images: str | Path | None) -> Iterator[Item]:
-    if not (task := re.fullmatch(r"manifest_(nouns|adjectives|grammatical_\w+)_[a-z]+", file.stem)):
-        raise UserError(f"{file} is not named like manifest_nouns_cartoon.json, so its task is unknown. Rename it.")
+    task = re.fullmatch(r"manifest_(nouns|adjectives|grammatical_\w+)_[a-z]+", file.stem)
+    if not task:
+        raise UserError(
+            f"{file} is not named like manifest_nouns_cartoon.json, so its task is unknown. Rename it."
+        )
     grammar = task[1].startswith("grammatical")
     shown = ["image_0", "image_1"] if grammar else ["image_positive", "image_negative"]
     said = ["caption_a", "caption_b"] if grammar else ["caption_positive"]
@@ -85,23 +106,37 @@ def _machine_items(file: Path, images: str | Path | None) -> Iterator[Item]:
         frequency = str(row.get("freq_bin" if grammar else "frequency_bin", "")).replace(" ", "")
         frequency = "[1,4)" if frequency in ("[1,2)", "[2,4)") else frequency
         pictures = tuple(find_image(str(row[key]), file, images) for key in shown)
-        yield Item(f"{file.stem}/{i}", pictures, tuple(str(row[key]) for key in said), task[1], frequency)
+        yield Item(
+            f"{file.stem}/{i}", pictures, tuple(str(row[key]) for key in said), task[1], frequency
+        )
 
 
 def read_machine_devbench(path: str | Path, images: str | Path | None = None) -> list[Item]:
     "The items of Machine-DevBench, from its folder or one of its manifests."
-    return [item for file in _manifests(Path(path), "manifest_*.json") for item in _machine_items(file, images)]
+    return [
+        item
+        for file in _manifests(Path(path), "manifest_*.json")
+        for item in _machine_items(file, images)
+    ]
 
 # %% ../../nbs/24_devbench.ipynb #64e84e1b
 def _machine_rule(s: np.ndarray) -> float:
-    return pick(s) if s.shape[1] == 1 else credit(np.array([[s[0, 0] + s[1, 1], s[0, 1] + s[1, 0]]]))[0]
+    return (
+        pick(s)
+        if s.shape[1] == 1
+        else credit(np.array([[s[0, 0] + s[1, 1], s[0, 1] + s[1, 0]]]))[0]
+    )
 
 
-def machine_devbench(model: Any, items: str | Path | Sequence[Item], csv: str | Path | None = None) -> dict[str, Any]:
+def machine_devbench(
+    model: Any, items: str | Path | Sequence[Item], csv: str | Path | None = None
+) -> dict[str, Any]:
     "The score on each task, on each kind of task, and overall."
     items = read_machine_devbench(items) if isinstance(items, str | Path) else items
-    write_table(csv, rows := mark_items(model, items, {"correct": _machine_rule}))
-    tasks, kinds = {}, defaultdict(list)
+    rows = mark_items(model, items, {"correct": _machine_rule})
+    write_table(csv, rows)
+    tasks = {}
+    kinds = defaultdict(list)
     for task, some in _by(rows, "task").items():
         tasks[task], lexical = tally(some, 0.5), not task.startswith("grammatical")
         if lexical:

@@ -31,7 +31,8 @@ from ..streams import Stream
 # %% ../../nbs/28_development.ipynb #94574fe3
 def snapshots_of(run: str | Path) -> list[Path]:
     "A run's snapshots, in order."
-    if len(files := sorted(Path(run).glob("snapshots/*.safetensors"))) < 2:
+    files = sorted(Path(run).glob("snapshots/*.safetensors"))
+    if len(files) < 2:
         raise UserError(
             f"{run} has {len(files)} snapshot(s), too few for a curve. Train it further, or with --snapshots 20."
         )
@@ -40,9 +41,15 @@ def snapshots_of(run: str | Path) -> list[Path]:
 
 def _hearings(stream: Stream, words: Sequence[str]) -> dict[str, list[int]]:
     "For each word, one past the last frame of each utterance that has it."
-    said = sorted((int(stop), f" {' '.join(tokenize(u.text))} ") for stop, u in zip(stream.stop, stream.utterances))
+    said = sorted(
+        (int(stop), f" {' '.join(tokenize(u.text))} ")
+        for stop, u in zip(stream.stop, stream.utterances)
+    )
     spellings = {word: f" {' '.join(tokenize(word))} " for word in words}
-    return {word: [stop for stop, text in said if spelling in text] for word, spelling in spellings.items()}
+    return {
+        word: [stop for stop, text in said if spelling in text]
+        for word, spelling in spellings.items()
+    }
 
 # %% ../../nbs/28_development.ipynb #43690ff3
 def learning_curves(
@@ -53,17 +60,23 @@ def learning_curves(
     trunk: nn.Module | None = None,  # As for `load_model`
 ) -> Iterator[dict[str, Any]]:
     "A row for each word at each snapshot."
-    config, data = Config(**read_config(run)["options"]), lived(run, stream)
+    config = Config(**read_config(run)["options"])
+    data = lived(run, stream)
     if config.method == "cvcl-offline":
-        raise UserError(f"{run} saw its stream shuffled, so its snapshots have no age. Use a streaming method.")
+        raise UserError(
+            f"{run} saw its stream shuffled, so its snapshots have no age. Use a streaming method."
+        )
     data = shuffled_speech(data, config.seed) if config.shuffle_utterances else data
     heard = _hearings(data, sorted({trial.words[0] for trial in trials}))
     for file in snapshots_of(run):
-        notes, scores = read_notes(file), afc(load_model(file, trunk=trunk).to(device), trials)
+        notes = read_notes(file)
+        scores = afc(load_model(file, trunk=trunk).to(device), trials)
         when = {"step": notes["step"], "hours": notes["frames"] / data.fps / 3600}
         when["age_months"] = where(data, max(0, notes["frames"] - 1))["age_months"]
         for word, stops in heard.items():
-            score = scores["per_word"].get(word, {"accuracy": scores["chance"], "interval": (None, None)})
+            score = scores["per_word"].get(
+                word, {"accuracy": scores["chance"], "interval": (None, None)}
+            )
             row = {"word": word, **when, "times_heard": bisect_right(stops, notes["frames"])}
             row |= {"known": int(word in scores["per_word"]), "accuracy": score["accuracy"]}
             yield row | dict(zip(["low", "high"], score["interval"])) | {"chance": scores["chance"]}
@@ -75,17 +88,29 @@ def milestones(
     children: Mapping[str, float] | None = None,  # From `read_aoa`
 ) -> list[dict[str, Any]]:
     "A row for each word."
-    by_word, table = defaultdict(list), []
+    by_word = defaultdict(list)
+    table = []
     for row in curves:
         by_word[row["word"]].append(row)
     for word, rows in by_word.items():
-        bar, final = threshold or (1 + rows[0]["chance"]) / 2, rows[-1]["accuracy"]
+        bar = threshold or (1 + rows[0]["chance"]) / 2
+        final = rows[-1]["accuracy"]
         held = [min(a["accuracy"], b["accuracy"]) for a, b in zip(rows, rows[1:])]
-        first = next((row for row, level in zip(rows, held) if level >= bar and row["times_heard"]), {})
+        first = next(
+            (row for row, level in zip(rows, held) if level >= bar and row["times_heard"]), {}
+        )
         row = {"word": word, "acquired": int(bool(first))}
-        row |= {f"acquired_{name}": first.get(name) for name in ("age_months", "hours", "times_heard")}
+        row |= {
+            f"acquired_{name}": first.get(name) for name in ("age_months", "hours", "times_heard")
+        }
         row |= {"times_heard": rows[-1]["times_heard"], "peak": max(*held, final), "final": final}
-        table.append(row | {"forgotten": row["peak"] - final, "children_aoa": (children or {}).get(word.casefold())})
+        table.append(
+            row
+            | {
+                "forgotten": row["peak"] - final,
+                "children_aoa": (children or {}).get(word.casefold()),
+            }
+        )
     return table
 
 # %% ../../nbs/28_development.ipynb #2ebe2bf1
@@ -96,16 +121,27 @@ _AGE = ["aoa", "age_of_acquisition", "aoa_months", "age_months", "age"]
 def read_aoa(file: str | Path) -> dict[str, float]:
     "Each word's age of acquisition. A blank or NA means that it has none."
     needs = "word and aoa. Give two columns those names."
-    sheet = read_sheet(Path(file), lambda names: all(set(names) & set(kind) for kind in (_WORD, _AGE)), needs)
+    sheet = read_sheet(
+        Path(file), lambda names: all(set(names) & set(kind) for kind in (_WORD, _AGE)), needs
+    )
     word, age = (next(name for name in kind if name in sheet.columns) for kind in (_WORD, _AGE))
     ages: dict[str, float] = {}
-    for place, row in ((place, row) for place, row in sheet.rows if row[age].upper() not in ("", "NA", "NAN", "N/A")):
+    for place, row in (
+        (place, row)
+        for place, row in sheet.rows
+        if row[age].upper() not in ("", "NA", "NAN", "N/A")
+    ):
         if not re.fullmatch(r"\d+([.,]\d*)?|[.,]\d+", row[age]) or not row[word]:
             raise UserError(
                 f'{place}: "{row[word]}" with "{row[age]}" is not a word with an age like 16.5. Correct it.'
             )
-        if ages.setdefault(row[word].casefold(), value := float(row[age].replace(",", "."))) != value:
-            raise UserError(f"{place} gives {row[word]} a second age. Keep one language and one measure.")
+        if (
+            ages.setdefault(row[word].casefold(), value := float(row[age].replace(",", ".")))
+            != value
+        ):
+            raise UserError(
+                f"{place} gives {row[word]} a second age. Keep one language and one measure."
+            )
     if not ages:
         raise UserError(f"{file} gives no word an age. Check that it is whole.")
     return ages
@@ -120,10 +156,17 @@ def summarize(words: Sequence[dict[str, Any]], with_children: bool = False) -> d
     gist |= {"accuracy": float(np.mean([row["final"] for row in words]))}
     gist |= {"forgotten": float(np.mean([row["forgotten"] for row in words]))}
     if with_children:
-        pairs = [(row["acquired_hours"], row["children_aoa"]) for row in acquired if row["children_aoa"] is not None]
+        pairs = [
+            (row["acquired_hours"], row["children_aoa"])
+            for row in acquired
+            if row["children_aoa"] is not None
+        ]
         usable = len(pairs) >= 3 and all(len(set(side)) > 1 for side in zip(*pairs))
         rho, p = map(float, spearmanr(pairs)) if usable else (None, None)
         gist["children"] = {"words": len(pairs), "spearman": rho, "p": p}
-        if missing := [row["word"] for row in words if row["children_aoa"] is None]:
-            say(f"The table of ages has no {', '.join(missing[:8])}{' and more' * (len(missing) > 8)}.")
+        missing = [row["word"] for row in words if row["children_aoa"] is None]
+        if missing:
+            say(
+                f"The table of ages has no {', '.join(missing[:8])}{' and more' * (len(missing) > 8)}."
+            )
     return gist

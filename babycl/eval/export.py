@@ -31,13 +31,21 @@ def export_vectors(
     trunk: nn.Module | None = None,  # As for `load_model`
 ) -> dict[str, Any]:
     "Write a run's frame vectors, word vectors and segments. Returns how many of each."
-    model, data, out = load_model(run, weights, trunk).to(pick_device(device)), lived(run, stream), Path(out)
-    frames, segments, words = spaced_frames(data, every), segments_of(run, data), model.vocab.words
+    model = load_model(run, weights, trunk).to(pick_device(device))
+    data = lived(run, stream)
+    out = Path(out)
+    frames = spaced_frames(data, every)
+    segments = segments_of(run, data)
+    words = model.vocab.words
     with claim(out, "frames.npy"):
         with atomic(out / "frames.npy") as file:
             for i, batch in enumerate(frame_vectors(model, data, frames)):
                 if i == 0:
-                    header = {"descr": "<f4", "fortran_order": False, "shape": (len(frames), batch.shape[1])}
+                    header = {
+                        "descr": "<f4",
+                        "fortran_order": False,
+                        "shape": (len(frames), batch.shape[1]),
+                    }
                     np.lib.format.write_array_header_1_0(file, header)
                 file.write(batch.astype("<f4").tobytes())
         inside = segments[:, 0].searchsorted(frames, "right") - 1
@@ -47,7 +55,11 @@ def export_vectors(
         )
         write_table(out / "frames.csv", rows)
         rows = (
-            {"segment": i, **where(data, a), "end_seconds": round(data.time(b - 1) + 1 / data.fps, 6)}
+            {
+                "segment": i,
+                **where(data, a),
+                "end_seconds": round(data.time(b - 1) + 1 / data.fps, 6),
+            }
             | {"frames": b - a, "label": label}
             for i, (a, b, label) in enumerate(segments)
         )
@@ -58,4 +70,9 @@ def export_vectors(
             with atomic(out / "words.npy") as file:
                 np.save(file, embed_words(model, words))
             write_table(out / "words.csv", ({"word": word} for word in words))
-    return {"frames": len(frames), "words": len(words), "segments": len(segments), "layer": usual_layer(model)}
+    return {
+        "frames": len(frames),
+        "words": len(words),
+        "segments": len(segments),
+        "layer": usual_layer(model),
+    }

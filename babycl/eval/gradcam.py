@@ -37,12 +37,15 @@ def grad_cam(
 ) -> np.ndarray:
     "(n, rows, columns): the heat over each image's central square."
     with torch.no_grad():
-        batch, said = torch.stack([model.preprocess(image) for image in images]), model.encode_text(list(words))
+        batch = torch.stack([model.preprocess(image) for image in images])
+        said = model.encode_text(list(words))
         maps = model.feature_maps(batch).clone().requires_grad_()
     with torch.enable_grad(), patch.object(model, "feature_maps", return_value=maps) as asked:
         cosines = F.cosine_similarity(model.encode_image(batch), said)
         if not asked.called:
-            raise UserError("Grad-CAM++ needs a model whose encode_image calls its feature_maps. Route it that way.")
+            raise UserError(
+                "Grad-CAM++ needs a model whose encode_image calls its feature_maps. Route it that way."
+            )
         [g] = torch.autograd.grad(cosines.sum(), maps)
     return _heat(maps.detach().cpu().double(), g.cpu().double()).numpy()
 
@@ -51,20 +54,36 @@ def _covered(scene: Scene, word: str, size: tuple[int, int], n: int = 96) -> np.
     "(n, n): which points of the central square are in a box of `word`."
     x, y = ((side - min(size)) / 2 + (np.arange(n) + 0.5) * min(size) / n for side in size)
     boxes = (box for box in scene.boxes if box.name == word)
-    return np.any([np.outer((b.top <= y) & (y < b.bottom), (b.left <= x) & (x < b.right)) for b in boxes], 0)
+    return np.any(
+        [np.outer((b.top <= y) & (y < b.bottom), (b.left <= x) & (x < b.right)) for b in boxes], 0
+    )
 
 
 def _point(heat: np.ndarray, covered: np.ndarray) -> dict[str, float]:
     if not np.isfinite(heat).all():
-        raise UserError("The model's maps are NaN or infinite, so it cannot be scored. Use earlier weights.")
-    on = covered[np.ix_(*(((np.arange(n) + 0.5) / n * len(covered)).astype(int) for n in heat.shape))]
-    hottest, middle = heat >= heat.max() * (1 - 1e-9), len(covered) // 2  # a tie is a guess among the tied
-    return {"correct": on[hottest].mean(), "chance": on.mean(), "centre": float(covered[middle, middle])}
+        raise UserError(
+            "The model's maps are NaN or infinite, so it cannot be scored. Use earlier weights."
+        )
+    on = covered[
+        np.ix_(*(((np.arange(n) + 0.5) / n * len(covered)).astype(int) for n in heat.shape))
+    ]
+    hottest, middle = (
+        heat >= heat.max() * (1 - 1e-9),
+        len(covered) // 2,
+    )  # a tie is a guess among the tied
+    return {
+        "correct": on[hottest].mean(),
+        "chance": on.mean(),
+        "centre": float(covered[middle, middle]),
+    }
 
 
-def pointing(model: Any, scenes: str | Path | Sequence[Scene], csv: str | Path | None = None) -> dict[str, Any]:
+def pointing(
+    model: Any, scenes: str | Path | Sequence[Scene], csv: str | Path | None = None
+) -> dict[str, Any]:
     "How often a word's hottest point is on the thing."
-    scenes, rows = read_boxes(scenes) if isinstance(scenes, str | Path) else scenes, list[dict[str, Any]]()
+    scenes = read_boxes(scenes) if isinstance(scenes, str | Path) else scenes
+    rows = list[dict[str, Any]]()
     asked = (
         (scene.image, image, word, covered)
         for scene in scenes
@@ -77,8 +96,12 @@ def pointing(model: Any, scenes: str | Path | Sequence[Scene], csv: str | Path |
         for path, word, heat, mask in zip(paths, words, grad_cam(model, images, words), masks):
             rows.append({"image": str(path), "word": word} | _point(heat, mask))
     if not rows:
-        raise UserError("The model knows none of the objects' names. Name the categories with words that it has heard.")
+        raise UserError(
+            "The model knows none of the objects' names. Name the categories with words that it has heard."
+        )
     write_table(csv, rows)
-    correct, chance, centre = ([row[name] for row in rows] for name in ("correct", "chance", "centre"))
+    correct, chance, centre = (
+        [row[name] for row in rows] for name in ("correct", "chance", "centre")
+    )
     unscored = sum(len({box.name for box in scene.boxes}) for scene in scenes) - len(rows)
     return share(correct, chance) | {"centre": float(np.mean(centre)), "unscored": unscored}

@@ -28,29 +28,46 @@ from ..nets.devices import seeded
 def _lars(parameters: Iterable[Any], trust: float = 0.001) -> None:
     "Rescale each gradient, before a step of SGD."
     for w in parameters:
-        w.grad *= torch.where((w.norm() > 0) & (w.grad.norm() > 0), trust * w.norm() / w.grad.norm(), 1)
+        w.grad *= torch.where(
+            (w.norm() > 0) & (w.grad.norm() > 0), trust * w.norm() / w.grad.norm(), 1
+        )
 
 # %% ../../nbs/api/eval/linear.ipynb #d881d592
 def _layers(
-    x: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarray, grid: Sequence[float], epochs: int, device: Any
+    x: np.ndarray,
+    y: np.ndarray,
+    train: np.ndarray,
+    test: np.ndarray,
+    grid: Sequence[float],
+    epochs: int,
+    device: Any,
 ) -> np.ndarray:
     def batches(rows: np.ndarray) -> Iterable[tuple[torch.Tensor, torch.Tensor]]:
-        for some in (np.sort(rows[i : i + 1024]) for i in range(0, len(rows), 1024)):  # sorted, for the disk's sake
+        for some in (
+            np.sort(rows[i : i + 1024]) for i in range(0, len(rows), 1024)
+        ):  # sorted, for the disk's sake
             yield torch.from_numpy(x[some]).to(device).float(), torch.from_numpy(y[some]).to(device)
 
     with seeded(0, 0, "linear"):
         layers = nn.ModuleList(nn.Linear(x.shape[1], int(y.max()) + 1) for _ in grid).to(device)
-    sgd = torch.optim.SGD([{"params": each.parameters(), "lr": lr} for each, lr in zip(layers, grid)], momentum=0.9)
+    sgd = torch.optim.SGD(
+        [{"params": each.parameters(), "lr": lr} for each, lr in zip(layers, grid)], momentum=0.9
+    )
     epochs = max(epochs, math.ceil(500 / math.ceil(len(train) / 1024)))
     cosine = torch.optim.lr_scheduler.CosineAnnealingLR(sgd, epochs)
     for epoch in range(epochs):
         for features, labels in batches(rng_for(0, epoch, "linear").permutation(train)):
             sgd.zero_grad()
-            torch.stack([F.cross_entropy(layer(features), labels) for layer in layers]).sum().backward()
+            torch.stack(
+                [F.cross_entropy(layer(features), labels) for layer in layers]
+            ).sum().backward()
             _lars(layers.parameters())
             sgd.step()
         cosine.step()
-    guesses = [torch.stack([layer(features).argmax(1) for layer in layers]) for features, _ in batches(test)]
+    guesses = [
+        torch.stack([layer(features).argmax(1) for layer in layers])
+        for features, _ in batches(test)
+    ]
     return torch.cat(guesses, 1).cpu().numpy()
 
 
@@ -68,6 +85,10 @@ def linear(
             try:
                 unit(batch).astype(np.float16).tofile(file)
             except OSError as e:
-                raise UserError("The temporary folder has no room for the features. Name another in TMPDIR.") from e
+                raise UserError(
+                    "The temporary folder has no room for the features. Name another in TMPDIR."
+                ) from e
         x = np.memmap(file, np.float16, "r").reshape(len(classes.images), -1)
-        return read_out(x, classes, partial(_layers, epochs=epochs, device=device), [3.0, 12.0], csv)
+        return read_out(
+            x, classes, partial(_layers, epochs=epochs, device=device), [3.0, 12.0], csv
+        )

@@ -21,38 +21,56 @@ from ..streams import Stream
 # %% ../../nbs/21_matching.ipynb #c79bb2f8
 def matching_trials(stream: Stream, draws: int = 5, most: int = 2000) -> np.ndarray:
     "(trials, 4) utterances: the target, and then three whose frames are foils."
-    ids = np.unique(np.linspace(0, len(stream.utterances) - 1, min(most, len(stream.utterances))).astype(int))
-    recording, start = (
-        stream.offsets.searchsorted(stream.first[ids], "right"),
-        np.array([stream.utterances[i].start for i in ids]),
+    ids = np.unique(
+        np.linspace(0, len(stream.utterances) - 1, min(most, len(stream.utterances))).astype(int)
     )
-    words, rng, trials = (
-        np.array([" ".join(tokenize(stream.utterances[i].text)) for i in ids]),
-        rng_for(0, 0, "matching"),
-        [],
-    )
+    recording = stream.offsets.searchsorted(stream.first[ids], "right")
+    start = np.array([stream.utterances[i].start for i in ids])
+    words = np.array([" ".join(tokenize(stream.utterances[i].text)) for i in ids])
+    rng = rng_for(0, 0, "matching")
+    trials = []
     for i, target in enumerate(ids):
-        foils = ids[(words != words[i]) & ((recording != recording[i]) | (np.abs(start - start[i]) >= 30))]
-        trials += [[target, *rng.choice(foils, 3, replace=False)] for _ in range(draws if len(foils) >= 3 else 0)]
+        foils = ids[
+            (words != words[i]) & ((recording != recording[i]) | (np.abs(start - start[i]) >= 30))
+        ]
+        trials += [
+            [target, *rng.choice(foils, 3, replace=False)]
+            for _ in range(draws if len(foils) >= 3 else 0)
+        ]
     if not trials:
-        raise UserError("The held-out recordings have too few utterances, far enough apart, to test on. Hold out more.")
+        raise UserError(
+            "The held-out recordings have too few utterances, far enough apart, to test on. Hold out more."
+        )
     return np.array(trials)
 
 
 def matching(model: Any, stream: Stream, csv: str | Path | None = None) -> dict[str, Any]:
     "How often an utterance picks its own frame out of four. One with no known word counts as a guess."
-    ids, trials = np.unique(wanted := matching_trials(stream), return_inverse=True)
-    trials, texts = trials.reshape(wanted.shape), [stream.utterances[i].text for i in ids]
+    wanted = matching_trials(stream)
+    ids, trials = np.unique(wanted, return_inverse=True)
+    trials = trials.reshape(wanted.shape)
+    texts = [stream.utterances[i].text for i in ids]
     frames = embed_images(model, (Image.fromarray(stream.image(stream.middle(i))) for i in ids))
     similarity = similarities(frames, embed_words(model, texts))  # (frames, utterances)
-    known = np.array([not hasattr(model, "vocab") or any(model.vocab.encode(text)) for text in texts])
+    known = np.array(
+        [not hasattr(model, "vocab") or any(model.vocab.encode(text)) for text in texts]
+    )
     marks = np.where(known[trials[:, 0]], credit(similarity[trials, trials[:, :1]]), 0.25)
     rows = (
         {"recording": stream.recordings[stream.locate(stream.first[ids[i]])[0]].name}
-        | {"start": stream.utterances[ids[i]].start, "utterance": texts[i], "known": int(known[i]), "correct": mark}
+        | {
+            "start": stream.utterances[ids[i]].start,
+            "utterance": texts[i],
+            "known": int(known[i]),
+            "correct": mark,
+        }
         for i, mark in zip(trials[:, 0], marks)
     )
     write_table(csv, rows)
-    accuracy, targets = float(marks.mean()), np.unique(trials[:, 0])
+    accuracy = float(marks.mean())
+    targets = np.unique(trials[:, 0])
     scores = {"accuracy": accuracy, "interval": wilson(accuracy, len(targets)), "chance": 0.25}
-    return scores | {"utterances": len(targets), "without_known_words": int((~known[targets]).sum())}
+    return scores | {
+        "utterances": len(targets),
+        "without_known_words": int((~known[targets]).sum()),
+    }

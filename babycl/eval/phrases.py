@@ -25,12 +25,18 @@ def read_vtwt(path: str | Path, images: str | Path | None = None) -> list[Item]:
     file = Path(path, "vtwt.csv") if Path(path).is_dir() else Path(path)
     rows = [row for _, row in filled_rows(file, ["image", "positive_phrase", "negative_phrase"])]
     return [
-        Item(str(i), (find_image(row["image"], file, images),), (row["positive_phrase"], row["negative_phrase"]))
+        Item(
+            str(i),
+            (find_image(row["image"], file, images),),
+            (row["positive_phrase"], row["negative_phrase"]),
+        )
         for i, row in enumerate(rows)
     ]
 
 
-def vtwt(model: Any, items: str | Path | Sequence[Item], csv: str | Path | None = None) -> dict[str, Any]:
+def vtwt(
+    model: Any, items: str | Path | Sequence[Item], csv: str | Path | None = None
+) -> dict[str, Any]:
     "How often a picture is closer to its own phrase."
     rows = mark_items(model, read_vtwt(items) if isinstance(items, str | Path) else items)
     write_table(csv, rows)
@@ -40,8 +46,11 @@ def vtwt(model: Any, items: str | Path | Sequence[Item], csv: str | Path | None 
 def read_winoground(path: str | Path, images: str | Path | None = None) -> list[Item]:
     "The items in `baby_winoground.csv`, given the file or its folder. Each has two rows there."
     file = Path(path, "baby_winoground.csv") if Path(path).is_dir() else Path(path)
-    instances, items = defaultdict(list), []
-    for place, row in filled_rows(file, ["instance_id", "positive_phrase", "negative_phrase", "image", "image_tag"]):
+    instances = defaultdict(list)
+    items = []
+    for place, row in filled_rows(
+        file, ["instance_id", "positive_phrase", "negative_phrase", "image", "image_tag"]
+    ):
         instances[row["instance_id"]].append((row["image_tag"].lower(), place, row))
     for name, rows in instances.items():
         rows.sort(key=lambda row: row[0], reverse=True)
@@ -50,13 +59,19 @@ def read_winoground(path: str | Path, images: str | Path | None = None) -> list[
             raise UserError(
                 f"{rows[0][1]}: instance {name} needs a positive and a negative row, with the same phrases. Correct it."
             )
-        shown = tuple(find_image(f"{tag}_images/{row['image']}", file, images) for tag, _, row in rows)
+        shown = tuple(
+            find_image(f"{tag}_images/{row['image']}", file, images) for tag, _, row in rows
+        )
         items.append(Item(name, shown, phrases.pop()))
     return items
 
 # %% ../../nbs/23_phrases.ipynb #ca0e22a0
 _SCORES = {  # the comparisons that must all hold, and the chance of that
-    "babycl": {"overall": ("AB", 1 / 4), "positive_context": ("A", 1 / 2), "negative_context": ("B", 1 / 2)},
+    "babycl": {
+        "overall": ("AB", 1 / 4),
+        "positive_context": ("A", 1 / 2),
+        "negative_context": ("B", 1 / 2),
+    },
     "babyvlm": {
         "group": ("ABCD", 1 / 6),
         "text": ("AB", 1 / 4),
@@ -68,15 +83,28 @@ _SCORES = {  # the comparisons that must all hold, and the chance of that
 
 
 def _holds(s: np.ndarray, comparisons: str) -> bool:  # s[picture, phrase], the positive first
-    margins = {"A": s[0, 0] - s[0, 1], "B": s[1, 1] - s[1, 0], "C": s[0, 0] - s[1, 0], "D": s[1, 1] - s[0, 1]}
+    margins = {
+        "A": s[0, 0] - s[0, 1],
+        "B": s[1, 1] - s[1, 0],
+        "C": s[0, 0] - s[1, 0],
+        "D": s[1, 1] - s[0, 1],
+    }
     return all(margins[name] > 1e-6 for name in comparisons)
 
 
-def winoground(model: Any, items: str | Path | Sequence[Item], csv: str | Path | None = None) -> dict[str, Any]:
+def winoground(
+    model: Any, items: str | Path | Sequence[Item], csv: str | Path | None = None
+) -> dict[str, Any]:
     "BabyCL's three scores and BabyVLM's five."
-    named = [(paper, name, *score) for paper, scores in _SCORES.items() for name, score in scores.items()]
-    rules: dict[str, Any] = {f"{paper}_{name}": partial(_holds, comparisons=needs) for paper, name, needs, _ in named}
-    rows = mark_items(model, read_winoground(items) if isinstance(items, str | Path) else items, rules)
+    named = [
+        (paper, name, *score) for paper, scores in _SCORES.items() for name, score in scores.items()
+    ]
+    rules: dict[str, Any] = {
+        f"{paper}_{name}": partial(_holds, comparisons=needs) for paper, name, needs, _ in named
+    }
+    rows = mark_items(
+        model, read_winoground(items) if isinstance(items, str | Path) else items, rules
+    )
     write_table(csv, rows)
     scores: dict[str, Any] = {paper: {} for paper in _SCORES}
     for paper, name, _, chance in named:

@@ -26,11 +26,15 @@ from ..nets.models import frame_features
 # %% ../../nbs/22_probes.ipynb #efa2d88e
 def usual_layer(model: Any) -> str:
     "The last layer that the model's training has shaped."
-    has_words = hasattr(model, "encode_image") and getattr(getattr(model, "vocab", None), "words", True)
+    has_words = hasattr(model, "encode_image") and getattr(
+        getattr(model, "vocab", None), "words", True
+    )
     return "embedding" if has_words else "features"
 
 
-def feature_batches(model: Any, images: Sequence[Path], layer: str = "features") -> Iterator[np.ndarray]:
+def feature_batches(
+    model: Any, images: Sequence[Path], layer: str = "features"
+) -> Iterator[np.ndarray]:
     "A row for each image, a batch at a time."
     if layer not in ("features", "embedding"):
         raise UserError(f"layer is features or embedding, not {layer}.")
@@ -52,7 +56,9 @@ def unit(x: np.ndarray) -> np.ndarray:
 
 def _in_memory(model: Any, classes: Classes, layer: str) -> np.ndarray:
     if len(classes.images) > 200_000:
-        raise UserError(f"This probe holds up to 200,000 images in memory, not {len(classes.images):,}. Use --linear.")
+        raise UserError(
+            f"This probe holds up to 200,000 images in memory, not {len(classes.images):,}. Use --linear."
+        )
     return np.concatenate(list(feature_batches(model, classes.images, layer)))
 
 # %% ../../nbs/22_probes.ipynb #ffb8c27c
@@ -66,7 +72,11 @@ def _folds(y: np.ndarray) -> np.ndarray:
 
 def _choose(x: np.ndarray, y: np.ndarray, train: np.ndarray, fit: Fit, grid: Sequence[Any]) -> int:
     held = _folds(y[train]) == 0
-    return int((fit(x, y, train[~held], train[held], grid) == y[train[held]]).sum(1).argmax()) if grid[1:] else 0
+    return (
+        int((fit(x, y, train[~held], train[held], grid) == y[train[held]]).sum(1).argmax())
+        if grid[1:]
+        else 0
+    )
 
 
 def read_out(
@@ -78,18 +88,29 @@ def read_out(
 ) -> dict[str, Any]:
     "The accuracy of a classifier whose setting was chosen without the test images."
     names, y = np.unique(classes.labels, return_inverse=True)
-    tests = [_folds(y) == fold for fold in range(5)] if classes.is_test is None else [classes.is_test]
-    every, guess, chosen = np.zeros((len(grid), len(y)), int), np.zeros_like(y), []
+    tests = (
+        [_folds(y) == fold for fold in range(5)] if classes.is_test is None else [classes.is_test]
+    )
+    every = np.zeros((len(grid), len(y)), int)
+    guess = np.zeros_like(y)
+    chosen = []
     for is_test in tests:
-        train, test = np.flatnonzero(~is_test), np.flatnonzero(is_test)
+        train = np.flatnonzero(~is_test)
+        test = np.flatnonzero(is_test)
         chosen.append(_choose(x, y, train, fit, grid))
         every[:, test] = fit(x, y, train, test, grid)
         guess[test] = every[chosen[-1], test]
     scored = np.flatnonzero(np.any(tests, 0))
-    rows = ({"image": str(classes.images[i]), "label": names[y[i]], "chosen": names[guess[i]]} for i in scored)
+    rows = (
+        {"image": str(classes.images[i]), "label": names[y[i]], "chosen": names[guess[i]]}
+        for i in scored
+    )
     write_table(csv, (row | {"correct": int(row["label"] == row["chosen"])} for row in rows))
-    right, truth = (guess == y)[scored], y[scored]
-    return share(right, chance=max(Counter(truth).values()) / len(truth)) | {  # always naming the commonest class
+    right = (guess == y)[scored]
+    truth = y[scored]
+    return share(
+        right, chance=max(Counter(truth).values()) / len(truth)
+    ) | {  # always naming the commonest class
         "split": "5 folds" if classes.is_test is None else "given",
         "chosen": [grid[i] for i in chosen],
         "best_on_test": float((every[:, scored] == truth).mean(1).max()),
@@ -97,11 +118,18 @@ def read_out(
     }
 
 # %% ../../nbs/22_probes.ipynb #bcd4789a
-def _logistic(x: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarray, grid: Sequence[float]) -> np.ndarray:
+def _logistic(
+    x: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarray, grid: Sequence[float]
+) -> np.ndarray:
     from sklearn.linear_model import LogisticRegression  # slow to import
 
     x = (x - x[train].mean(0)) / max(float(np.sqrt(x[train].var(0).sum())), 1e-6)
-    return np.array([LogisticRegression(C=C, max_iter=1000).fit(x[train], y[train]).predict(x[test]) for C in grid])
+    return np.array(
+        [
+            LogisticRegression(C=C, max_iter=1000).fit(x[train], y[train]).predict(x[test])
+            for C in grid
+        ]
+    )
 
 
 def probe(
@@ -113,40 +141,67 @@ def probe(
 ) -> dict[str, Any]:
     "The accuracy of logistic regression."
     classes = classes if isinstance(classes, Classes) else read_classes(classes)
-    layer, grid = layer or usual_layer(model), [C] if C else [10.0, 100.0, 1.0, 1000.0]
-    return read_out(unit(_in_memory(model, classes, layer)), classes, _logistic, grid, csv) | {"layer": layer}
+    layer = layer or usual_layer(model)
+    grid = [C] if C else [10.0, 100.0, 1.0, 1000.0]
+    return read_out(unit(_in_memory(model, classes, layer)), classes, _logistic, grid, csv) | {
+        "layer": layer
+    }
 
 # %% ../../nbs/22_probes.ipynb #d7cf3910
-def _hinge(x: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarray, grid: Sequence[float]) -> np.ndarray:
+def _hinge(
+    x: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarray, grid: Sequence[float]
+) -> np.ndarray:
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import SGDClassifier
 
-    machines = (SGDClassifier(alpha=alpha, random_state=0, n_jobs=-1 if len(y) > 5000 else 1) for alpha in grid)
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the grid's ends are meant to be bad
+    machines = (
+        SGDClassifier(alpha=alpha, random_state=0, n_jobs=-1 if len(y) > 5000 else 1)
+        for alpha in grid
+    )
+    with warnings.catch_warnings(
+        action="ignore", category=ConvergenceWarning
+    ):  # the grid's ends are meant to be bad
         return np.array([machine.fit(x[train], y[train]).predict(x[test]) for machine in machines])
 
 
-def _vote(x: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarray, grid: Sequence[int]) -> np.ndarray:
+def _vote(
+    x: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarray, grid: Sequence[int]
+) -> np.ndarray:
     from sklearn.neighbors import NearestNeighbors
 
-    _, nearest = NearestNeighbors(n_neighbors=min(max(grid), len(train))).fit(x[train]).kneighbors(x[test])
-    return np.array([[np.bincount(votes[:k]).argmax() for votes in y[train][nearest]] for k in grid])
+    _, nearest = (
+        NearestNeighbors(n_neighbors=min(max(grid), len(train))).fit(x[train]).kneighbors(x[test])
+    )
+    return np.array(
+        [[np.bincount(votes[:k]).argmax() for votes in y[train][nearest]] for k in grid]
+    )
 
 
 def svm(model: Any, classes: str | Path | Classes, csv: str | Path | None = None) -> dict[str, Any]:
     "The accuracy of a linear support vector machine on the model's `features`."
     classes = classes if isinstance(classes, Classes) else read_classes(classes)
-    return read_out(_in_memory(model, classes, "features"), classes, _hinge, [10.0**e for e in range(-7, 3)], csv)
+    return read_out(
+        _in_memory(model, classes, "features"),
+        classes,
+        _hinge,
+        [10.0**e for e in range(-7, 3)],
+        csv,
+    )
 
 
 def knn(model: Any, classes: str | Path | Classes, csv: str | Path | None = None) -> dict[str, Any]:
     "The accuracy of a vote among the nearest neighbours in the model's `features`."
-    classes, grid = classes if isinstance(classes, Classes) else read_classes(classes), [1, 3, 5, 10, 20, 50, 100]
-    return read_out(_in_memory(model, classes, "features"), classes, _vote, grid + [150, 200, 250], csv)
+    classes = classes if isinstance(classes, Classes) else read_classes(classes)
+    grid = [1, 3, 5, 10, 20, 50, 100]
+    return read_out(
+        _in_memory(model, classes, "features"), classes, _vote, grid + [150, 200, 250], csv
+    )
 
 # %% ../../nbs/22_probes.ipynb #e3d6b088
 def quick_probe(trials: list[Trial], where: str | Path) -> Callable[[Any], float]:
     "A function that scores a model on the images of `trials`."
-    labelled = sorted({(image, word, False) for t in trials for word, image in zip(t.words, t.images)})
+    labelled = sorted(
+        {(image, word, False) for t in trials for word, image in zip(t.words, t.images)}
+    )
     classes = as_classes(labelled, where)
     return lambda model: probe(model, classes, C=10)["accuracy"]

@@ -28,7 +28,9 @@ from ..streams import MONTH, Stream
 # %% ../../nbs/25_retrieval.ipynb #aad7a000
 def lived(run: str | Path, stream: str | Path) -> Stream:
     "The recordings that `run` trained on, in its order."
-    if not (recordings := (record := read_config(run))["recordings"]):
+    record = read_config(run)
+    recordings = record["recordings"]
+    if not recordings:
         raise UserError(f"{run} has not learned from a stream folder. Name a run that has.")
     if "endless" in record:  # such a run outlives corrections to its transcripts
         recordings = [{key: x for key, x in r.items() if key != "speech"} for r in recordings]
@@ -37,10 +39,15 @@ def lived(run: str | Path, stream: str | Path) -> Stream:
 
 def segments_of(run: str | Path, stream: Stream) -> np.ndarray:  # `stream` is from `lived`
     "Rows of first frame, one past the last, and label."
-    if (file := Path(run, "segments.json")).exists() and (found := read_json(file)):
+    file = Path(run, "segments.json")
+    if file.exists() and (found := read_json(file)):
         return np.array([(row["first"], row["stop"], row["label"]) for row in found])
     length = max(1, round(read_config(run)["options"]["segment_seconds"] * stream.fps))
-    spans = [(first, min(first + length, b)) for a, b in pairwise(stream.offsets) for first in range(a, b, length)]
+    spans = [
+        (first, min(first + length, b))
+        for a, b in pairwise(stream.offsets)
+        for first in range(a, b, length)
+    ]
     return np.array([(first, stop, label) for label, (first, stop) in enumerate(spans)])
 
 
@@ -48,17 +55,26 @@ def where(stream: Stream, frame: int) -> dict[str, Any]:
     "A frame's place in the child's life."
     recording = stream.recordings[stream.locate(frame)[0]]
     age = None if recording.age_days is None else round(recording.age_days / MONTH, 2)
-    return {"frame": int(frame), "recording": recording.name, "seconds": stream.time(frame), "age_months": age}
+    return {
+        "frame": int(frame),
+        "recording": recording.name,
+        "seconds": stream.time(frame),
+        "age_months": age,
+    }
 
 
 def spaced_frames(stream: Stream, every: float) -> np.ndarray:
     "The id of a frame for every so many seconds; 0 for all."
     if not 0 <= every < np.inf:
         raise UserError(f"every cannot be {every}. Give a number of seconds, or 0 for every frame.")
-    return np.concatenate([np.arange(a, b, max(1, round(every * stream.fps))) for a, b in pairwise(stream.offsets)])
+    return np.concatenate(
+        [np.arange(a, b, max(1, round(every * stream.fps))) for a, b in pairwise(stream.offsets)]
+    )
 
 
-def frame_vectors(model: Any, stream: Stream, frames: Any, layer: str | None = None) -> Iterator[np.ndarray]:
+def frame_vectors(
+    model: Any, stream: Stream, frames: Any, layer: str | None = None
+) -> Iterator[np.ndarray]:
     "A unit vector for each frame, a batch at a time: its embedding if the model has words, and else its features."
     method = "encode_image" if (layer or usual_layer(model)) == "embedding" else "features"
     for i in range(0, len(frames), 256):
@@ -76,26 +92,42 @@ def nearest_segments(
     "For each segment, a row for each of the `n` most like it in other recordings."
     recording = stream.offsets.searchsorted(segments[:, 0], "right")
     if len(set(recording)) < 2:
-        raise UserError(f"{stream.path}: the segments are all from one recording. Nearest segments need two or more.")
+        raise UserError(
+            f"{stream.path}: the segments are all from one recording. Nearest segments need two or more."
+        )
     frames = np.linspace(segments[:, 0], segments[:, 1] - 1, 8, axis=1).astype(int).ravel()
-    means = [batch.reshape(-1, 8, batch.shape[1]).mean(1) for batch in frame_vectors(model, stream, frames)]
-    vectors, rows = unit(np.concatenate(means)), []
+    means = [
+        batch.reshape(-1, 8, batch.shape[1]).mean(1)
+        for batch in frame_vectors(model, stream, frames)
+    ]
+    vectors = unit(np.concatenate(means))
+    rows = []
     for i, vector in enumerate(vectors):
-        cosines, others = similarities(vectors, vector), np.flatnonzero(recording != recording[i])
-        for rank, j in enumerate(others[np.argsort(-cosines[others], kind="stable")[:n]].tolist(), 1):
-            match = {f"match_{name}": value for name, value in where(stream, segments[j, 0]).items()}
+        cosines = similarities(vectors, vector)
+        others = np.flatnonzero(recording != recording[i])
+        for rank, j in enumerate(
+            others[np.argsort(-cosines[others], kind="stable")[:n]].tolist(), 1
+        ):
+            match = {
+                f"match_{name}": value for name, value in where(stream, segments[j, 0]).items()
+            }
             row = {"segment": i, **where(stream, segments[i, 0]), "rank": rank, "match": j, **match}
             rows.append(row | {"cosine": float(cosines[j])})
     write_table(csv, rows)
     return rows
 
 # %% ../../nbs/25_retrieval.ipynb #d42ed15e
-def best_frames(stream: Stream, frames: np.ndarray, cosines: np.ndarray, n: int) -> list[dict[str, Any]]:
+def best_frames(
+    stream: Stream, frames: np.ndarray, cosines: np.ndarray, n: int
+) -> list[dict[str, Any]]:
     "The `n` of `frames` with the highest cosines, no two within 30 seconds."
     hits: list[dict[str, Any]] = []
     for i in np.argsort(-cosines, kind="stable"):
         hit = where(stream, frames[i]) | {"cosine": float(cosines[i])}
-        if all(old["recording"] != hit["recording"] or abs(old["seconds"] - hit["seconds"]) >= 30 for old in hits):
+        if all(
+            old["recording"] != hit["recording"] or abs(old["seconds"] - hit["seconds"]) >= 30
+            for old in hits
+        ):
             hits.append(hit)
         if len(hits) >= n:
             break
@@ -107,7 +139,9 @@ def check_word(model: Any, word: str) -> None:
     if not knows(model, word):
         near = get_close_matches(word.lower(), model.vocab.words, 1)
         cure = f"Did you mean {near[0]}?" if near else "Try a word that it heard more often."
-        raise UserError(f'The model does not know "{word}". {cure if model.vocab.words else "It has no words."}')
+        raise UserError(
+            f'The model does not know "{word}". {cure if model.vocab.words else "It has no words."}'
+        )
 
 
 def search(
@@ -120,9 +154,11 @@ def search(
 ) -> list[dict[str, Any]]:
     "The frames that the model finds closest to `word`."
     check_word(model, word)
-    frames, query = spaced_frames(stream, every), embed_words(model, [word])[0]
+    frames = spaced_frames(stream, every)
+    query = embed_words(model, [word])[0]
     cosines = np.concatenate(
         [similarities(batch, query) for batch in frame_vectors(model, stream, frames, "embedding")]
     )
-    write_table(csv, hits := best_frames(stream, frames, cosines, n))
+    hits = best_frames(stream, frames, cosines, n)
+    write_table(csv, hits)
     return hits

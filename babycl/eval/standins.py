@@ -21,7 +21,9 @@ from ..synthetic.counterparts import counterparts
 # %% ../../nbs/api/eval/standins.ipynb #4a4a0be8
 @cache
 def _phrases() -> dict[int, str]:
-    return {hash(read_image(path).tobytes()): phrase for path, phrase in counterparts().truth.items()}
+    return {
+        hash(read_image(path).tobytes()): phrase for path, phrase in counterparts().truth.items()
+    }
 
 
 def _noise(key: bytes) -> torch.Tensor:
@@ -46,4 +48,6 @@ class StandIn:
 
     def encode_text(self, texts: Sequence[str]) -> torch.Tensor:
         words = [[""] if self.kind == "constant" else text.split() for text in texts]
-        return torch.stack([torch.stack([_noise(word.encode()) for word in some]).sum(0) for some in words])
+        return torch.stack(
+            [torch.stack([_noise(word.encode()) for word in some]).sum(0) for some in words]
+        )

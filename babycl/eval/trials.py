@@ -30,22 +30,37 @@ class Trial(NamedTuple):
 def word_folders(folder: Path) -> dict[str, list[Path]]:
     "The images in each subfolder of `folder`."
     found = {}
-    for sub in sorted(p for p in folder.iterdir() if p.is_dir() and not p.name.startswith((".", "__MACOSX"))):
-        files = [p for p in sorted(sub.rglob("*")) if p.is_file() and "/." not in "/" + p.relative_to(sub).as_posix()]
+    for sub in sorted(
+        p for p in folder.iterdir() if p.is_dir() and not p.name.startswith((".", "__MACOSX"))
+    ):
+        files = [
+            p
+            for p in sorted(sub.rglob("*"))
+            if p.is_file() and "/." not in "/" + p.relative_to(sub).as_posix()
+        ]
         found[sub.name] = [p for p in files if p.suffix.lower() in IMAGE_SUFFIXES]
         if not found[sub.name]:
-            raise UserError(f"{sub} holds no image ({' '.join(IMAGE_SUFFIXES)}). Add some, or remove the folder.")
-        if others := [p for p in files if p.suffix.lower() not in (*IMAGE_SUFFIXES, ".db", ".ini")]:
-            say(f"Warning: {len(others)} file(s) such as {others[0]} are not used. Save images as JPEG or PNG.")
+            raise UserError(
+                f"{sub} holds no image ({' '.join(IMAGE_SUFFIXES)}). Add some, or remove the folder."
+            )
+        others = [p for p in files if p.suffix.lower() not in (*IMAGE_SUFFIXES, ".db", ".ini")]
+        if others:
+            say(
+                f"Warning: {len(others)} file(s) such as {others[0]} are not used. Save images as JPEG or PNG."
+            )
     return found
 
 # %% ../../nbs/api/eval/trials.ipynb #a102edd5
 def _draw_trials(folder: Path, per_word: int = 400) -> list[Trial]:
-    images, trials = word_folders(folder), []
+    images = word_folders(folder)
+    trials = []
     if len(images) < 4:
-        raise UserError(f"{folder} has {len(images)} subfolders. 4AFC needs one of images for each of 4 words or more.")
+        raise UserError(
+            f"{folder} has {len(images)} subfolders. 4AFC needs one of images for each of 4 words or more."
+        )
     for word, targets in images.items():
-        rng, others = rng_for(0, 0, f"trials of {word}"), [other for other in images if other != word]
+        rng = rng_for(0, 0, f"trials of {word}")
+        others = [other for other in images if other != word]
         for target in np.resize(rng.permutation(len(targets)), per_word):
             foils = [others[i] for i in rng.choice(len(others), 3, replace=False)]
             shown = [images[foil][rng.integers(len(images[foil]))] for foil in foils]
@@ -58,10 +73,14 @@ _Parsed = tuple[list[str], list[str]]  # words, and the names of their images
 
 def find_image(name: str, file: Path, images: str | Path | None = None) -> Path:
     "The image that `file` calls `name`."
-    parts = [part for part in PureWindowsPath(name).parts if part != PureWindowsPath(name).anchor]  # either slash
-    places, starts = [[Path(images)] if images else [], [file.parent, file.parent / "images"]], max(1, len(parts) - 1)
+    parts = [
+        part for part in PureWindowsPath(name).parts if part != PureWindowsPath(name).anchor
+    ]  # either slash
+    places = [[Path(images)] if images else [], [file.parent, file.parent / "images"]]
+    starts = max(1, len(parts) - 1)
     tails = (root.joinpath(*parts[i:]) for roots in places for i in range(starts) for root in roots)
-    if found := next((path for path in chain(tails, [Path(name)]) if path.is_file()), None):
+    found = next((path for path in chain(tails, [Path(name)]) if path.is_file()), None)
+    if found:
         return found
     raise UserError(
         f"{file}: cannot find {name}. Put the folders of images beside this file, or name them with --images."
@@ -69,15 +88,19 @@ def find_image(name: str, file: Path, images: str | Path | None = None) -> Path:
 
 
 def _read_babyvlm(file: Path) -> list[_Parsed]:
-    needs, rows = ["trial_id", "target_category", "real_category", "image"], defaultdict(list)
+    needs = ["trial_id", "target_category", "real_category", "image"]
+    rows = defaultdict(list)
     for place, row in read_sheet(file, set(needs).issubset, f"{', '.join(needs)}. Add them.").rows:
-        if blank := [name for name in needs if not row[name]]:
+        blank = [name for name in needs if not row[name]]
+        if blank:
             raise UserError(f"{place} has no {blank[0]}. Fill it in.")
         rows[row["trial_id"], row["target_category"]].append((row["real_category"], row["image"]))
     for (trial, target), shown in rows.items():
         shown.sort(key=lambda choice: choice[0] != target)
         if [word for word, _ in shown].count(target) != 1 or len(shown) < 2:
-            raise UserError(f"{file}: trial {trial} needs one picture of {target}, and foils. Correct its rows.")
+            raise UserError(
+                f"{file}: trial {trial} needs one picture of {target}, and foils. Correct its rows."
+            )
     return [([word for word, _ in shown], [name for _, name in shown]) for shown in rows.values()]
 
 
@@ -89,38 +112,62 @@ def _parse_trial(row: Any, place: str) -> _Parsed:
         raise UserError(f"{place} has no {e.args[0]}. Add it.") from e
     except TypeError as e:
         raise UserError(f"{place} is not an object with lists of foils. Correct it.") from e
-    if len(words) != len(names) or len(words) < 2 or not all(isinstance(text, str) for text in words + names):
-        raise UserError(f"{place} needs one or more foils, each with a word and a file name as text. Correct it.")
+    if (
+        len(words) != len(names)
+        or len(words) < 2
+        or not all(isinstance(text, str) for text in words + names)
+    ):
+        raise UserError(
+            f"{place} needs one or more foils, each with a word and a file name as text. Correct it."
+        )
     return words, names
 
 
 def _read_cvcl(file: Path) -> list[_Parsed]:
     content = load_json(file)
     rows = content.get("data") if isinstance(content, dict) else content
-    return [_parse_trial(row, f"{file}: trial {i}") for i, row in enumerate(rows if isinstance(rows, list) else [], 1)]
+    return [
+        _parse_trial(row, f"{file}: trial {i}")
+        for i, row in enumerate(rows if isinstance(rows, list) else [], 1)
+    ]
 
 
 def _read_trial_file(file: Path, images: Path | None) -> list[Trial]:
-    if not (parsed := (_read_cvcl if file.suffix.lower() == ".json" else _read_babyvlm)(file)):
+    parsed = (_read_cvcl if file.suffix.lower() == ".json" else _read_babyvlm)(file)
+    if not parsed:
         raise UserError(
             f"{file} holds no trials. Give a trial file of CVCL's or BabyVLM's kind, or a folder of images."
         )
-    if odd := [i for i, (words, _) in enumerate(parsed, 1) if len(words) != len(parsed[0][0])]:
-        raise UserError(f"{file}: trial {odd[0]} has another number of foils than trial 1. Split the file.")
+    odd = [i for i, (words, _) in enumerate(parsed, 1) if len(words) != len(parsed[0][0])]
+    if odd:
+        raise UserError(
+            f"{file}: trial {odd[0]} has another number of foils than trial 1. Split the file."
+        )
     paths = {
-        name: find_image(name, file, images) for name in dict.fromkeys(name for _, names in parsed for name in names)
+        name: find_image(name, file, images)
+        for name in dict.fromkeys(name for _, names in parsed for name in names)
     }
     return [Trial(tuple(words), tuple(paths[name] for name in names)) for words, names in parsed]
 
 # %% ../../nbs/api/eval/trials.ipynb #4032eb7c
 def read_trials(
     path: str | Path,  # A folder of words, or a trial file
-    alias: Mapping[str, str] | str = "",  # The word to say for a category, as in "cat=kitty,foot=feet"
+    alias: Mapping[str, str]
+    | str = "",  # The word to say for a category, as in "cat=kitty,foot=feet"
     images: str | Path | None = None,  # Where a trial file's images are
 ) -> list[Trial]:
     "The trials of an exam."
-    path, spoken = Path(path), as_mapping(alias, "alias")
-    trials = _draw_trials(path) if path.is_dir() else _read_trial_file(path, Path(images) if images else None)
-    if unused := spoken.keys() - {word for trial in trials for word in trial.words}:
+    path = Path(path)
+    spoken = as_mapping(alias, "alias")
+    trials = (
+        _draw_trials(path)
+        if path.is_dir()
+        else _read_trial_file(path, Path(images) if images else None)
+    )
+    unused = spoken.keys() - {word for trial in trials for word in trial.words}
+    if unused:
         say(f"Warning: {path} has no category {min(unused)}, so that alias is not used.")
-    return [Trial(tuple(spoken.get(word, word) for word in trial.words), trial.images) for trial in trials]
+    return [
+        Trial(tuple(spoken.get(word, word) for word in trial.words), trial.images)
+        for trial in trials
+    ]

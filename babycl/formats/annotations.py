@@ -32,74 +32,136 @@ def _decode(text: str) -> str:
 # %% ../../nbs/api/formats/annotations.ipynb #7c1eb704
 def read_chat(path: Path) -> list[Entry]:
     "A CHAT file."
-    pylangacq, text = extra("pylangacq", "annotations", path), read_text(path)
-    for number, line in enumerate(text.split("\n"), 1):  # the library would join a stray line to the one before
+    pylangacq = extra("pylangacq", "annotations", path)
+    text = read_text(path)
+    for number, line in enumerate(
+        text.split("\n"), 1
+    ):  # the library would join a stray line to the one before
         if not re.match(r"[@%\s]|\*[^\s:]+:|$", line):
-            raise UserError(f"{path}, line {number}: a CHAT line starts with @, %, a tab or *MOT:. Correct it.")
+            raise UserError(
+                f"{path}, line {number}: a CHAT line starts with @, %, a tab or *MOT:. Correct it."
+            )
     chat = pylangacq.CHAT.from_strs([text], strict=False)
-    [header], entries = chat.headers(), []
-    roles, video = {p.code: p.role for p in header.participants}, (header.media or {}).get("filename", "")
+    [header] = chat.headers()
+    entries = []
+    roles = {p.code: p.role for p in header.participants}
+    video = (header.media or {}).get("filename", "")
     for i, u in enumerate((u for u in chat.utterances() if u.participant), 1):
-        line, place = u.tiers[u.participant], f"{path}, utterance {i}"
-        bullets = [int(ms) / 1000 for pair in re.findall(r"\x15[^\x15]*?(\d+)_(\d+)-?\x15", line) for ms in pair]
+        line = u.tiers[u.participant]
+        place = f"{path}, utterance {i}"
+        bullets = [
+            int(ms) / 1000
+            for pair in re.findall(r"\x15[^\x15]*?(\d+)_(\d+)-?\x15", line)
+            for ms in pair
+        ]
         start, end = (bullets[0], bullets[-1]) if bullets else (None, None)
         words = _decode(" ".join(token.word for token in u.tokens))
-        entries.append(Entry(start, end, words, u.participant, video, roles.get(u.participant), place))
+        entries.append(
+            Entry(start, end, words, u.participant, video, roles.get(u.participant), place)
+        )
     return entries
 
 # %% ../../nbs/api/formats/annotations.ipynb #2c6c0d21
-def _choose(path: Path, present: list[str], usual: list[str], wanted: Sequence[str] | None) -> list[str]:
+def _choose(
+    path: Path, present: list[str], usual: list[str], wanted: Sequence[str] | None
+) -> list[str]:
     if wanted is None:
         if len(present) > 1:
-            say(f"{path}: reading the tiers {', '.join(usual) or '(none)'}. If that is wrong, name them with --tiers.")
+            say(
+                f"{path}: reading the tiers {', '.join(usual) or '(none)'}. If that is wrong, name them with --tiers."
+            )
         return usual
-    chosen = [name for name in present if name.strip().casefold() in {w.strip().casefold() for w in wanted}]
+    chosen = [
+        name
+        for name in present
+        if name.strip().casefold() in {w.strip().casefold() for w in wanted}
+    ]
     if not chosen:
-        raise UserError(f"{path} has no tier {' or '.join(wanted)}. Choose from: {', '.join(present)}.")
+        raise UserError(
+            f"{path} has no tier {' or '.join(wanted)}. Choose from: {', '.join(present)}."
+        )
     return chosen
 
 
 def read_elan(path: Path, tiers: Sequence[str] | None = None) -> list[Entry]:
     "An ELAN file."
-    elan, text = extra("rustling.elan", "annotations", path), read_text(path)
+    elan = extra("rustling.elan", "annotations", path)
+    text = read_text(path)
     try:
         [found] = elan.ELAN.from_strs([text]).tiers()
     except ValueError as e:
         why = " ".join(str(e).split())[:120]
-        raise UserError(f"{path} is not a whole ELAN file ({why}). Open it in ELAN and save it again.") from e
+        raise UserError(
+            f"{path} is not a whole ELAN file ({why}). Open it in ELAN and save it again."
+        ) from e
     media = re.search(r'\bMEDIA_URL="([^"]*)"', text)
     if re.search(r'\bTIME_ORIGIN="0*[1-9]', text):
-        say(f"Warning: {path} gives its media an offset, which is not applied. Check the contact sheet.")
-    video, entries = PureWindowsPath(unquote(media[1])).stem if media else "", []
-    for name in _choose(path, list(found), [name for name, tier in found.items() if not tier.parent_id], tiers):
+        say(
+            f"Warning: {path} gives its media an offset, which is not applied. Check the contact sheet."
+        )
+    video = PureWindowsPath(unquote(media[1])).stem if media else ""
+    entries = []
+    for name in _choose(
+        path, list(found), [name for name, tier in found.items() if not tier.parent_id], tiers
+    ):
         for i, a in enumerate(found[name].annotations, 1):
             start, end = (ms and ms / 1000 for ms in (a.start_time, a.end_time))
             place = f"{path}, tier {name}, annotation {i}"
-            entries.append(Entry(start, end, _decode(a.value or ""), name, video, found[name].participant, place))
+            entries.append(
+                Entry(
+                    start, end, _decode(a.value or ""), name, video, found[name].participant, place
+                )
+            )
     return entries
 
 
 def read_textgrid(path: Path, tiers: Sequence[str] | None = None) -> list[Entry]:
     "A Praat TextGrid, in the long form or the short."
-    parser, text = extra("praatio.utilities.textgrid_io", "annotations", path), read_text(path)
+    parser = extra("praatio.utilities.textgrid_io", "annotations", path)
+    text = read_text(path)
     try:
         grid = parser.parseTextgridStr(text + "\n", includeEmptyIntervals=True)
-        rows = [(t, [([*map(float, times)], label) for *times, label in t["entries"]]) for t in grid["tiers"]]
+        rows = [
+            (t, [([*map(float, times)], label) for *times, label in t["entries"]])
+            for t in grid["tiers"]
+        ]
         spans = [(tier, marks) for tier, marks in rows if tier["class"] == "IntervalTier"]
         if not rows or not all(marks for _, marks in spans):
             raise ValueError("an interval tier always has an interval")
-    except (ValueError, LookupError, TypeError, AttributeError, parser.errors.PraatioException) as e:
-        raise UserError(f"{path} is not a whole TextGrid. Open it in Praat and save it as a text file.") from e
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        parser.errors.PraatioException,
+    ) as e:
+        raise UserError(
+            f"{path} is not a whole TextGrid. Open it in Praat and save it as a text file."
+        ) from e
     promised = re.findall(
         r'intervals: ?size ?= ?(\d+)|"IntervalTier"\s+".*"\s+\S+\s+\S+\s+(\d+)\s', text
     )  # either form
-    if promised and sum(int(long or short) for long, short in promised) != sum(len(marks) for _, marks in spans):
-        raise UserError(f"{path} does not hold the intervals that it promises. Copy it again, or save it from Praat.")
-    names = [tier["name"].strip() for tier, _ in spans if not re.search(r"(?i)\b(phon|syll|segment)", tier["name"])]
+    if promised and sum(int(long or short) for long, short in promised) != sum(
+        len(marks) for _, marks in spans
+    ):
+        raise UserError(
+            f"{path} does not hold the intervals that it promises. Copy it again, or save it from Praat."
+        )
+    names = [
+        tier["name"].strip()
+        for tier, _ in spans
+        if not re.search(r"(?i)\b(phon|syll|segment)", tier["name"])
+    ]
     usual = [name for name in names if not re.search(r"(?i)\bwords?$", name)] or names
     chosen = _choose(path, [tier["name"].strip() for tier, _ in rows], usual, tiers)
     return [
-        Entry(times[0], times[1] if times[1:] else None, label, name, place=f"{path}, tier {name}, item {i}")
+        Entry(
+            times[0],
+            times[1] if times[1:] else None,
+            label,
+            name,
+            place=f"{path}, tier {name}, item {i}",
+        )
         for tier, marks in rows
         if (name := tier["name"].strip()) in chosen
         for i, (times, label) in enumerate(marks, 1)

@@ -48,17 +48,22 @@ def check_size(path: Path, unpacked: int = 0) -> None:
     except OSError as e:
         raise UserError(f"{path}: cannot read ({e.strerror}). Check the path.") from e
     if size > limit * 10**6:
-        raise UserError(f"{path} holds over {limit:,} MB, more than babycl reads of this kind. Check or split it.")
+        raise UserError(
+            f"{path} holds over {limit:,} MB, more than babycl reads of this kind. Check or split it."
+        )
 
 
 def read_text(path: Path) -> str:
     "The text of a file, with plain newlines."
     check_size(path)
     try:
-        matches = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=0.5)
+        matches = charset_normalizer.from_path(
+            path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=0.5
+        )
     except OSError as e:
         raise UserError(f"{path}: cannot read ({e.strerror}). Check the path.") from e
-    if (match := min(matches, key=lambda m: m.encoding != "utf_8", default=None)) is None:  # UTF-8 is no accident
+    match = min(matches, key=lambda m: m.encoding != "utf_8", default=None)
+    if match is None:  # UTF-8 is no accident
         raise UserError(f"{path}: cannot tell how this text is encoded. Save it as UTF-8.")
     return re.sub(r"\r*\n|\r", "\n", str(match).replace("\ufeff", "").rstrip("\x1a\x00"))
 
@@ -69,12 +74,20 @@ _NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)(e[-+]?\d{1,2})?")
 
 def to_seconds(cell: str, place: str) -> float | None:
     "The time in `cell`, or None if it is blank."
-    if (text := cell.strip().lower()) in ("", "na", "n/a", "#n/a", "nan", "null", "none", "-"):
+    text = cell.strip().lower()
+    if text in ("", "na", "n/a", "#n/a", "nan", "null", "none", "-"):
         return None
-    text = re.sub(r"(?<=\d)[\s'.,](?=\d{3}[.,]\d)|(?<=\d)\s(?=\d{3})| ?s$", "", text)  # thousands; the unit
+    text = re.sub(
+        r"(?<=\d)[\s'.,](?=\d{3}[.,]\d)|(?<=\d)\s(?=\d{3})| ?s$", "", text
+    )  # thousands; the unit
     text = re.sub(r"^(\d+:\d+:\d+):(\d{3})$", r"\1.\2", text.replace(",", "."))
     if _NUMBER.fullmatch(text):
         return float(text)
-    if clock := _CLOCK.fullmatch(text):
-        return round(sum(float(part) * unit for part, unit in zip(clock.groups("0"), (3600, 60, 1))), 6)
-    raise UserError(f"{place}: cannot read the time {cell[:40]!r}. Write seconds (62.5) or a clock (1:02.5).")
+    clock = _CLOCK.fullmatch(text)
+    if clock:
+        return round(
+            sum(float(part) * unit for part, unit in zip(clock.groups("0"), (3600, 60, 1))), 6
+        )
+    raise UserError(
+        f"{place}: cannot read the time {cell[:40]!r}. Write seconds (62.5) or a clock (1:02.5)."
+    )

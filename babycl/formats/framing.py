@@ -20,7 +20,9 @@ class Framing:
     "A turn, and then a crop. Make one with `framing`."
 
     rotate: int = 0  # Degrees clockwise
-    crop: tuple[float, ...] | str = ()  # Left, top, right and bottom, as shares of the turned picture; or "saycam"
+    crop: (
+        tuple[float, ...] | str
+    ) = ()  # Left, top, right and bottom, as shares of the turned picture; or "saycam"
 
     def __call__(self, image: Image.Image, size: int) -> Image.Image:
         "The framed image, with its short side shrunk to `size` if it is longer."
@@ -28,24 +30,33 @@ class Framing:
         if isinstance(self.crop, str):
             image = _saycam(image)
         elif self.crop:
-            left, top, right, bottom = (round(share * side) for share, side in zip(self.crop, image.size * 2))
+            left, top, right, bottom = (
+                round(share * side) for share, side in zip(self.crop, image.size * 2)
+            )
             image = image.crop((left, top, max(right, left + 1), max(bottom, top + 1)))
         scale = min(1, size / min(image.size))
-        return image.resize((round(image.width * scale), round(image.height * scale)), Image.Resampling.BICUBIC)
+        return image.resize(
+            (round(image.width * scale), round(image.height * scale)), Image.Resampling.BICUBIC
+        )
 
 
 def _saycam(upright: Image.Image) -> Image.Image:
     short = min(256, *upright.size)
     width, height = (side * short // min(upright.size) for side in upright.size)
     side = short * 7 // 8
-    right, bottom = width - round((width - side) / 2), height - round((height - side) / 2) + short // 16
-    return upright.resize((width, height), Image.Resampling.BICUBIC).crop((right - side, bottom - side, right, bottom))
+    right = width - round((width - side) / 2)
+    bottom = height - round((height - side) / 2) + short // 16
+    return upright.resize((width, height), Image.Resampling.BICUBIC).crop(
+        (right - side, bottom - side, right, bottom)
+    )
 
 # %% ../../nbs/api/formats/framing.ipynb #086f5e15
 def framing(rotate: int | str | None = None, crop: Sequence[float] | str | None = None) -> Framing:
     "A framing from values as people type them."
     saycam = isinstance(crop, str) and crop.strip().lower() == "saycam"
-    turn = str(180 * saycam if rotate is None else rotate).strip().removesuffix("°").removesuffix(".0")
+    turn = (
+        str(180 * saycam if rotate is None else rotate).strip().removesuffix("°").removesuffix(".0")
+    )
     if turn not in ("0", "90", "180", "270", "-90"):
         raise UserError(f"rotate cannot be {rotate}. Give 0, 90, 180 or 270 degrees clockwise.")
     if saycam or not crop or crop == "none":
@@ -58,13 +69,17 @@ def framing(rotate: int | str | None = None, crop: Sequence[float] | str | None 
             return Framing(int(turn) % 360, (left, top, right, bottom))
     except (ValueError, IndexError):
         pass
-    raise UserError(f"crop cannot be {crop}. Give saycam, or left,top,right,bottom as shares, like 0.1,0,0.9,1.")
+    raise UserError(
+        f"crop cannot be {crop}. Give saycam, or left,top,right,bottom as shares, like 0.1,0,0.9,1."
+    )
 
 # %% ../../nbs/api/formats/framing.ipynb #49b0864f
 def check_sampling(fps: float, size: int) -> None:
     "Refuse a rate or a short side that frames cannot be kept at."
     if not (0 < fps <= 120 and 8 <= size <= 4096):
-        raise UserError(f"fps must be above 0 and at most 120, and size from 8 to 4096; got {fps:g} and {size}.")
+        raise UserError(
+            f"fps must be above 0 and at most 120, and size from 8 to 4096; got {fps:g} and {size}."
+        )
 
 
 def slot(seconds: float, fps: float) -> int:

@@ -42,7 +42,9 @@ def read_image(path: Path) -> Image.Image:
         with Image.open(path) as file:
             return upright(file)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as e:
-        raise UserError(f"{path}: cannot read the image ({getattr(e, 'strerror', None) or e}). Replace it.") from e
+        raise UserError(
+            f"{path}: cannot read the image ({getattr(e, 'strerror', None) or e}). Replace it."
+        ) from e
 
 # %% ../../nbs/api/formats/images.ipynb #32b1df90
 @dataclass(frozen=True)
@@ -59,7 +61,10 @@ class Stills:
 
     def frames(self, fps: float, size: int, frame_it: Framing) -> Iterator[tuple[float, Pixels]]:
         "Like `read_frames`."
-        return ((seconds, np.asarray(frame_it(read_image(path), size))) for seconds, path in self.kept(fps))
+        return (
+            (seconds, np.asarray(frame_it(read_image(path), size)))
+            for seconds, path in self.kept(fps)
+        )
 
 # %% ../../nbs/api/formats/images.ipynb #bec59e07
 def frame_number(path: Path) -> int | None:
@@ -73,56 +78,82 @@ def numbered(images: list[Path], frames_fps: float | None, fps: float) -> Stills
     rows = sorted((n, path) for path in images if (n := frame_number(path)) is not None)
     for (n, one), (m, other) in pairwise(rows):
         if n == m:
-            raise UserError(f"{one} and {other.name} are both frame {n}. Give each recording its own folder.")
+            raise UserError(
+                f"{one} and {other.name} are both frame {n}. Give each recording its own folder."
+            )
     step = min((m - n for (n, _), (m, _) in pairwise(rows)), default=1)
     if step > 1 and frames_fps is None:
         raise UserError(
             f"The numbers in {rows[0][1].parent} go up by {step}. Say how many make a second: --frames_fps."
         )
-    rate, zero = frames_fps or fps, min(1, rows[0][0])
+    rate = frames_fps or fps
+    zero = min(1, rows[0][0])
     if (rows[-1][0] - zero) / rate > 2 * 24 * 3600:
-        raise UserError(f"{rows[-1][1]} would be over two days into its recording. Number the frames from 0.")
+        raise UserError(
+            f"{rows[-1][1]} would be over two days into its recording. Number the frames from 0."
+        )
     return Stills([(round((n - zero) / rate, 6), path) for n, path in rows], rate / step)
 
 # %% ../../nbs/api/formats/images.ipynb #0288eae4
 def _shots(row: dict[str, Any], rate: float) -> list[tuple[float, str]]:
-    names, times = [PureWindowsPath(name).as_posix() for name in row["frame_filenames"]], row.get("timestamps")
+    names = [PureWindowsPath(name).as_posix() for name in row["frame_filenames"]]
+    times = row.get("timestamps")
     if times and len(times) == len(names):
         return list(zip(map(float, times), names))
     numbers = [int(re.findall(r"[0-9]+", Path(name).stem)[-1]) for name in names]
-    return [(float(times[n]) if times else (n - 0.5) / rate, name) for n, name in zip(numbers, names)]
+    return [
+        (float(times[n]) if times else (n - 0.5) / rate, name) for n, name in zip(numbers, names)
+    ]
 
 
 def _frames_folder(index: Path, names: list[str]) -> Path:
     "The folder beside the index, or up to two below, that holds its frames."
-    for folder in chain([index.parent], sorted(index.parent.glob("*/")), sorted(index.parent.glob("*/*/"))):
+    for folder in chain(
+        [index.parent], sorted(index.parent.glob("*/")), sorted(index.parent.glob("*/*/"))
+    ):
         if any((folder / name).is_file() for name in names[:: len(names) // 20 + 1]):
             return folder
-    raise UserError(f"{index}: cannot find {names[0]}. Put the folder of frames beside it, or name it with --frames.")
+    raise UserError(
+        f"{index}: cannot find {names[0]}. Put the folder of frames beside it, or name it with --frames."
+    )
 
 
 def read_index(
     index: Path, frames: Path | None = None, frames_fps: float | None = None
 ) -> dict[str, tuple[Stills, list[Entry]]]:
     "Each video in a CVCL or EgoBabyVLM index, with its frames and utterances in time order."
-    content, videos, timed = load_json(index), defaultdict(list), False
+    content = load_json(index)
+    videos = defaultdict(list)
+    timed = False
     rows = content.get("data") if isinstance(content, dict) else content
     for i, row in enumerate(rows if isinstance(rows, list) else [], 1):
         try:
-            shots, timed = sorted(_shots(row, frames_fps or 1)), timed or bool(row.get("timestamps"))
+            shots = sorted(_shots(row, frames_fps or 1))
+            timed = timed or bool(row.get("timestamps"))
             if not isinstance(row["utterance"], str) or not all(0 <= t < 10**6 for t, _ in shots):
                 raise ValueError
             start, end = (shots[0][0], shots[-1][0] + 0.01) if shots else (None, None)
             entry = Entry(start, end, row["utterance"], place=f"{index}, entry {i}")
-            videos[str(row["video_filename"])].append((int(row.get("utterance_num", i)), entry, shots))
+            videos[str(row["video_filename"])].append(
+                (int(row.get("utterance_num", i)), entry, shots)
+            )
         except (LookupError, TypeError, ValueError, AttributeError) as e:
             needs = "an utterance, a video_filename, and numbered frame_filenames that fit any timestamps"
             raise UserError(f"{index}, entry {i} needs {needs}. Correct it.") from e
-    if not (names := [name for said in videos.values() for *_, shots in said for _, name in shots]):
-        raise UserError(f"{index} lists no frames. Name a folder of videos, or a train.json of CVCL's kind.")
-    folder, found = frames or _frames_folder(index, names), {}
+    names = [name for said in videos.values() for *_, shots in said for _, name in shots]
+    if not names:
+        raise UserError(
+            f"{index} lists no frames. Name a folder of videos, or a train.json of CVCL's kind."
+        )
+    folder = frames or _frames_folder(index, names)
+    found = {}
     for video, said in videos.items():
         said.sort(key=lambda row: row[0])
-        by_time = {round(t, 3): folder / name for *_, shots in reversed(said) for t, name in shots}  # one image a time
-        found[video] = Stills(sorted(by_time.items()), frames_fps or (5 if timed else 1)), [row[1] for row in said]
+        by_time = {
+            round(t, 3): folder / name for *_, shots in reversed(said) for t, name in shots
+        }  # one image a time
+        found[video] = (
+            Stills(sorted(by_time.items()), frames_fps or (5 if timed else 1)),
+            [row[1] for row in said],
+        )
     return found

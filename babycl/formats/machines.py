@@ -44,13 +44,19 @@ def _items(items: Any, key: str, place: str) -> Iterator[tuple[dict[str, Any], s
 def _whisper(path: Path, segments: Any) -> Iterator[Entry]:
     for s, place in _items(segments, "text", f"{path}, segment"):
         speaker = None if s.get("speaker") is None else str(s["speaker"])
-        yield Entry(_time(s, "start", place), _time(s, "end", place), s["text"], speaker, place=place)
+        yield Entry(
+            _time(s, "start", place), _time(s, "end", place), s["text"], speaker, place=place
+        )
 
 
 def _ego4d(path: Path, videos: dict[str, Any], passes: Sequence[str]) -> Iterator[Entry]:
     for uid, video in videos.items():
-        told = (video[name].get("narrations") for name in passes if isinstance(video.get(name), dict))
-        for n, place in _items(next(filter(None, told), []), "narration_text", f"{path}, {uid}, narration"):
+        told = (
+            video[name].get("narrations") for name in passes if isinstance(video.get(name), dict)
+        )
+        for n, place in _items(
+            next(filter(None, told), []), "narration_text", f"{path}, {uid}, narration"
+        ):
             tags = [tag.upper() for tag in re.findall(r"#(\w+)", n["narration_text"])]
             if "SUMMARY" not in tags:
                 text = re.sub(r"(?i:#c\s+c\b)|#\w+|\bC\b(?:'s)?", " ", n["narration_text"])
@@ -60,14 +66,26 @@ def _ego4d(path: Path, videos: dict[str, Any], passes: Sequence[str]) -> Iterato
 
 def read_json_transcript(path: Path, tiers: Sequence[str] | None = None) -> list[Entry]:
     "Whisper's segments, or Ego4D's narrations."
-    content, passes = load_json(path), ["narration_pass_1", "narration_pass_2"]
+    content = load_json(path)
+    passes = ["narration_pass_1", "narration_pass_2"]
     if isinstance(content, dict) and "segments" in content:
         return list(_whisper(path, content["segments"]))
-    if content == [] or isinstance(content, list) and isinstance(content[0], dict) and "text" in content[0]:
+    if (
+        content == []
+        or isinstance(content, list)
+        and isinstance(content[0], dict)
+        and "text" in content[0]
+    ):
         return list(_whisper(path, content))
-    videos = content if isinstance(content, dict) and all(isinstance(v, dict) for v in content.values()) else {}
+    videos = (
+        content
+        if isinstance(content, dict) and all(isinstance(v, dict) for v in content.values())
+        else {}
+    )
     if any(name in video for video in videos.values() for name in passes):
-        return list(_ego4d(path, videos, [name for name in tiers or () if name in passes] or passes))
+        return list(
+            _ego4d(path, videos, [name for name in tiers or () if name in passes] or passes)
+        )
     raise OtherKindOfFile(
         f"{path} has neither Whisper's segments nor Ego4D's narrations. Check that it is a transcript."
     )
@@ -80,21 +98,33 @@ def read_rttm(path: Path) -> dict[str, Turns]:
     "The turns in each recording that the file covers."
     found: dict[str, Turns] = defaultdict(lambda: defaultdict(list))
     for number, line in enumerate(read_text(path).split("\n"), 1):
-        fields, place = line.split(), f"{path}, line {number}"
+        fields = line.split()
+        place = f"{path}, line {number}"
         if fields and not fields[0].startswith((";", "#", "SPKR-INFO")):
-            start, length = (to_seconds(field, place) for field in (fields[3:5] if len(fields) > 7 else ["", ""]))
+            start, length = (
+                to_seconds(field, place) for field in (fields[3:5] if len(fields) > 7 else ["", ""])
+            )
             if fields[0].upper() != "SPEAKER" or start is None or length is None:
-                raise UserError(f"{place} should be like SPEAKER day1 1 3.20 0.85 <NA> <NA> FEM <NA> <NA>. Correct it.")
+                raise UserError(
+                    f"{place} should be like SPEAKER day1 1 3.20 0.85 <NA> <NA> FEM <NA> <NA>. Correct it."
+                )
             found[fields[1]][fields[7].upper()].append((start, start + length))
     return dict(found)
 
 
 def main_voices(turns: Turns, spans: Sequence[tuple[float, float]]) -> list[str | None]:
     "The voice heard most during each span. One timed in whole seconds may have no length, and gets a second."
-    voices = {voice: np.array(times).T for voice, times in turns.items() if voice != "SPEECH"}  # SPEECH is any of them
+    voices = {
+        voice: np.array(times).T for voice, times in turns.items() if voice != "SPEECH"
+    }  # SPEECH is any of them
     found = []
     for start, end in spans:
         end = end if end > start else start + 1
-        heard = {voice: (b.clip(start, end) - a.clip(start, end)).sum().round(6) for voice, (a, b) in voices.items()}
-        found.append(max((v for v in heard if heard[v]), key=lambda v: (heard[v], v == "KCHI"), default=None))
+        heard = {
+            voice: (b.clip(start, end) - a.clip(start, end)).sum().round(6)
+            for voice, (a, b) in voices.items()
+        }
+        found.append(
+            max((v for v in heard if heard[v]), key=lambda v: (heard[v], v == "KCHI"), default=None)
+        )
     return found

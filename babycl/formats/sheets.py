@@ -30,7 +30,9 @@ class Sheet(NamedTuple):
     "A table, with every cell as text."
 
     columns: list[str]  # As `column_key` spells them
-    rows: list[tuple[str, dict[str, str]]]  # Each row's place, for messages, and its cells by column
+    rows: list[
+        tuple[str, dict[str, str]]
+    ]  # Each row's place, for messages, and its cells by column
 
 # %% ../../nbs/api/formats/sheets.ipynb #65c56ae5
 _Rows = Iterable[tuple[int, list[str]]]
@@ -39,26 +41,38 @@ _Rows = Iterable[tuple[int, list[str]]]
 def _split(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     "Each row, with its line number."
     lines = text.split("\n")
-    if delimiter == "\t" and len({line.count("\t") for line in lines if line.strip()}) == 1:  # quotes may be plain text
+    if (
+        delimiter == "\t" and len({line.count("\t") for line in lines if line.strip()}) == 1
+    ):  # quotes may be plain text
         for number, line in enumerate(lines, 1):
             quoted = (re.fullmatch(r'"((?:[^"]|"")*)"|(.*)', cell) for cell in line.split("\t"))
             yield number, [m[2] if m[1] is None else m[1].replace('""', '"') for m in quoted if m]
         return
-    reader, number = csv.reader(StringIO(text + "\n"), delimiter=delimiter, skipinitialspace=True), 1
+    reader = csv.reader(StringIO(text + "\n"), delimiter=delimiter, skipinitialspace=True)
+    number = 1
     try:
         for row in reader:
-            swallowed = (line for cell in row for line in cell.split("\n")[1:] if re.search(rf"\d[{delimiter}]", line))
+            swallowed = (
+                line
+                for cell in row
+                for line in cell.split("\n")[1:]
+                if re.search(rf"\d[{delimiter}]", line)
+            )
             if any(line.count(delimiter) >= len(row) - 1 > 0 for line in swallowed):
                 raise csv.Error
             yield number, row
             number = reader.line_num + 1
     except csv.Error:
-        raise UserError(f"{path}, row {number}: a quote is opened and not closed. Close it, or remove it.") from None
+        raise UserError(
+            f"{path}, row {number}: a quote is opened and not closed. Close it, or remove it."
+        ) from None
 
 
 def _cell(value: Any) -> str:
     if isinstance(value, timedelta):
-        return f"{value // timedelta(hours=1)}:{datetime.min + value:%M:%S.%f}".removesuffix(".000000")
+        return f"{value // timedelta(hours=1)}:{datetime.min + value:%M:%S.%f}".removesuffix(
+            ".000000"
+        )
     return "" if value is None else str(value)
 
 
@@ -73,9 +87,14 @@ def _workbook(path: Path) -> dict[str, _Rows]:
             sheets = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
             for sheet in sheets:
                 sheet.reset_dimensions()  # some programs record the wrong size
-            return {s.title: list(enumerate(([*map(_cell, row)] for row in s.values), 1)) for s in sheets}
+            return {
+                s.title: list(enumerate(([*map(_cell, row)] for row in s.values), 1))
+                for s in sheets
+            }
     except (zipfile.BadZipFile, KeyError, SyntaxError, OSError) as e:
-        raise UserError(f"{path} is not a readable workbook. Save it again as .xlsx, with no password.") from e
+        raise UserError(
+            f"{path} is not a readable workbook. Save it again as .xlsx, with no password."
+        ) from e
 
 
 def _header(rows: _Rows, fits: Callable[[list[str]], bool]) -> tuple[int, list[str]] | None:
@@ -87,11 +106,14 @@ def _header(rows: _Rows, fits: Callable[[list[str]], bool]) -> tuple[int, list[s
 def _sheet(path: Path, rows: _Rows, top: int, columns: list[str]) -> Sheet:
     body = []
     for number, row in rows:
-        cells, place = [cell.strip() for cell in row], f"{path}, row {number}"
+        cells = [cell.strip() for cell in row]
+        place = f"{path}, row {number}"
         if number <= top or not any(cells) or [column_key(cell) for cell in cells] == columns:
             continue
         if any(cells[len(columns) :]):
-            raise UserError(f"{place} has more cells than there are columns. Quote any cell that holds a comma.")
+            raise UserError(
+                f"{place} has more cells than there are columns. Quote any cell that holds a comma."
+            )
         body.append((place, dict(zip(columns, cells + [""] * len(columns)))))
     return Sheet(columns, body)
 
@@ -103,23 +125,37 @@ def read_sheet(
 ) -> Sheet:
     "The table in `path`, from its row of column names down."
     if path.suffix.lower() == ".xlsx":
-        found = {name: (rows, top) for name, rows in _workbook(path).items() if (top := _header(rows, fits))}
+        found = {
+            name: (rows, top)
+            for name, rows in _workbook(path).items()
+            if (top := _header(rows, fits))
+        }
         if len(found) > 1:
-            raise UserError(f"{path} has such a table on several sheets ({', '.join(found)}). Give each its own file.")
+            raise UserError(
+                f"{path} has such a table on several sheets ({', '.join(found)}). Give each its own file."
+            )
         for rows, top in found.values():
             width = max(len(row) for _, row in rows)  # a note beside the table shifts nothing here
             return _sheet(path, rows, top[0], top[1] + [""] * (width - len(top[1])))
     else:
         text = read_text(path)
         for delimiter in "\t;,|":
-            lines = (next(csv.reader([line[:9999]], delimiter=delimiter), []) for line in text.split("\n", 300)[:300])
-            if top := _header(enumerate(lines, 1), fits):
+            lines = (
+                next(csv.reader([line[:9999]], delimiter=delimiter), [])
+                for line in text.split("\n", 300)[:300]
+            )
+            top = _header(enumerate(lines, 1), fits)
+            if top:
                 return _sheet(path, _split(path, text, delimiter), *top)
     raise OtherKindOfFile(f"{path}: found no row of column names with {needs}")
 
 # %% ../../nbs/api/formats/sheets.ipynb #7e835701
 def _as_text(cell: Any) -> Any:
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+    return (
+        f"'{cell}"
+        if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+        else cell
+    )
 
 
 def write_table(path: str | Path | None, rows: Iterable[Mapping[str, Any]]) -> None:
@@ -128,7 +164,10 @@ def write_table(path: str | Path | None, rows: Iterable[Mapping[str, Any]]) -> N
         return
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     with atomic(Path(path)) as file:
-        writer = csv.writer(text := TextIOWrapper(file, "utf-8-sig", "replace", newline=""))
+        text = TextIOWrapper(file, "utf-8-sig", "replace", newline="")
+        writer = csv.writer(text)
         for i, row in enumerate(rows):
-            writer.writerows([*([map(_as_text, row)] if i == 0 else []), map(_as_text, row.values())])
+            writer.writerows(
+                [*([map(_as_text, row)] if i == 0 else []), map(_as_text, row.values())]
+            )
         text.detach()

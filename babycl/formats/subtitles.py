@@ -23,7 +23,9 @@ from .base import Entry, read_text, to_seconds
 # %% ../../nbs/api/formats/subtitles.ipynb #fd623ba2
 _CLOCK = r"(?:(\d{1,2}):)?([0-5]?\d):([0-5]?\d)(?:[.,](\d{1,3}))?"
 _TIMING = re.compile(rf"{_CLOCK}\s*-->\s*{_CLOCK}(?:\s.*)?")
-_MEANT_AS_TIMING = re.compile(r"-->|^\d+:\d[\d:]{0,8}(?:[.,]\d+)?\s*[-–—>→]+\s*\d+:\d|^\d+:\d+:[\d.,]+\s+\d+:\d+:")
+_MEANT_AS_TIMING = re.compile(
+    r"-->|^\d+:\d[\d:]{0,8}(?:[.,]\d+)?\s*[-–—>→]+\s*\d+:\d|^\d+:\d+:[\d.,]+\s+\d+:\d+:"
+)
 
 
 def _clock(hours: str, minutes: str, seconds: str, fraction: str) -> str:
@@ -34,15 +36,20 @@ def _checked_lines(path: Path) -> list[str]:
     "The lines of `path`, with every cue's times in one spelling."
     checked: list[str] = []
     for number, line in enumerate(read_text(path).split("\n"), 1):
-        if _MEANT_AS_TIMING.search(line := line.strip()):
-            if not (match := _TIMING.fullmatch(line)):
+        line = line.strip()
+        if _MEANT_AS_TIMING.search(line):
+            match = _TIMING.fullmatch(line)
+            if not match:
                 raise UserError(
                     f"{path}, line {number}: cannot read the times in {line[:60]!r}. "
                     "Write them like 00:01:02,500 --> 00:01:04,000."
                 )
-            start, end = _clock(*match.groups("")[:4]), _clock(*match.groups("")[4:])
+            start = _clock(*match.groups("")[:4])
+            end = _clock(*match.groups("")[4:])
             if end < start:
-                raise UserError(f"{path}, line {number}: the cue ends ({end}) before it starts ({start}). Correct it.")
+                raise UserError(
+                    f"{path}, line {number}: the cue ends ({end}) before it starts ({start}). Correct it."
+                )
             line = f"{start} --> {end}"
         checked.append(line)
     return checked
@@ -82,17 +89,27 @@ class _Cue(NamedTuple):
 
 def _carried(before: _Cue, cue: _Cue) -> int:
     "How many of the cue's first lines are the last lines of the one before."
-    old, new = before.lines[-3:], cue.lines
-    return max((n for n in range(1, len(old) + 1) if new[:n] == old[-n:] and cue.follows(before)), default=0)
+    old = before.lines[-3:]
+    new = cue.lines
+    return max(
+        (n for n in range(1, len(old) + 1) if new[:n] == old[-n:] and cue.follows(before)),
+        default=0,
+    )
 
 
 def _merge(cues: list[_Cue]) -> Iterator[Entry]:
     cues = sorted((cue for cue in cues if cue.lines), key=lambda cue: cue.start)
     rolls = sum(0 < _carried(a, b) < len(b.lines) for a, b in pairwise(cues))
-    rolling, merged = rolls > 0 and rolls >= (len(cues) - 1) / 4, cues[:1]
+    rolling = rolls > 0 and rolls >= (len(cues) - 1) / 4
+    merged = cues[:1]
     for before, cue in pairwise(cues):
-        again = cue.lines == before.lines and cue.follows(before) and (cue.raw != before.raw or cue[:2] == before[:2])
-        if new := [] if again else cue.lines[_carried(before, cue) if rolling else 0 :]:
+        again = (
+            cue.lines == before.lines
+            and cue.follows(before)
+            and (cue.raw != before.raw or cue[:2] == before[:2])
+        )
+        new = [] if again else cue.lines[_carried(before, cue) if rolling else 0 :]
+        if new:
             merged.append(cue._replace(text="\n".join(new)))
         else:
             merged[-1] = merged[-1]._replace(end=max(merged[-1].end, cue.end))
@@ -114,9 +131,16 @@ def read_srt(path: Path) -> Iterator[Entry]:
     if first == len(lines) and any(lines):
         raise _untimed(path, 1)
     for number, block in _blocks(lines):
-        if number > first and len(block) > 1 and block[0].isdigit() and not any("-->" in line for line in block):
+        if (
+            number > first
+            and len(block) > 1
+            and block[0].isdigit()
+            and not any("-->" in line for line in block)
+        ):
             raise _untimed(path, number)
-    text = re.sub(r"<font[^<>\n]*>", "<u>", "\n".join(lines))  # pysubs2 would drop a coloured highlight unseen
+    text = re.sub(
+        r"<font[^<>\n]*>", "<u>", "\n".join(lines)
+    )  # pysubs2 would drop a coloured highlight unseen
     return _merge(_cues(pysubs2.SSAFile.from_string(text, format_="srt")))
 
 
@@ -125,23 +149,36 @@ def read_ass(path: Path) -> Iterator[Entry]:
     lines = [line.strip() for line in read_text(path).split("\n")]
     for number, line in enumerate(lines, 1):
         if line.startswith("Dialogue:"):
-            fields, place = line.split(",", 9), f"{path}, line {number}"
-            if len(fields) < 10 or not all(re.fullmatch(_CLOCK, field.strip()) for field in fields[1:3]):
-                raise UserError(f"{place}: a Dialogue needs ten fields, with times like 0:01:02.50. Correct it.")
+            fields = line.split(",", 9)
+            place = f"{path}, line {number}"
+            if len(fields) < 10 or not all(
+                re.fullmatch(_CLOCK, field.strip()) for field in fields[1:3]
+            ):
+                raise UserError(
+                    f"{place}: a Dialogue needs ten fields, with times like 0:01:02.50. Correct it."
+                )
     if any(lines) and "[events]" not in map(str.lower, lines):
         raise UserError(f"{path} has no [Events] section. Check that it is an ASS file.")
     try:
         with catch_warnings(action="ignore"):  # about margins and styles
             return _merge(_cues(pysubs2.SSAFile.from_string("\n".join(lines), format_="ass")))
     except (ValueError, pysubs2.exceptions.Pysubs2Error) as e:
-        raise UserError(f"{path}: cannot read these subtitles ({e}). Save them again from their editor.") from e
+        raise UserError(
+            f"{path}: cannot read these subtitles ({e}). Save them again from their editor."
+        ) from e
 
 
 def read_vtt(path: Path) -> Iterator[Entry]:
     "WebVTT, where `<v Mum>` names a speaker."
-    lines, texts = _checked_lines(path), []
+    lines = _checked_lines(path)
+    texts = []
     for i in range(1, len(lines) - 1):  # YouTube starts some cues with a blank line
-        if "-->" in lines[i - 1] and not lines[i] and lines[i + 1] and "-->" not in "".join(lines[i + 1 : i + 3]):
+        if (
+            "-->" in lines[i - 1]
+            and not lines[i]
+            and lines[i + 1]
+            and "-->" not in "".join(lines[i + 1 : i + 3])
+        ):
             lines[i] = "" if lines[i + 1].startswith("NOTE") else "<c></c>"
     for number, block in _blocks(lines):
         timings = [i for i, line in enumerate(block) if "-->" in line]
@@ -154,4 +191,6 @@ def read_vtt(path: Path) -> Iterator[Entry]:
             texts += [f"{timing}\n{turn.strip()}" for turn in turns if turn.strip()]
     captions = webvtt.from_string("\n\n".join(["WEBVTT", *texts])).captions
     times = ([to_seconds(time, str(path)) or 0.0 for time in (c.start, c.end)] for c in captions)
-    return _merge([_Cue(start, end, c.text, c.raw_text, c.voice) for (start, end), c in zip(times, captions)])
+    return _merge(
+        [_Cue(start, end, c.text, c.raw_text, c.voice) for (start, end), c in zip(times, captions)]
+    )

@@ -28,10 +28,8 @@ _NAMES = {  # where a table has several, the earlier name wins
     "speaker": "speaker speaker_id speaker_code speaker_name speaker_type who talker",
     "video": "video video_name video_id video_filename video_file video_uid recording filename file_name file",
 }
-_SECONDS, _MILLISECONDS = (
-    "(_in)?_(s|secs?|seconds|ss_msec|hh_mm_ss(_ms)?|mm_ss)",
-    "(_in)?_(ms|msec|millis|milliseconds)",
-)
+_SECONDS = "(_in)?_(s|secs?|seconds|ss_msec|hh_mm_ss(_ms)?|mm_ss)"
+_MILLISECONDS = "(_in)?_(ms|msec|millis|milliseconds)"
 
 # %% ../../nbs/api/formats/tables.ipynb #df64ece1
 def _roles(columns: list[str], mapping: Mapping[str, str]) -> dict[str, str]:
@@ -40,20 +38,33 @@ def _roles(columns: list[str], mapping: Mapping[str, str]) -> dict[str, str]:
     roles = {role: name for role, name in given.items() if name in columns}
     for role in _NAMES.keys() - roles.keys():
         unit = f"({_SECONDS}|{_MILLISECONDS})?" if role in ("start", "end", "duration") else ""
-        found = (c for name in _NAMES[role].split() for c in columns if re.fullmatch(name + unit, c))
-        roles |= {role: column} if (column := next((c for c in found if c not in given.values()), None)) else {}
+        found = (
+            c for name in _NAMES[role].split() for c in columns if re.fullmatch(name + unit, c)
+        )
+        roles |= (
+            {role: column}
+            if (column := next((c for c in found if c not in given.values()), None))
+            else {}
+        )
     return roles
 
 
 def _times(sheet: Sheet, column: str, milliseconds: bool) -> list[float | None]:
     cells = [row[column] for _, row in sheet.rows if row[column]]
-    if len(set(cells)) > 3 and all(re.fullmatch(r"\d+:\d\d:00", cell) for cell in cells) and max(cells) > "01":
+    if (
+        len(set(cells)) > 3
+        and all(re.fullmatch(r"\d+:\d\d:00", cell) for cell in cells)
+        and max(cells) > "01"
+    ):
         raise UserError(
             f"{sheet.rows[0][0]}: every {column} is a whole minute, like {max(cells)}, as when a spreadsheet takes "
             "minutes:seconds for hours:minutes. Write the times as seconds, or with decimals (1:02:00.0)."
         )
     times = [to_seconds(row[column], place) for place, row in sheet.rows]
-    return [t and t / 1000 if milliseconds and ":" not in row[column] else t for t, (_, row) in zip(times, sheet.rows)]
+    return [
+        t and t / 1000 if milliseconds and ":" not in row[column] else t
+        for t, (_, row) in zip(times, sheet.rows)
+    ]
 
 
 def _is_whisper(path: Path, sheet: Sheet) -> bool:
@@ -62,16 +73,28 @@ def _is_whisper(path: Path, sheet: Sheet) -> bool:
         return False
     times = zip(_times(sheet, "start", False), _times(sheet, "end", False))
     spans = [(a, b) for a, b in times if a is not None and b is not None]
-    return bool(spans) and all(a % 1 == b % 1 == 0 for a, b in spans) and median(b - a for a, b in spans) >= 100
+    return (
+        bool(spans)
+        and all(a % 1 == b % 1 == 0 for a, b in spans)
+        and median(b - a for a, b in spans) >= 100
+    )
 
 
-def _entries(path: Path, sheet: Sheet, roles: dict[str, str], mapping: Mapping[str, str]) -> Iterator[Entry]:
-    times: dict[str, list[float | None]] = {role: [None] * len(sheet.rows) for role in ("end", "duration")}
+def _entries(
+    path: Path, sheet: Sheet, roles: dict[str, str], mapping: Mapping[str, str]
+) -> Iterator[Entry]:
+    times: dict[str, list[float | None]] = {
+        role: [None] * len(sheet.rows) for role in ("end", "duration")
+    }
     whisper = _is_whisper(path, sheet)
     for role in sorted({"start", "end", "duration"} & roles.keys(), reverse=True):
-        named = re.search(f"{_MILLISECONDS}$", roles[role]) and not re.search(f"{_SECONDS}$", roles[role])
+        named = re.search(f"{_MILLISECONDS}$", roles[role]) and not re.search(
+            f"{_SECONDS}$", roles[role]
+        )
         times[role] = _times(sheet, roles[role], bool(named) or f"{role}_ms" in mapping or whisper)
-    for (place, row), start, end, duration in zip(sheet.rows, times["start"], times["end"], times["duration"]):
+    for (place, row), start, end, duration in zip(
+        sheet.rows, times["start"], times["end"], times["duration"]
+    ):
         if end is None and start is not None and duration is not None:
             end = round(start + duration, 6)
         if (
@@ -85,18 +108,28 @@ def _entries(path: Path, sheet: Sheet, roles: dict[str, str], mapping: Mapping[s
                 f"{place}: an utterance from {start:g} s to {end:g} s. If the ends are in milliseconds, say so too, "
                 "as in --columns start_ms=Onset,end_ms=Offset."
             )
-        speaker, video = (row[roles[role]] if role in roles else "" for role in ("speaker", "video"))
+        speaker, video = (
+            row[roles[role]] if role in roles else "" for role in ("speaker", "video")
+        )
         yield Entry(start, end, row[roles["text"]], speaker or None, video, place=place)
 
 # %% ../../nbs/api/formats/tables.ipynb #07a3adf4
 def _join_tokens(sheet: Sheet, tokens: list[Entry]) -> Iterator[Entry]:
-    rows = sorted(zip(((t.video, row["utterance_id"]) for t, (_, row) in zip(tokens, sheet.rows)), tokens), key=_first)
+    rows = sorted(
+        zip(((t.video, row["utterance_id"]) for t, (_, row) in zip(tokens, sheet.rows)), tokens),
+        key=_first,
+    )
     for _, group in groupby(rows, _first):
         words = [token for _, token in group]
-        starts, ends = ([time for time in times if time is not None] for times in zip(*(word[:2] for word in words)))
+        starts, ends = (
+            [time for time in times if time is not None]
+            for times in zip(*(word[:2] for word in words))
+        )
         speakers = [word.speaker for word in words]
         speaker = max(dict.fromkeys(speakers), key=speakers.count)
-        yield words[0]._replace(start=min(starts, default=None), end=max(ends, default=None), speaker=speaker)
+        yield words[0]._replace(
+            start=min(starts, default=None), end=max(ends, default=None), speaker=speaker
+        )
 
 
 def _first(pair: tuple[tuple[str, str], Entry]) -> tuple[str, str]:
@@ -107,10 +140,14 @@ LONGEST = 6.4  # seconds given to an utterance whose end is not known: CVCL's 32
 
 
 def _minutes_first(cell: str, place: str, has_hours: bool = False) -> float | None:
-    if not cell or re.fullmatch(r"\d*[:.,;]\d{3,}", cell):  # a fraction of a day, left by a spreadsheet
+    if not cell or re.fullmatch(
+        r"\d*[:.,;]\d{3,}", cell
+    ):  # a fraction of a day, left by a spreadsheet
         return None
     if not re.fullmatch(r"\d+|\d*[:.,;]\d\d?([:.,;]\d\d?)?", cell):
-        raise UserError(f"{place}: cannot read the time {cell[:40]!r}. Write minutes and seconds, like 2:07.")
+        raise UserError(
+            f"{place}: cannot read the time {cell[:40]!r}. Write minutes and seconds, like 2:07."
+        )
     first, second, third = [*re.split("[:.,;]", cell), "", ""][:3]
     if third and has_hours:
         return float(first or 0) * 3600 + float(second) * 60 + float(third)
@@ -119,26 +156,48 @@ def _minutes_first(cell: str, place: str, has_hours: bool = False) -> float | No
 
 def _sentences(text: str) -> list[str]:
     marks = r"\*[^*]*\*|\[[^\]]*\]|\([^)]*\)|\binaudible\b"
-    text = re.sub(marks, lambda mark: " <unk> " if "inaudible" in mark[0].lower() else " ", text).replace("*", " ")
+    text = re.sub(
+        marks, lambda mark: " <unk> " if "inaudible" in mark[0].lower() else " ", text
+    ).replace("*", " ")
     split = re.split(r"(?<=[.!?])(?<!\bMr\.)(?<!\bMrs\.)(?<!\bDr\.)\s+", text.strip())
     return [sentence for sentence in split if re.search(r"\w", sentence)] or [""]
 
 # %% ../../nbs/api/formats/tables.ipynb #79cbc09d
 def _saycam(sheet: Sheet) -> Iterator[Entry]:
-    cells = [[cell.strip() for cell in [*re.split("[-–—]", row["time"]), ""][:2]] for _, row in sheet.rows]
+    cells = [
+        [cell.strip() for cell in [*re.split("[-–—]", row["time"]), ""][:2]]
+        for _, row in sheet.rows
+    ]
     hours = any(re.fullmatch(r"\d*\D\d+\D0?[1-9]\d?", cell) for pair in cells for cell in pair)
-    spans = [[_minutes_first(cell, place, hours) for cell in pair] for pair, (place, _) in zip(cells, sheet.rows)]
-    names = {Path(row["video_name"]).stem for _, row in sheet.rows if "part" not in row["video_name"]} - {""}
-    video, following = names.pop() if len(names) == 1 else "", None
+    spans = [
+        [_minutes_first(cell, place, hours) for cell in pair]
+        for pair, (place, _) in zip(cells, sheet.rows)
+    ]
+    names = {
+        Path(row["video_name"]).stem for _, row in sheet.rows if "part" not in row["video_name"]
+    } - {""}
+    video = names.pop() if len(names) == 1 else ""
+    following = None
     for (place, row), (start, end) in reversed(list(zip(sheet.rows, spans))):
-        sentences, speaker = _sentences(row["utterance"]), row.get("speaker") or None
+        sentences = _sentences(row["utterance"])
+        speaker = row.get("speaker") or None
         if start is None:
             yield Entry(None, None, " ".join(sentences), speaker, video, place=place)
             continue
         if following is not None and following < start:
-            raise UserError(f"{place}: the time {row['time']} is later than the next row's. Correct one of them.")
-        end = end if end and end >= start else start + LONGEST * len(sentences) if following is None else following
-        edges = [start + math.floor((end - start) * i / len(sentences)) for i in range(len(sentences))] + [end]
+            raise UserError(
+                f"{place}: the time {row['time']} is later than the next row's. Correct one of them."
+            )
+        end = (
+            end
+            if end and end >= start
+            else start + LONGEST * len(sentences)
+            if following is None
+            else following
+        )
+        edges = [
+            start + math.floor((end - start) * i / len(sentences)) for i in range(len(sentences))
+        ] + [end]
         for a, b, sentence in reversed(list(zip(edges, edges[1:], sentences))):
             yield Entry(a, min(b, round(a + LONGEST, 3)), sentence, speaker, video, place=place)
         following = start
@@ -147,16 +206,35 @@ def _saycam(sheet: Sheet) -> Iterator[Entry]:
 def read_table(path: Path, columns: Mapping[str, str] | str | None = None) -> list[Entry]:
     "A transcript in CSV, TSV or xlsx."
     mapping = as_mapping(columns or {}, "columns")
-    if odd := [role for role in mapping if role.removesuffix("_ms") not in _NAMES]:
-        raise UserError(f"columns has no role {odd[0]}. Use {', '.join(_NAMES)}; add _ms to a time in milliseconds.")
+    odd = [role for role in mapping if role.removesuffix("_ms") not in _NAMES]
+    if odd:
+        raise UserError(
+            f"columns has no role {odd[0]}. Use {', '.join(_NAMES)}; add _ms to a time in milliseconds."
+        )
     needs = "a start and a text. Name them so, or give their names, as in --columns start=Onset,text=Words."
-    sheet = read_sheet(path, lambda names: {"start", "text"} <= _roles(names, mapping).keys(), needs)
+    sheet = read_sheet(
+        path, lambda names: {"start", "text"} <= _roles(names, mapping).keys(), needs
+    )
     roles = _roles(sheet.columns, mapping)
-    if absent := [name for name in mapping.values() if column_key(name) not in sheet.columns]:
-        raise UserError(f"{path} has no column {absent[0]}, only {', '.join(sheet.columns)}. Correct --columns.")
-    if twice := [name for name in roles.values() if sheet.columns.count(name) > 1]:
-        raise UserError(f"{path} has two columns called {twice[0]}. Rename the one that is not meant.")
-    if not mapping and (roles["start"], roles["text"], roles.get("video")) == ("time", "utterance", "video_name"):
+    absent = [name for name in mapping.values() if column_key(name) not in sheet.columns]
+    if absent:
+        raise UserError(
+            f"{path} has no column {absent[0]}, only {', '.join(sheet.columns)}. Correct --columns."
+        )
+    twice = [name for name in roles.values() if sheet.columns.count(name) > 1]
+    if twice:
+        raise UserError(
+            f"{path} has two columns called {twice[0]}. Rename the one that is not meant."
+        )
+    if not mapping and (roles["start"], roles["text"], roles.get("video")) == (
+        "time",
+        "utterance",
+        "video_name",
+    ):
         return list(_saycam(sheet))[::-1]
     entries = list(_entries(path, sheet, roles, mapping))
-    return list(_join_tokens(sheet, entries)) if {"utterance_id", "token"} <= set(sheet.columns) else entries
+    return (
+        list(_join_tokens(sheet, entries))
+        if {"utterance_id", "token"} <= set(sheet.columns)
+        else entries
+    )

@@ -25,7 +25,8 @@ from ..transcripts import read_entries, read_transcript
 def check_fit(speech: Speech, name: str, seconds: float) -> None:
     "Refuse a transcript that mostly lies beyond its video's end."
     starts = [u.start for u in speech.utterances]
-    if (late := sum(start > seconds + 1 for start in starts)) > len(starts) / 2:
+    late = sum(start > seconds + 1 for start in starts)
+    if late > len(starts) / 2:
         cure = "Check that it is the right file, and that its times count from the start of this video."
         if seconds * 10 < starts[-1] <= (seconds + 1) * 1000:
             cure = "Its times look like milliseconds. If so, end their columns' names with _ms."
@@ -34,20 +35,34 @@ def check_fit(speech: Speech, name: str, seconds: float) -> None:
             f"{seconds:.0f} s, up to {starts[-1]:.0f} s. {cure}"
         )
     if len(starts) >= 10 and starts[-1] < seconds / 30:
-        say(f"Warning: {speech.path} ends at {clock(starts[-1])} of {clock(seconds)}. Are its times in minutes?")
+        say(
+            f"Warning: {speech.path} ends at {clock(starts[-1])} of {clock(seconds)}. Are its times in minutes?"
+        )
 
 # %% ../../nbs/api/ingest/align.ipynb #dd98542b
-def store_speech(folder: Path, recording: Recording, job: Job, speech: dict[str, Speech], fps: float) -> Recording:
+def store_speech(
+    folder: Path, recording: Recording, job: Job, speech: dict[str, Speech], fps: float
+) -> Recording:
     "`recording`, with its words stored and its description filled in."
-    said, dropped, mine, spans = [], Counter[str](), [speech[c.name] for c in job.chapters if c.name in speech], []
+    said = []
+    dropped = Counter[str]()
+    mine = [speech[c.name] for c in job.chapters if c.name in speech]
+    spans = []
     for clip, start, length in zip(job.chapters, job.starts, job.lengths):
         limit = math.inf if clip is job.chapters[-1] else length
         spans += [(start + a, start + min(b, limit)) for a, b in clip.exclude]
-        spans += [(start + length, math.inf)] * clip.next_excluded  # a transcript may run on into it
+        spans += [
+            (start + length, math.inf)
+        ] * clip.next_excluded  # a transcript may run on into it
         if clip.name in speech:
-            said += [u._replace(start=start + u.start, end=start + u.end) for u in speech[clip.name].utterances]
+            said += [
+                u._replace(start=start + u.start, end=start + u.end)
+                for u in speech[clip.name].utterances
+            ]
             dropped += speech[clip.name].dropped
-    kept = sorted((u for u in said if not overlaps(tuple(spans), u.start, u.end)), key=lambda u: u[:2])
+    kept = sorted(
+        (u for u in said if not overlaps(tuple(spans), u.start, u.end)), key=lambda u: u[:2]
+    )
     digest, unseen = write_speech(folder, recording, kept, fps)
     if unseen:
         say(
@@ -60,14 +75,24 @@ def store_speech(folder: Path, recording: Recording, job: Job, speech: dict[str,
 
 def described(recording: Recording, job: Job, speech: list[Speech]) -> Recording:
     "`recording`, with where it came from and how old the child was."
-    first, files = job.chapters[0], {clip.name: seconds for clip, seconds in zip(job.chapters, job.lengths)}
+    first = job.chapters[0]
+    files = {clip.name: seconds for clip, seconds in zip(job.chapters, job.lengths)}
     recording = replace(recording, files=files, transcripts=[s.path.name for s in speech])
-    return replace(recording, child=first.child, date=str(first.day) if first.day else None, age_days=first.age_days)
+    return replace(
+        recording,
+        child=first.child,
+        date=str(first.day) if first.day else None,
+        age_days=first.age_days,
+    )
 
 # %% ../../nbs/api/ingest/align.ipynb #59046286
 def saved_transcript(folder: Path, name: str) -> Path:
     "Where Whisper's transcript of a video is kept."
-    return (folder / "transcripts").joinpath(*(part for part in name.split("/") if part != "..")).with_suffix(".srt")
+    return (
+        (folder / "transcripts")
+        .joinpath(*(part for part in name.split("/") if part != ".."))
+        .with_suffix(".srt")
+    )
 
 
 def scrub(folder: Path, name: str, exclude: Spans) -> None:
@@ -75,7 +100,9 @@ def scrub(folder: Path, name: str, exclude: Spans) -> None:
     if exclude and (path := saved_transcript(folder, name)).exists():
         if exclude == EVERYTHING:
             path.unlink()
-        elif (kept := [u for u in read_transcript(path) if not overlaps(exclude, *u[:2])]) != read_transcript(path):
+        elif (
+            kept := [u for u in read_transcript(path) if not overlaps(exclude, *u[:2])]
+        ) != read_transcript(path):
             save_srt(path, kept)
 
 
@@ -85,11 +112,17 @@ def machine_speech(
     "The saved transcript of a clip, made first if need be and if there is a recogniser."
     if clip.stills:
         return None
-    if not (path := saved_transcript(folder, clip.name)).exists():
+    path = saved_transcript(folder, clip.name)
+    if not path.exists():
         if recognise is None:
             return None
         say(f"Transcribing {clip.name} into {path}.")
         save_srt(path, transcribe(clip.path, recognise, clip.exclude))
     [entries] = read_entries(path).values()
     named = turns or any(entry.speaker for entry in entries)  # Whisper itself names nobody
-    return heard(path, entries, intake if named else replace(intake, speakers=None, drop_speakers=None), turns)
+    return heard(
+        path,
+        entries,
+        intake if named else replace(intake, speakers=None, drop_speakers=None),
+        turns,
+    )

@@ -21,16 +21,21 @@ from ..streams import MONTH
 class Clues(NamedTuple):
     "What a name says about a recording."
 
-    dates: dict[str, date]  # Under each way of reading it that gives a real date: "ymd", "dmy", "mdy"
+    dates: dict[
+        str, date
+    ]  # Under each way of reading it that gives a real date: "ymd", "dmy", "mdy"
     time: float | None = None  # Seconds since midnight
     child: str = ""
     age_days: float | None = None
     gopro: tuple[int, int] | None = None  # Recording and chapter
 
 # %% ../../nbs/api/ingest/dates.ipynb #958d2ac5
-_MONTHS = "january february march april may june july august september october november december".split()
+_MONTHS = (
+    "january february march april may june july august september october november december".split()
+)
 _NAMED = "(?<![a-z])(?P<m>" + "|".join(f"{m}|{m[:3]}" for m in _MONTHS) + "|sept)(?![a-z])"
-_YEAR, _GAP = r"(?P<y>(?:19|20)\d\d)", r"[-_., /]*"
+_YEAR = r"(?P<y>(?:19|20)\d\d)"
+_GAP = r"[-_., /]*"
 _SURE = [
     rf"{_YEAR}(?P<s>[-_. /])(?P<m>\d\d?)(?P=s)(?P<d>\d\d?)",
     rf"{_YEAR}(?P<m>\d\d)(?P<d>\d\d)(?=\d{{6}}(?!\d)|(?!\d))",
@@ -57,7 +62,9 @@ def _date(year: str, month: str, day: str) -> date | None:
 def read_date(text: str) -> tuple[dict[str, date], float | None]:
     "The readings of the first date in `text`, and the time of day that follows it."
     for pattern in _SURE + _UNSURE:
-        for m in re.finditer(rf"(?<!\d){pattern}" + r"(?!\d)" * (pattern != _SURE[1]), text.lower()):
+        for m in re.finditer(
+            rf"(?<!\d){pattern}" + r"(?!\d)" * (pattern != _SURE[1]), text.lower()
+        ):
             if pattern in _SURE:
                 readings = dict.fromkeys(["ymd", "dmy", "mdy"], _date(m["y"], m["m"], m["d"]))
             else:
@@ -67,13 +74,15 @@ def read_date(text: str) -> tuple[dict[str, date], float | None]:
                     "dmy": _date(c, b, a),
                     "mdy": _date(c, a, b),
                 }
-            if real := {way: day for way, day in readings.items() if day}:
+            real = {way: day for way, day in readings.items() if day}
+            if real:
                 return real, _time_of_day(text.lower()[m.end() :])
     return {}, None
 
 
 def _time_of_day(text: str) -> float | None:
-    if not (m := re.match(_TIME, text)):
+    m = re.match(_TIME, text)
+    if not m:
         return None
     hour12, minute12, half, hour, minute, second = m.groups("0")
     hours = int(hour12) % 12 + 12 * (half == "p") if m[3] else int(hour)
@@ -81,7 +90,9 @@ def _time_of_day(text: str) -> float | None:
 
 # %% ../../nbs/api/ingest/dates.ipynb #bb84cb92
 _SAYCAM = re.compile(r"([A-Z])_\d{8}_(\d\d)([0-2]\d|3[01])_(\d\d|part ?\d+)", re.I)
-_BABYVIEW = re.compile(r"(?!(?:VID|IMG|MOV|PXL|DJI)_)([^_]+)_\d{4}-\d\d-\d\d_\d{1,2}_(?!\d{1,4}$)[^_]+", re.I)
+_BABYVIEW = re.compile(
+    r"(?!(?:VID|IMG|MOV|PXL|DJI)_)([^_]+)_\d{4}-\d\d-\d\d_\d{1,2}_(?!\d{1,4}$)[^_]+", re.I
+)
 _FIRST_RELEASE = re.compile(r"([^_]+)_[^_]+_(\d\d\.\d\d\.\d{4})-\d\d\.\d\d\.\d{4}_(.*)")
 _GOPRO = re.compile(r"(?<![A-Z0-9])G(?:OPR|[PHXS](\d\d))(\d{4})(?!\d)", re.I)
 
@@ -90,10 +101,15 @@ def read_name(name: str) -> Clues:
     "The clues in a recording's path, given without its suffix."
     stem = PurePosixPath(name).name
     gopro = (int(g[2]), int(g[1] or 0)) if (g := _GOPRO.search(stem)) else None
-    if m := _FIRST_RELEASE.fullmatch(stem):  # the day, or else the week; both month first
+    m = _FIRST_RELEASE.fullmatch(stem)
+    if m:  # the day, or else the week; both month first
         dates, time = read_date(m[3]) if read_date(m[3])[0] else read_date(m[2])
         return Clues(
-            dict.fromkeys(["ymd", "dmy", "mdy"], dates["mdy"]) if "mdy" in dates else {}, time, m[1], None, gopro
+            dict.fromkeys(["ymd", "dmy", "mdy"], dates["mdy"]) if "mdy" in dates else {},
+            time,
+            m[1],
+            None,
+            gopro,
         )
     dates, time = read_date(stem) if read_date(stem)[0] else read_date(name)
     if dates and (m := _SAYCAM.fullmatch(stem)):
@@ -115,13 +131,19 @@ def _unclear(why: str) -> UserError:
 
 def _readings(clues: dict[str, Clues]) -> list[str]:
     "The ways of reading a date that suit every name."
-    return [way for way in ("ymd", "dmy", "mdy") if all(way in c.dates for c in clues.values() if c.dates)]
+    return [
+        way
+        for way in ("ymd", "dmy", "mdy")
+        if all(way in c.dates for c in clues.values() if c.dates)
+    ]
 
 
 def dates_of(clues: dict[str, Clues]) -> dict[str, date]:
     "The dates that are beyond doubt."
     ways = _readings(clues)
-    options = {name: {c.dates[way] for way in ways or c.dates if c.dates} for name, c in clues.items()}
+    options = {
+        name: {c.dates[way] for way in ways or c.dates if c.dates} for name, c in clues.items()
+    }
     return {name: days.pop() for name, days in options.items() if len(days) == 1}
 
 
@@ -129,26 +151,42 @@ def _within_a_day(names: list[str], clues: dict[str, Clues]) -> list[str]:
     by_time = all(clues[name].time is not None for name in names)
     numbers = [gopro[0] for name in names if (gopro := clues[name].gopro)]
     folders = {PurePosixPath(name).parent for name in names if clues[name].gopro}
-    if not by_time and any(PurePosixPath(name).parent in folders for name in names if not clues[name].gopro):
-        other = next(name for name in names if not clues[name].gopro and PurePosixPath(name).parent in folders)
+    if not by_time and any(
+        PurePosixPath(name).parent in folders for name in names if not clues[name].gopro
+    ):
+        other = next(
+            name
+            for name in names
+            if not clues[name].gopro and PurePosixPath(name).parent in folders
+        )
         raise _unclear(f"{other} is among GoPro files, and nothing says when it was made")
     if not by_time and len(folders) == 1 and min(numbers) < 500 and max(numbers) > 9500:
-        raise _unclear(f"the camera's counter may have gone round from {max(numbers)} to {min(numbers):04}")
+        raise _unclear(
+            f"the camera's counter may have gone round from {max(numbers)} to {min(numbers):04}"
+        )
 
     months = {m[:3] for name in names for m in re.findall(_NAMED, name.lower())}
     if len(months) > 1 and not any(clues[name].dates for name in names):
         raise _unclear(f"names such as {min(names)} have months but no full date")
 
     def key(name: str) -> Any:
-        c, spelt = clues[name], re.sub(r"_part ?(\d+)$", r"_\1", name)
-        return c.time if by_time else 0, _natural(str(PurePosixPath(name).parent)), c.gopro or (), _natural(spelt)
+        c = clues[name]
+        spelt = re.sub(r"_part ?(\d+)$", r"_\1", name)
+        return (
+            c.time if by_time else 0,
+            _natural(str(PurePosixPath(name).parent)),
+            c.gopro or (),
+            _natural(spelt),
+        )
 
     return sorted(sorted(names), key=key)
 
 # %% ../../nbs/api/ingest/dates.ipynb #544402b5
 def put_in_order(clues: dict[str, Clues]) -> list[str]:
     "The names, from the earliest recording to the latest."
-    dated, undated = ([name for name, c in clues.items() if bool(c.dates) == has] for has in (True, False))
+    dated, undated = (
+        [name for name, c in clues.items() if bool(c.dates) == has] for has in (True, False)
+    )
     if not dated:
         return _within_a_day(undated, clues)
     if undated:
@@ -161,5 +199,7 @@ def put_in_order(clues: dict[str, Clues]) -> list[str]:
         orders.append([name for day in sorted(days) for name in _within_a_day(days[day], clues)])
     if not orders or any(order != orders[0] for order in orders):
         doubtful = min(set(dated) - dates_of(clues).keys(), default=dated[0])
-        raise _unclear(f"dates such as that of {doubtful} can be read with the day or the month first")
+        raise _unclear(
+            f"dates such as that of {doubtful} can be read with the day or the month first"
+        )
     return orders[0]

@@ -19,7 +19,15 @@ from ..formats.base import Entry
 from ..formats.framing import Framing, framing
 from ..formats.images import Stills, frame_number, numbered, read_index
 from .dates import Clues, dates_of, put_in_order, read_name
-from .manifest import EVERYTHING, Listing, Spans, could_be, name_key, one_date, read_listings
+from babycl.ingest.manifest import (
+    EVERYTHING,
+    Listing,
+    Spans,
+    could_be,
+    name_key,
+    one_date,
+    read_listings,
+)
 
 # %% ../../nbs/api/ingest/discover.ipynb #4bd14c5a
 @dataclass(frozen=True)
@@ -33,12 +41,16 @@ class Intake:
     crop: Sequence[float] | str | None = None  # Left, top, right and bottom as shares, or "saycam"
     frames: str | Path | None = None  # The folder of frames for a train.json
     frames_fps: float | None = None  # The rate of frames that are already images
-    transcripts: str | Path | None = None  # A folder, a file or a pattern such as "*.cha", if not all those found
+    transcripts: str | Path | None = (
+        None  # A folder, a file or a pattern such as "*.cha", if not all those found
+    )
     columns: dict[str, str] | str | None = None  # These four are as for `read_transcript`
     speakers: Sequence[str] | None = None
     drop_speakers: Sequence[str] | None = None
     tiers: Sequence[str] | None = None
-    rttm: str | Path | None = None  # A file or folder of voice types, to leave out the child's own speech
+    rttm: str | Path | None = (
+        None  # A file or folder of voice types, to leave out the child's own speech
+    )
     transcribe: str | bool | None = None  # A Whisper model, for videos with no transcript
     language: str | None = None  # Whisper's; by default it guesses
     skip_damaged: bool = False  # Go on without the files that cannot be read
@@ -63,7 +75,9 @@ class Clip:
     def stem(self) -> str:
         "Its name without the suffix."
         return (
-            self.name if self.stills and self.said is None else self.name.removesuffix(PurePosixPath(self.name).suffix)
+            self.name
+            if self.stills and self.said is None
+            else self.name.removesuffix(PurePosixPath(self.name).suffix)
         )
 
     @property
@@ -89,25 +103,42 @@ def files_in(folder: Path) -> list[Path]:
     "Every file below `folder`, but for hidden ones."
     files = list(islice(_walk(folder, frozenset([folder.resolve()])), 5 * 10**7 + 1))
     if len(files) > 5 * 10**7:
-        raise UserError(f"{folder} holds over 50 million files. Name the folder of one child's recordings.")
+        raise UserError(
+            f"{folder} holds over 50 million files. Name the folder of one child's recordings."
+        )
     return files
 
 
-def _find(source: Path, files: list[Path], intake: Intake, fps: float, listings: list[Listing]) -> list[Clip]:
-    clips = [Clip(p.relative_to(source).as_posix(), p) for p in files if p.suffix.lower() in _VIDEO_SUFFIXES]
+def _find(
+    source: Path, files: list[Path], intake: Intake, fps: float, listings: list[Listing]
+) -> list[Clip]:
+    clips = [
+        Clip(p.relative_to(source).as_posix(), p)
+        for p in files
+        if p.suffix.lower() in _VIDEO_SUFFIXES
+    ]
     index = source if source.is_file() else source / "train.json"
     if not clips and index.is_file():
-        videos = read_index(index, Path(intake.frames) if intake.frames else None, intake.frames_fps)
+        videos = read_index(
+            index, Path(intake.frames) if intake.frames else None, intake.frames_fps
+        )
         say(f"Reading the frames and utterances that {index} lists.")
         return [Clip(name, index, stills, said) for name, (stills, said) in videos.items()]
     folders: dict[Path, list[Path]] = defaultdict(list)
     for path in (path for path in files if frame_number(path) is not None):
         folders[path.parent].append(path)
     if clips:
-        listed = {name_key(PurePosixPath(row.file).name) for row in listings if not PurePosixPath(row.file).suffix}
+        listed = {
+            name_key(PurePosixPath(row.file).name)
+            for row in listings
+            if not PurePosixPath(row.file).suffix
+        }
         listed -= {name_key(clip.path.stem) for clip in clips}
-        if unused := [folder for folder in folders if name_key(folder.name) not in listed]:
-            say(f"Images are not used when there are videos: {len(unused)} folder(s), such as {unused[0]}.")
+        unused = [folder for folder in folders if name_key(folder.name) not in listed]
+        if unused:
+            say(
+                f"Images are not used when there are videos: {len(unused)} folder(s), such as {unused[0]}."
+            )
         folders = {folder: images for folder, images in folders.items() if folder not in unused}
     if folders and intake.frames_fps is None:
         say(f"Taking the images to be {fps:g} a second. If they are not, give --frames_fps.")
@@ -125,33 +156,52 @@ def _manifest_in(folder: Path, files: list[Path]) -> Path | None:
     names = "manifest.csv", "manifest.tsv", "manifest.xlsx"
     found = [p for p in folder.iterdir() if p.name.lower() in names]
     if not found and (deeper := [p for p in files if p.name.lower() in names]):
-        raise UserError(f"{deeper[0]} is not at the top of {folder}. Pass it as --manifest, or rename it.")
+        raise UserError(
+            f"{deeper[0]} is not at the top of {folder}. Pass it as --manifest, or rename it."
+        )
     if len(found) > 1:
         raise UserError(f"{folder} holds two manifests. Say which is meant with --manifest.")
     return next(iter(found), None)
 
 
 def _listed(clips: list[Clip], listings: list[Listing]) -> list[Clip]:
-    known, chosen = defaultdict(list), list[Clip]()
+    known = defaultdict(list)
+    chosen = list[Clip]()
     for clip in clips:
         for spelling in {PurePosixPath(clip.name).name, PurePosixPath(clip.stem).name}:
             known[name_key(spelling)].append(clip)
     for row in listings:
         path = PurePosixPath(name_key(row.file))
         matches = [clip for clip in known[path.name] if could_be(row.file, clip.name)]
-        depth = max((c.name.count("/") for c in matches if c.name.count("/") < len(path.parts)), default=None)
-        matches = [clip for clip in matches if depth in (None, clip.name.count("/"))]  # the fullest path that it spells
+        depth = max(
+            (c.name.count("/") for c in matches if c.name.count("/") < len(path.parts)),
+            default=None,
+        )
+        matches = [
+            clip for clip in matches if depth in (None, clip.name.count("/"))
+        ]  # the fullest path that it spells
         if not matches and row.exclude == EVERYTHING:  # withdrawn, and already deleted
             matches = [Clip(row.file, Path(row.file))]
         if len(matches) != 1:
-            problem = f"could be {matches[0].name} or {matches[1].name}" if matches else "is not among the recordings"
-            raise UserError(f"{row.place}: {row.file} {problem}. Give its path from the source folder.")
+            problem = (
+                f"could be {matches[0].name} or {matches[1].name}"
+                if matches
+                else "is not among the recordings"
+            )
+            raise UserError(
+                f"{row.place}: {row.file} {problem}. Give its path from the source folder."
+            )
         if matches[0].listing.file:
-            raise UserError(f"{row.place}: {row.file} is listed twice. Keep one row, with spans like 1-2; 5-6.")
+            raise UserError(
+                f"{row.place}: {row.file} is listed twice. Keep one row, with spans like 1-2; 5-6."
+            )
         matches[0].listing = row
         chosen += matches
-    if others := [clip.name for clip in clips if not clip.listing.file]:
-        say(f"Warning: {len(others)} recording(s) are not in the manifest, and are left out: {', '.join(others[:5])}.")
+    others = [clip.name for clip in clips if not clip.listing.file]
+    if others:
+        say(
+            f"Warning: {len(others)} recording(s) are not in the manifest, and are left out: {', '.join(others[:5])}."
+        )
     return chosen
 
 
@@ -171,10 +221,13 @@ def _one_child(clips: list[Clip], child: str | None) -> list[Clip]:
     mine = [
         c
         for c in clips
-        if name_key(child) in map(name_key, [c.child] if c.child else [*c.stem.split("/")[:-1], _owner(c)])
+        if name_key(child)
+        in map(name_key, [c.child] if c.child else [*c.stem.split("/")[:-1], _owner(c)])
     ]
     if not mine:
-        raise UserError(f"No recording is of the child {child}. Those named are: {', '.join(children) or 'none'}.")
+        raise UserError(
+            f"No recording is of the child {child}. Those named are: {', '.join(children) or 'none'}."
+        )
     say(f"Taking the {len(mine)} of {len(clips)} files that are {child}'s.")
     return mine
 
@@ -182,41 +235,63 @@ def _one_child(clips: list[Clip], child: str | None) -> list[Clip]:
 def _check_owners(clips: list[Clip]) -> None:
     "Names need not say whose they are, but first words that take turns in time, or share an ending, are a hint."
     clips = [
-        c for c in clips if not c.child and not re.match(r"(?i)day|week|month|session|visit|card|\d{3}GOPRO", c.name)
+        c
+        for c in clips
+        if not c.child and not re.match(r"(?i)day|week|month|session|visit|card|\d{3}GOPRO", c.name)
     ]
     visits = [_owner(clip) for clip in clips if clip.day]
-    endings = [rest for clip in clips if not clip.day and (rest := clip.stem.removeprefix(_owner(clip)))]
-    if sum(a != b for a, b in pairwise(visits)) >= len(set(visits)) > 1 or len(set(endings)) < len(endings):
+    endings = [
+        rest for clip in clips if not clip.day and (rest := clip.stem.removeprefix(_owner(clip)))
+    ]
+    if sum(a != b for a, b in pairwise(visits)) >= len(set(visits)) > 1 or len(set(endings)) < len(
+        endings
+    ):
         owners = ", ".join(sorted({_owner(clip) for clip in clips})[:5])
         say(f"Warning: {owners} may be different children. If they are, pick one with --child.")
 
 
 def _date_them(clips: list[Clip], clues: dict[str, Clues], birth_date: str | date | None) -> None:
-    born, days = birth_date and one_date(str(birth_date), "birth_date"), dates_of(clues)
+    born = birth_date and one_date(str(birth_date), "birth_date")
+    days = dates_of(clues)
     for clip in clips:
         clip.day, given = clip.listing.day or days.get(clip.stem), clip.listing.age_days
         clip.age_days = (
-            given if given is not None else (clip.day - born).days if born and clip.day else clues[clip.stem].age_days
+            given
+            if given is not None
+            else (clip.day - born).days
+            if born and clip.day
+            else clues[clip.stem].age_days
         )
         if born and (clip.age_days is None or clip.age_days < 0):
-            problem = "has no sure date" if clip.age_days is None else f"is dated {clip.day}, before the birth"
-            raise UserError(f"{clip.name} {problem}. Check --birth_date, or give its date or age in a manifest.")
+            problem = (
+                "has no sure date"
+                if clip.age_days is None
+                else f"is dated {clip.day}, before the birth"
+            )
+            raise UserError(
+                f"{clip.name} {problem}. Check --birth_date, or give its date or age in a manifest."
+            )
     for a, b in pairwise(clip for clip in clips if clip.day):
         if a.day and b.day and a.day > b.day:
-            say(f"Warning: the manifest puts {a.name} ({a.day}) before {b.name} ({b.day}). Its order is kept.")
+            say(
+                f"Warning: the manifest puts {a.name} ({a.day}) before {b.name} ({b.day}). Its order is kept."
+            )
 
 
 def _join_chapters(clips: list[Clip], clues: dict[str, Clues]) -> list[list[Clip]]:
     recordings = [clips[:1]]
     for a, b in pairwise(clips):
-        (number, chapter), after = clues[a.stem].gopro or (-1, 0), clues[b.stem].gopro or (-2, 0)
+        (number, chapter) = clues[a.stem].gopro or (-1, 0)
+        after = clues[b.stem].gopro or (-2, 0)
         same = number == after[0] and a.path.parent == b.path.parent and a.day == b.day
         if same and after[1] == chapter + 1:
             recordings[-1].append(b)
         else:
             recordings.append([b])
             if same:
-                say(f"Warning: {b.name} is not the chapter after {a.name}, so it starts a new recording.")
+                say(
+                    f"Warning: {b.name} is not the chapter after {a.name}, so it starts a new recording."
+                )
     return recordings
 
 # %% ../../nbs/api/ingest/discover.ipynb #5d9d7f1e
@@ -242,25 +317,35 @@ def survey(source: Path, intake: Intake, fps: float = 5) -> Survey:
     listed = _listed(found, listings) if manifest else found
     for clip in listed:
         clip.child = clip.listing.child or read_name(clip.stem).child
-        rotate, crop = clip.listing.rotate or intake.rotate, clip.listing.crop or intake.crop
+        rotate = clip.listing.rotate or intake.rotate
+        crop = clip.listing.crop or intake.crop
         clip.frame_it = framing(rotate, crop)
-    if not (clips := [clip for clip in _one_child(listed, intake.child) if clip.exclude != EVERYTHING]):
-        raise UserError(f"{manifest} leaves no recording. To remove a whole stream, delete its folder.")
+    clips = [clip for clip in _one_child(listed, intake.child) if clip.exclude != EVERYTHING]
+    if not clips:
+        raise UserError(
+            f"{manifest} leaves no recording. To remove a whole stream, delete its folder."
+        )
     by_stem: dict[str, Clip] = {}
     for clip in clips:
-        if (twin := by_stem.setdefault(name_key(clip.stem), clip)) is not clip:
-            raise UserError(f"{twin.path} and {clip.name} look like one recording twice. List one in a manifest.")
+        twin = by_stem.setdefault(name_key(clip.stem), clip)
+        if twin is not clip:
+            raise UserError(
+                f"{twin.path} and {clip.name} look like one recording twice. List one in a manifest."
+            )
     clues = {clip.stem: read_name(clip.stem) for clip in clips}
     clips = clips if manifest else [by_stem[name_key(stem)] for stem in put_in_order(clues)]
     _date_them(clips, clues, intake.birth_date)
     _check_owners([] if manifest or intake.child else clips)
     others = [
-        clip for clip in {c.name: c for c in found + listed}.values() if by_stem.get(name_key(clip.stem)) is not clip
+        clip
+        for clip in {c.name: c for c in found + listed}.values()
+        if by_stem.get(name_key(clip.stem)) is not clip
     ]
     gone = {(PurePosixPath(c.name).parent, read_name(c.stem).gopro) for c in others}
     for clip in clips:
         number, chapter = clues[clip.stem].gopro or (-1, 0)
         clip.next_excluded = any(
-            (p, (number, chapter + 1)) in gone for p in (PurePosixPath(clip.name).parent, PurePosixPath())
+            (p, (number, chapter + 1)) in gone
+            for p in (PurePosixPath(clip.name).parent, PurePosixPath())
         )
     return Survey(root, files, _join_chapters(clips, clues), others, manifest)

@@ -29,9 +29,15 @@ def stamp(chapters: list[Clip]) -> str:
     "A hash that changes when a recording must be decoded again."
     digest = hashlib.sha256()
     for clip in chapters:
-        digest.update(repr((clip.name, clip.frame_it.rotate, clip.frame_it.crop, clip.exclude)).encode())
+        digest.update(
+            repr((clip.name, clip.frame_it.rotate, clip.frame_it.crop, clip.exclude)).encode()
+        )
         for seconds, path in clip.stills.shots if clip.stills else [(0.0, clip.path)]:
-            facts = (info.st_size, int(info.st_mtime)) if path.exists() and (info := path.stat()) else None
+            facts = (
+                (info.st_size, int(info.st_mtime))
+                if path.exists() and (info := path.stat())
+                else None
+            )
             digest.update(repr((seconds, facts)).encode())
     return digest.hexdigest()[:24]
 
@@ -59,7 +65,9 @@ class Job:
 def widen_spans(clip: Clip) -> None:
     "Where sound comes before the picture, exclude each span on both a player's clock and ours."
     if clip.exclude and not clip.stills and (lead := lead_in(clip.path)):
-        clip.listing = clip.listing._replace(exclude=tuple((max(0, a - lead), b) for a, b in clip.exclude))
+        clip.listing = clip.listing._replace(
+            exclude=tuple((max(0, a - lead), b) for a, b in clip.exclude)
+        )
 
 
 def _check_spans(clip: Clip, seconds: float, last: bool) -> None:
@@ -72,7 +80,9 @@ def _check_spans(clip: Clip, seconds: float, last: bool) -> None:
 
 def size_up(chapters: list[Clip], fps: float, size: int) -> Job:
     "A job for these chapters, with estimates."
-    lengths, frames, total = list[float](), 0, 0
+    lengths = list[float]()
+    frames = 0
+    total = 0
     for clip in chapters:
         if clip.stills:
             shots = clip.stills.kept(fps)
@@ -81,15 +91,24 @@ def size_up(chapters: list[Clip], fps: float, size: int) -> Job:
             n = sum(not overlaps(clip.exclude, t, t) for t, _ in shots)
         else:
             seconds, width, height = measure(clip.path)
-            if (lead := lead_in(clip.path)) > 0.5:
+            lead = lead_in(clip.path)
+            if lead > 0.5:
                 say(
                     f"Warning: the picture of {clip.name} starts {lead:.1f} s after its sound. Times count from the "
                     "first frame, so check its words on the contact sheet."
                 )
-            n = max(0, math.ceil(fps * (seconds - sum(min(b, seconds) - min(a, seconds) for a, b in clip.exclude))))
+            n = max(
+                0,
+                math.ceil(
+                    fps
+                    * (seconds - sum(min(b, seconds) - min(a, seconds) for a, b in clip.exclude))
+                ),
+            )
         _check_spans(clip, seconds, last=clip is chapters[-1])
         pixels = width * height * min(1, size / max(1, min(width, height))) ** 2
-        lengths, frames, total = [*lengths, round(seconds, 6)], frames + n, total + round(n * (pixels / 4 + 700))
+        lengths = [*lengths, round(seconds, 6)]
+        frames = frames + n
+        total = total + round(n * (pixels / 4 + 700))
     return Job(chapters, stamp(chapters), lengths, frames, total)
 
 # %% ../../nbs/api/ingest/extract.ipynb #3ef21881
@@ -100,20 +119,32 @@ def _frames(job: Job, fps: float, size: int, threads: int = 0) -> Iterator[tuple
             frames = clip.stills.frames(fps, size, clip.frame_it)
         else:
             frames = read_frames(
-                clip.path, fps, size, rotate=clip.frame_it.rotate, crop=clip.frame_it.crop, threads=threads
+                clip.path,
+                fps,
+                size,
+                rotate=clip.frame_it.rotate,
+                crop=clip.frame_it.crop,
+                threads=threads,
             )
         for seconds, image in frames:
             if not overlaps(clip.exclude, seconds, seconds) and start + seconds > last:
-                yield (last := round(start + seconds, 6)), image
+                last = round(start + seconds, 6)
+                yield last, image
 
 # %% ../../nbs/api/ingest/extract.ipynb #2d75d9ba
-def decode_all(jobs: list[Job], folder: Path, fps: float, size: int) -> Iterator[tuple[Job, Recording | UserError]]:
+def decode_all(
+    jobs: list[Job], folder: Path, fps: float, size: int
+) -> Iterator[tuple[Job, Recording | UserError]]:
     "Each recording as it is finished, or the reason that it could not be."
-    cancelled, counts = Event(), {job.name: 0 for job in jobs}
-    cores, total = os.cpu_count() or 1, max(1, sum(job.frames for job in jobs))
+    cancelled = Event()
+    counts = {job.name: 0 for job in jobs}
+    cores = os.cpu_count() or 1
+    total = max(1, sum(job.frames for job in jobs))
 
     def counted(job: Job) -> Iterator[tuple[float, Pixels]]:
-        outsize = job.frames > 1.2 * total / cores  # threads inside a decoder cost time, unless cores would idle
+        outsize = (
+            job.frames > 1.2 * total / cores
+        )  # threads inside a decoder cost time, unless cores would idle
         for frame in _frames(job, fps, size, threads=0 if outsize else 1):
             if cancelled.is_set():
                 raise UserError("cancelled")
@@ -127,17 +158,28 @@ def decode_all(jobs: list[Job], folder: Path, fps: float, size: int) -> Iterator
             raise  # the disk's fault and not the recording's, so it is never skipped
         except UserError as e:
             return job, e
-        return job, replace(recording, source=job.stamp, files=dict(zip((c.name for c in job.chapters), job.lengths)))
+        return job, replace(
+            recording,
+            source=job.stamp,
+            files=dict(zip((c.name for c in job.chapters), job.lengths)),
+        )
 
-    pool, start = ThreadPoolExecutor(cores), time.monotonic()
-    waiting, told = {pool.submit(decode, job) for job in jobs}, start
+    pool = ThreadPoolExecutor(cores)
+    start = time.monotonic()
+    waiting = {pool.submit(decode, job) for job in jobs}
+    told = start
     try:
         while waiting:
             done, waiting = wait(waiting, 10, FIRST_COMPLETED)
             yield from (future.result() for future in done)
-            share, now = min(1, sum(counts.values()) / total), time.monotonic()
+            share = min(1, sum(counts.values()) / total)
+            now = time.monotonic()
             if not waiting or share and now - told >= max(10, (now - start) / 20):
-                left = f", {share:.0%} of the frames, {clock((now - start) * (1 / share - 1))} left" if waiting else ""
+                left = (
+                    f", {share:.0%} of the frames, {clock((now - start) * (1 / share - 1))} left"
+                    if waiting
+                    else ""
+                )
                 say(f"Decoded {len(jobs) - len(waiting)} of {len(jobs)} recordings{left}.")
                 told = now
     finally:

@@ -57,12 +57,16 @@ def name_key(name: str) -> str:
 def could_be(listed: str, name: str) -> bool:
     "Whether a path in a manifest, which may be shortened or from another machine, could mean the file `name`."
     a, b = (PurePosixPath(name_key(path)) for path in (listed, name))
-    return a.name in (b.name, b.stem) and all(x == y for x, y in zip(a.parent.parts[::-1], b.parent.parts[::-1]))
+    return a.name in (b.name, b.stem) and all(
+        x == y for x, y in zip(a.parent.parts[::-1], b.parent.parts[::-1])
+    )
 
 # %% ../../nbs/api/ingest/manifest.ipynb #005ca0a3
 _COLUMNS = "file exclude date age_months age_days child transcript rotate crop notes".split()
 _SYNONYMS = dict.fromkeys(["video", "filename", "file_name", "recording", "path"], "file")
-_SYNONYMS |= {"rotation": "rotate"} | dict.fromkeys(["note", "comment", "comments", "remarks"], "notes")
+_SYNONYMS |= {"rotation": "rotate"} | dict.fromkeys(
+    ["note", "comment", "comments", "remarks"], "notes"
+)
 
 
 def _spans(cell: str, place: str) -> Spans:
@@ -71,16 +75,20 @@ def _spans(cell: str, place: str) -> Spans:
     spans = []
     for span in filter(str.strip, re.split(r"[;\n]|,\s", cell.lower())):
         start, end, *more = [*re.split(r"\s*[-–—]+\s*|\s+to\s+", span.strip()), "", ""][:3]
-        a, b = to_seconds(start, place), math.inf if end == "end" else to_seconds(end, place)
+        a = to_seconds(start, place)
+        b = math.inf if end == "end" else to_seconds(end, place)
         if a is None or b is None or b <= a or any(more):
-            raise UserError(f"{place}: cannot exclude {span.strip()[:40]!r}. Write spans like 2:10-5:00; 41:00-end.")
+            raise UserError(
+                f"{place}: cannot exclude {span.strip()[:40]!r}. Write spans like 2:10-5:00; 41:00-end."
+            )
         spans.append((a, b))
     return tuple(sorted(spans))
 
 
 def one_date(text: str, place: str) -> date:
     "A date that can be read in only one way."
-    if len(days := set(read_date(text)[0].values())) != 1:
+    days = set(read_date(text)[0].values())
+    if len(days) != 1:
         raise UserError(
             f"{place}: the date {text[:40]!r} is {'ambiguous' if days else 'unreadable'}. Write 2024-03-15."
         )
@@ -89,36 +97,54 @@ def one_date(text: str, place: str) -> date:
 
 def _age(row: dict[str, str], place: str) -> float | None:
     for column, days in [("age_days", 1), ("age_months", MONTH)]:
-        if cell := row[column]:
+        cell = row[column]
+        if cell:
             if not re.fullmatch(r"\d{1,5}([.,]\d+)?([eE][-+]0\d)?", cell):
-                raise UserError(f"{place}: {column} cannot be {cell[:40]!r}. Write a number, such as 7.5.")
+                raise UserError(
+                    f"{place}: {column} cannot be {cell[:40]!r}. Write a number, such as 7.5."
+                )
             return round(float(cell.replace(",", ".")) * days, 2)
     return None
 
 
 def _listing(place: str, cells: dict[str, str]) -> Listing:
-    row = dict.fromkeys(_COLUMNS, "") | {_SYNONYMS.get(name, name): cell for name, cell in cells.items()}
+    row = dict.fromkeys(_COLUMNS, "") | {
+        _SYNONYMS.get(name, name): cell for name, cell in cells.items()
+    }
     row |= {name: "" for name, cell in row.items() if cell.lower() in ("na", "n/a", "-")}
     if not row["file"] or row.get(""):
-        raise UserError(f"{place} has {'a cell under no column name' if row['file'] else 'no file'}. Correct it.")
+        raise UserError(
+            f"{place} has {'a cell under no column name' if row['file'] else 'no file'}. Correct it."
+        )
     try:
         framing(row["rotate"] or None, row["crop"].lower())
     except UserError as e:
         raise UserError(f"{place}: {e}") from None
     day = one_date(row["date"], place) if row["date"] else None
     file, transcript = (row[name].replace("\\", "/") for name in ("file", "transcript"))
-    exclude, age = _spans(row["exclude"], place), _age(row, place)
-    return Listing(file, place, exclude, day, age, row["child"], transcript, row["rotate"], row["crop"].lower())
+    exclude = _spans(row["exclude"], place)
+    age = _age(row, place)
+    return Listing(
+        file, place, exclude, day, age, row["child"], transcript, row["rotate"], row["crop"].lower()
+    )
 
 # %% ../../nbs/api/ingest/manifest.ipynb #8980aa7d
 def read_listings(path: Path) -> list[Listing]:
     "The rows of a manifest."
-    sheet = read_sheet(path, lambda names: "file" in map(_SYNONYMS.get, names, names), "a column called file. Add one.")
+    sheet = read_sheet(
+        path,
+        lambda names: "file" in map(_SYNONYMS.get, names, names),
+        "a column called file. Add one.",
+    )
     columns = [_SYNONYMS.get(name, name) for name in sheet.columns if name]
     for name in columns:
         if name not in _COLUMNS:
             near = get_close_matches(name, _COLUMNS, 1, 0.45)
-            raise UserError(f"{path}: a manifest has no column {name}. Rename it {' or '.join([*near, 'notes'])}.")
+            raise UserError(
+                f"{path}: a manifest has no column {name}. Rename it {' or '.join([*near, 'notes'])}."
+            )
         if columns.count(name) > 1 and name != "notes":
-            raise UserError(f"{path} has two columns for {name}. Merge them; spans can share a cell, as 1-2; 5-6.")
+            raise UserError(
+                f"{path} has two columns for {name}. Merge them; spans can share a cell, as 1-2; 5-6."
+            )
     return [_listing(place, cells) for place, cells in sheet.rows]

@@ -32,7 +32,8 @@ class _Finder:
     "Looks up clips by the name of a transcript, or a name inside one."
 
     def __init__(self, found: Survey):
-        self.root, self.by_name = found.root, defaultdict(list)
+        self.root = found.root
+        self.by_name = defaultdict(list)
         for clip in [*(clip for chapters in found.recordings for clip in chapters), *found.others]:
             self.by_name[self._key(PurePosixPath(clip.stem).name)].append(clip)
 
@@ -43,12 +44,21 @@ class _Finder:
     def __call__(self, name: str, transcript: Path) -> list[Clip]:
         name = PurePosixPath(name.replace("\\", "/")).name
         stem = PurePosixPath(name).stem
-        bare = re.sub(r"(?i)(\.[a-z][\w-]*|[_ -](transcript(ion)?|processed|whisperx?|subtitles))$", "", stem)
-        clips = next(filter(None, (self.by_name.get(self._key(spelling)) for spelling in (name, stem, bare))), [])
+        bare = re.sub(
+            r"(?i)(\.[a-z][\w-]*|[_ -](transcript(ion)?|processed|whisperx?|subtitles))$", "", stem
+        )
+        clips = next(
+            filter(
+                None, (self.by_name.get(self._key(spelling)) for spelling in (name, stem, bare))
+            ),
+            [],
+        )
 
         def nearness(clip: Clip) -> tuple[bool, int]:  # when several cards each have a GX010042
             beside = (self.root / clip.name).parent == transcript.parent
-            return beside, len({*PurePosixPath(clip.name).parent.parts} & {*transcript.parent.parts})
+            return beside, len(
+                {*PurePosixPath(clip.name).parent.parts} & {*transcript.parent.parts}
+            )
 
         nearest = [clip for clip in clips if nearness(clip) == max(map(nearness, clips))]
         if len({clip.stem for clip in nearest}) > 1:
@@ -64,14 +74,26 @@ def _candidates(found: Survey, given: str | Path | None) -> list[Path]:
     elif (path := Path(given)).exists() or (path := found.root / given).exists():
         files = files_in(path) if path.is_dir() else [path]
     else:
-        files = [path for path in found.files if PurePosixPath(name_key(path.as_posix())).match(name_key(str(given)))]
+        files = [
+            path
+            for path in found.files
+            if PurePosixPath(name_key(path.as_posix())).match(name_key(str(given)))
+        ]
     files = [p for p in files if p.suffix.lower() in TRANSCRIPT_SUFFIXES]
     if given is not None and not files:
-        raise UserError(f"--transcripts {given} gives no transcript. Name a folder, a file, or a pattern like '*.cha'.")
-    return [path for path in files if not (found.manifest and path.exists() and path.samefile(found.manifest))]
+        raise UserError(
+            f"--transcripts {given} gives no transcript. Name a folder, a file, or a pattern like '*.cha'."
+        )
+    return [
+        path
+        for path in files
+        if not (found.manifest and path.exists() and path.samefile(found.manifest))
+    ]
 
 
-def _offers(path: Path, find: _Finder, intake: Intake, wanted: set[str]) -> Iterator[tuple[Clip, list[Entry]]]:
+def _offers(
+    path: Path, find: _Finder, intake: Intake, wanted: set[str]
+) -> Iterator[tuple[Clip, list[Entry]]]:
     "The clips that a file has words for."
     by_name = find(path.name, path)
     if by_name and not any(clip.name in wanted for clip in by_name):
@@ -80,7 +102,9 @@ def _offers(path: Path, find: _Finder, intake: Intake, wanted: set[str]) -> Iter
         by_video = read_entries(path, as_names(intake.tiers), intake.columns)
     except UserError as e:
         other = isinstance(e, OtherKindOfFile)
-        if by_name and not (other and path.suffix.lower() in (".json", ".txt")):  # those may be a camera's, or notes
+        if by_name and not (
+            other and path.suffix.lower() in (".json", ".txt")
+        ):  # those may be a camera's, or notes
             raise
         say(
             f"Warning: not used: {e}"
@@ -93,46 +117,83 @@ def _offers(path: Path, find: _Finder, intake: Intake, wanted: set[str]) -> Iter
         return
     owners = {video: find(video, path) if video else [] for video in by_video}
     yield from ((clip, by_video[video]) for video, clips in owners.items() for clip in clips)
-    if lost := [video for video, clips in owners.items() if not clips]:
-        what = f"speaks of {len(lost)} video(s) that are not here, such as {lost[0]}" if len(owners) > 1 else ""
-        say(f"Warning: {path} {what or 'matches no video, and is not used. Give it the name of its video'}.")
+    lost = [video for video, clips in owners.items() if not clips]
+    if lost:
+        what = (
+            f"speaks of {len(lost)} video(s) that are not here, such as {lost[0]}"
+            if len(owners) > 1
+            else ""
+        )
+        say(
+            f"Warning: {path} {what or 'matches no video, and is not used. Give it the name of its video'}."
+        )
 
 
 def _listed(clip: Clip, found: Survey, intake: Intake) -> tuple[Path, list[Entry]]:
     "The transcript that the manifest names."
-    places = [folder / clip.listing.transcript for folder in (found.root, (found.manifest or found.root).parent)]
-    if (path := next((path for path in places if path.is_file()), None)) is None:
-        raise UserError(f"{clip.listing.place}: cannot find {clip.listing.transcript}. Correct the path.")
+    places = [
+        folder / clip.listing.transcript
+        for folder in (found.root, (found.manifest or found.root).parent)
+    ]
+    path = next((path for path in places if path.is_file()), None)
+    if path is None:
+        raise UserError(
+            f"{clip.listing.place}: cannot find {clip.listing.transcript}. Correct the path."
+        )
     by_video = read_entries(path, as_names(intake.tiers), intake.columns)
     names = {name_key(PurePosixPath(name).name) for name in (clip.name, clip.stem)}
-    mine = [entries for video, entries in by_video.items() if len(by_video) == 1 or name_key(video) in names]
+    mine = [
+        entries
+        for video, entries in by_video.items()
+        if len(by_video) == 1 or name_key(video) in names
+    ]
     if not mine:
-        raise UserError(f"{clip.listing.place}: {path} covers several videos, but not {clip.name}. Name another.")
+        raise UserError(
+            f"{clip.listing.place}: {path} covers several videos, but not {clip.name}. Name another."
+        )
     return path, mine[0]
 
 
 def find_voices(found: Survey, rttm: str | Path | None) -> dict[str, Turns]:
     "Who speaks when in each clip, from an RTTM file or a folder of them."
     if rttm is None:
-        if unused := [path for path in found.files if path.suffix.lower() == ".rttm"]:
+        unused = [path for path in found.files if path.suffix.lower() == ".rttm"]
+        if unused:
             say(f"Not used: {unused[0]}. To leave out the child's own speech, pass it as --rttm.")
         return {}
-    files = [p for p in files_in(Path(rttm)) if p.suffix.lower() == ".rttm"] if Path(rttm).is_dir() else [Path(rttm)]
+    files = (
+        [p for p in files_in(Path(rttm)) if p.suffix.lower() == ".rttm"]
+        if Path(rttm).is_dir()
+        else [Path(rttm)]
+    )
     find = _Finder(found)
-    voices = {c.name: turns for p in files for name, turns in read_rttm(p).items() for c in find(name, p)}
+    voices = {
+        c.name: turns for p in files for name, turns in read_rttm(p).items() for c in find(name, p)
+    }
     if not voices:
-        raise UserError(f"{rttm} names none of the recordings. Its second field should be a video's name.")
-    if unheard := [clip.name for chapters in found.recordings for clip in chapters if clip.name not in voices]:
+        raise UserError(
+            f"{rttm} names none of the recordings. Its second field should be a video's name."
+        )
+    unheard = [
+        clip.name for chapters in found.recordings for clip in chapters if clip.name not in voices
+    ]
+    if unheard:
         say(f"Warning: {rttm} has nothing on {len(unheard)} recording(s), such as {unheard[0]}.")
     return voices
 
 # %% ../../nbs/api/ingest/match.ipynb #3d95a874
 def _letters(entries: list[Entry]) -> Counter[str]:
-    return Counter(re.findall(r"[^\W_]", re.sub(r"\[[^\[\]]*\]", "", " ".join(e.text for e in entries)).casefold()))
+    return Counter(
+        re.findall(
+            r"[^\W_]", re.sub(r"\[[^\[\]]*\]", "", " ".join(e.text for e in entries)).casefold()
+        )
+    )
 
 
 def _only(clip: Clip, offers: list[tuple[Path, list[Entry]]]) -> tuple[Path, list[Entry]]:
-    best, *rest = sorted(offers, key=lambda offer: TRANSCRIPT_SUFFIXES.index(offer[0].suffix.lower()))
+    best, *rest = sorted(
+        offers, key=lambda offer: TRANSCRIPT_SUFFIXES.index(offer[0].suffix.lower())
+    )
     for path, _ in (offer for offer in rest if _letters(offer[1]) != _letters(best[1])):
         raise UserError(
             f"{clip.name} has two transcripts, {best[0]} and {path}. "
@@ -141,13 +202,22 @@ def _only(clip: Clip, offers: list[tuple[Path, list[Entry]]]) -> tuple[Path, lis
     return best
 
 # %% ../../nbs/api/ingest/match.ipynb #5f8c5884
-def find_speech(found: Survey, intake: Intake, voices: dict[str, Turns]) -> tuple[dict[str, Speech], list[str]]:
+def find_speech(
+    found: Survey, intake: Intake, voices: dict[str, Turns]
+) -> tuple[dict[str, Speech], list[str]]:
     "The speech of each clip that has a transcript, and the problems with the transcripts that cannot be used."
-    clips, find = [clip for chapters in found.recordings for clip in chapters], _Finder(found)
-    offers, problems, speech = defaultdict(list), [], {}
-    wanted = {c.name for c in clips if not c.listing.transcript and (c.said is None or intake.transcripts)}
+    clips = [clip for chapters in found.recordings for clip in chapters]
+    find = _Finder(found)
+    offers = defaultdict(list)
+    problems = []
+    speech = {}
+    wanted = {
+        c.name for c in clips if not c.listing.transcript and (c.said is None or intake.transcripts)
+    }
     named = {PurePosixPath(clip.listing.transcript).name for clip in clips + found.others}
-    for path in (p for p in _candidates(found, intake.transcripts) if wanted and p.name not in named):
+    for path in (
+        p for p in _candidates(found, intake.transcripts) if wanted and p.name not in named
+    ):
         try:
             for clip, entries in _offers(path, find, intake, wanted):
                 offers[clip.name].append((path, entries))
@@ -169,4 +239,6 @@ def find_speech(found: Survey, intake: Intake, voices: dict[str, Turns]) -> tupl
 
 def heard(path: Path, entries: list[Entry], intake: Intake, turns: Turns | None) -> Speech:
     "The speech that `intake` asks for."
-    return Speech(path, *sift(entries, path, as_names(intake.speakers), as_names(intake.drop_speakers), turns))
+    return Speech(
+        path, *sift(entries, path, as_names(intake.speakers), as_names(intake.drop_speakers), turns)
+    )

@@ -27,10 +27,19 @@ from ..streams import MONTH, Recording, Stream, read_manifest
 # %% ../../nbs/api/ingest/summary.ipynb #a313b2cc
 def _repeats(stream: Stream) -> list[dict[str, Any]]:
     where = [stream.recordings[stream.locate(frame)[0]].name for frame in stream.first]
-    runs = [list(run) for _, run in groupby(zip(where, stream.utterances), lambda p: (p[0], tokenize(p[1].text)))]
+    runs = [
+        list(run)
+        for _, run in groupby(zip(where, stream.utterances), lambda p: (p[0], tokenize(p[1].text)))
+    ]
     long = sorted((run for run in runs if len(run) >= 5), key=len, reverse=True)
     return [
-        {"recording": run[0][0], "start": run[0][1].start, "text": run[0][1].text, "times": len(run)} for run in long
+        {
+            "recording": run[0][0],
+            "start": run[0][1].start,
+            "text": run[0][1].text,
+            "times": len(run),
+        }
+        for run in long
     ]
 
 
@@ -42,11 +51,15 @@ def summarize(stream: Stream) -> dict[str, Any]:
         "hours": round(len(stream) / stream.fps / 3600, 3),
         "frames": len(stream),
         "utterances": len(stream.utterances),
-        "dropped": dict(sum((Counter(r.dropped) for r in stream.recordings), Counter[str]()).most_common()),
+        "dropped": dict(
+            sum((Counter(r.dropped) for r in stream.recordings), Counter[str]()).most_common()
+        ),
         "skipped": read_manifest(stream.path).get("skipped", []),
         "speakers": dict(Counter(u.speaker for u in stream.utterances if u.speaker).most_common()),
         "repeats": _repeats(stream),
-        "commonest": dict(Counter(word for u in stream.utterances for word in tokenize(u.text)).most_common(20)),
+        "commonest": dict(
+            Counter(word for u in stream.utterances for word in tokenize(u.text)).most_common(20)
+        ),
         "order": [order_row(r, n) for r, n in zip(stream.recordings, heard)],
     }
 
@@ -54,7 +67,13 @@ def summarize(stream: Stream) -> dict[str, Any]:
 def order_row(r: Recording, utterances: int) -> dict[str, Any]:
     "One recording's line in a summary."
     age = None if r.age_days is None else round(r.age_days / MONTH, 2)
-    row = {"name": r.name, "chapters": len(r.files), "child": r.child or None, "date": r.date, "age_months": age}
+    row = {
+        "name": r.name,
+        "chapters": len(r.files),
+        "child": r.child or None,
+        "date": r.date,
+        "age_months": age,
+    }
     return row | {"frames": r.n_frames, "utterances": utterances, "transcripts": r.transcripts}
 
 
@@ -70,14 +89,26 @@ def as_text(summary: dict[str, Any]) -> str:
         facts += [r["chapters"] > 1 and f"{r['chapters']} chapters", f"{r['frames']:,} frames"]
         facts += [f"{r['utterances']:,} utterances" if r["transcripts"] else "no transcript"]
         lines.append(f"{i:4}  {r['name']}: {', '.join(str(fact) for fact in facts if fact)}")
-    lines.append("In all: {hours:,.2f} hours, {frames:,} frames, {utterances:,} utterances.".format(**summary))
-    titles = {"dropped": "Utterances left out", "speakers": "Speakers", "commonest": "Commonest words"}
-    lines += [f"{title}: {_counts(summary[key])}." for key, title in titles.items() if summary.get(key)]
+    lines.append(
+        "In all: {hours:,.2f} hours, {frames:,} frames, {utterances:,} utterances.".format(
+            **summary
+        )
+    )
+    titles = {
+        "dropped": "Utterances left out",
+        "speakers": "Speakers",
+        "commonest": "Commonest words",
+    }
+    lines += [
+        f"{title}: {_counts(summary[key])}." for key, title in titles.items() if summary.get(key)
+    ]
     lines += [f"Skipped: {problem}" for problem in summary.get("skipped", [])]
-    if repeats := summary.get("repeats", []):
+    repeats = summary.get("repeats", [])
+    if repeats:
         lines.append(f"Suspicious repeats, in {len(repeats)} place(s):")
         lines += [
-            f"      {r['recording']} at {clock(r['start'])}: {r['text'][:60]!r} {r['times']} times" for r in repeats[:5]
+            f"      {r['recording']} at {clock(r['start'])}: {r['text'][:60]!r} {r['times']} times"
+            for r in repeats[:5]
         ]
     return "\n".join(lines)
 
@@ -103,23 +134,36 @@ def contact_sheet(stream: Stream) -> Image.Image:
     sheet = Image.new("RGB", (6 * 200, -(-len(samples) // 6) * 205), "white")
     for i, (r, frame, text) in enumerate(samples):
         tile = Image.new("RGB", (192, 205), "white")
-        tile.paste(ImageOps.pad(Image.fromarray(stream.image(frame)), (192, 144), color="#eee"), (0, 4))
-        draw, name = ImageDraw.Draw(tile), Path(stream.recordings[r].name).stem
-        draw.text((0, 151), f"{clock(stream.time(frame))}  {name}", "#777", font.font_variant(size=10))
+        tile.paste(
+            ImageOps.pad(Image.fromarray(stream.image(frame)), (192, 144), color="#eee"), (0, 4)
+        )
+        draw = ImageDraw.Draw(tile)
+        name = Path(stream.recordings[r].name).stem
+        draw.text(
+            (0, 151), f"{clock(stream.time(frame))}  {name}", "#777", font.font_variant(size=10)
+        )
         draw.text((0, 165), textwrap.fill(text, 28, max_lines=2, placeholder="…"), "black", font)
         sheet.paste(tile, (i % 6 * 200 + 4, i // 6 * 205))
     return sheet
 
 
 def _page(stream: Stream) -> str:
-    parts = ["<!doctype html><meta charset=utf-8><title>Contact sheet</title><style>body{font:14px sans-serif}"]
-    parts += ["figure{display:inline-block;vertical-align:top;width:192px;margin:4px}img{width:100%}</style>"]
+    parts = [
+        "<!doctype html><meta charset=utf-8><title>Contact sheet</title><style>body{font:14px sans-serif}"
+    ]
+    parts += [
+        "figure{display:inline-block;vertical-align:top;width:192px;margin:4px}img{width:100%}</style>"
+    ]
     for r, recording in enumerate(stream.recordings):
         parts.append(f"<h3>{r + 1}. {html.escape(recording.name)}</h3>")
         for frame, text in _samples(stream, r, 6):
             Image.fromarray(stream.image(frame, 144)).save(jpeg := BytesIO(), "JPEG")
-            parts.append(f'<figure><img src="data:image/jpeg;base64,{b64encode(jpeg.getvalue()).decode()}">')
-            parts.append(f"<figcaption dir=auto>{clock(stream.time(frame))} {html.escape(text)}</figcaption></figure>")
+            parts.append(
+                f'<figure><img src="data:image/jpeg;base64,{b64encode(jpeg.getvalue()).decode()}">'
+            )
+            parts.append(
+                f"<figcaption dir=auto>{clock(stream.time(frame))} {html.escape(text)}</figcaption></figure>"
+            )
     return "\n".join(parts)
 
 

@@ -28,9 +28,13 @@ def _pieces(path: Path) -> Iterator[tuple[int, np.ndarray]]:
     with open_video(path) as (container, track):
         zero = next((frame.time or 0 for frame in container.decode(track)), 0)
     with open_video(path) as (container, _):
-        resampler, place = av.AudioResampler("flt", "mono", _RATE), 0
+        resampler = av.AudioResampler("flt", "mono", _RATE)
+        place = 0
         for frame in container.decode(audio=0) if container.streams.audio else ():
-            if frame.time is not None and abs((stated := round((frame.time - zero) * _RATE)) - place) > _RATE // 20:
+            if (
+                frame.time is not None
+                and abs((stated := round((frame.time - zero) * _RATE)) - place) > _RATE // 20
+            ):
                 place = stated
             for piece in resampler.resample(frame):
                 yield place, piece.to_ndarray()[0]
@@ -39,26 +43,36 @@ def _pieces(path: Path) -> Iterator[tuple[int, np.ndarray]]:
 
 def _blocks(path: Path, seconds: int) -> Iterator[tuple[int, np.ndarray]]:
     "When each block starts, and its sound."
-    size, start, filled = seconds * _RATE, 0, 0
+    size = seconds * _RATE
+    start = 0
+    filled = 0
     block = np.zeros(size + 10 * _RATE, np.float32)  # a piece may hang over the end
     for place, piece in _pieces(path):
         while place >= start + size:
             yield start // _RATE, block[:size]
-            block, start, filled = np.r_[block[size:], np.zeros(size, np.float32)], start + size, 0
-        at, piece = max(0, place - start), piece[max(0, start - place) :][: 10 * _RATE]
+            block = np.r_[block[size:], np.zeros(size, np.float32)]
+            start = start + size
+            filled = 0
+        at = max(0, place - start)
+        piece = piece[max(0, start - place) :][: 10 * _RATE]
         block[at : at + len(piece)], filled = piece, at + len(piece)
     if filled:
         yield start // _RATE, block[:filled]
 
 # %% ../../nbs/api/ingest/transcribe.ipynb #674be952
-def transcribe(video: Path, recognise: Recogniser, exclude: Spans = (), block: int = 300) -> Iterator[Utterance]:
+def transcribe(
+    video: Path, recognise: Recogniser, exclude: Spans = (), block: int = 300
+) -> Iterator[Utterance]:
     "What is said in `video`."
     for start, sound in _blocks(video, block):
         for span in exclude:
             sound[slice(*(np.clip(np.array(span) - start, 0, block + 10) * _RATE).astype(int))] = 0
         for u in recognise(sound) if np.abs(sound).max() > 1e-3 else ():
-            a, b = round(start + u.start, 3), round(start + min(u.end, len(sound) / _RATE), 3)
-            loud = np.abs(sound[int(u.start * _RATE) : int(u.end * _RATE) + 1]).max(initial=0) > 1e-3
+            a = round(start + u.start, 3)
+            b = round(start + min(u.end, len(sound) / _RATE), 3)
+            loud = (
+                np.abs(sound[int(u.start * _RATE) : int(u.end * _RATE) + 1]).max(initial=0) > 1e-3
+            )
             if loud and u.text.strip() and not overlaps(exclude, a, b):
                 yield Utterance(a, b, u.text.strip())
 
@@ -69,21 +83,30 @@ def whisper(model: str, language: str | None = None) -> Recogniser:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:
-        task, safely = "automatic-speech-recognition", {"use_safetensors": True}
+        task = "automatic-speech-recognition"
+        safely = {"use_safetensors": True}
         listen = transformers.pipeline(task, model, trust_remote_code=False, model_kwargs=safely)
     except (OSError, ValueError) as e:
         cure = "Give a name such as openai/whisper-small, or a folder with its safetensors weights."
-        raise UserError(f"Cannot load the Whisper model {model} ({str(e).splitlines()[0][:200]}). {cure}") from e
+        raise UserError(
+            f"Cannot load the Whisper model {model} ({str(e).splitlines()[0][:200]}). {cure}"
+        ) from e
     settings = {"num_beams": 1} | ({"language": language, "task": "transcribe"} if language else {})
 
     def recognise(sound: np.ndarray) -> Iterator[Utterance]:
         try:
             chunks = listen(sound, return_timestamps=True, generate_kwargs=settings)["chunks"]
         except ValueError as e:
-            raise UserError(f"{model} failed ({str(e)[:80]}). Check that it is Whisper, and check --language.") from e
+            raise UserError(
+                f"{model} failed ({str(e)[:80]}). Check that it is Whisper, and check --language."
+            ) from e
         for chunk in chunks:
             start, end = chunk["timestamp"]
-            yield Utterance(start or 0, max(start or 0, len(sound) / _RATE if end is None else end), chunk["text"])
+            yield Utterance(
+                start or 0,
+                max(start or 0, len(sound) / _RATE if end is None else end),
+                chunk["text"],
+            )
 
     return recognise
 

@@ -30,7 +30,12 @@ class Recipe:
     grey: float = 0.0
     blur: float = 0.0
     solarize: float = 0.0
-    strength: tuple[float, float, float, float] = (0.8, 0.8, 0.8, 0.2)  # Brightness, contrast, saturation, hue
+    strength: tuple[float, float, float, float] = (
+        0.8,
+        0.8,
+        0.8,
+        0.2,
+    )  # Brightness, contrast, saturation, hue
     sigma: tuple[float, float] = (0.1, 2.0)  # Of the blur, in pixels
 
 # %% ../../nbs/api/nets/augment.ipynb #5ee60b53
@@ -40,7 +45,9 @@ _ROW = np.dtype(
 )
 
 
-def _draw_boxes(shapes: np.ndarray, area: tuple[float, float], rng: np.random.Generator) -> np.ndarray:
+def _draw_boxes(
+    shapes: np.ndarray, area: tuple[float, float], rng: np.random.Generator
+) -> np.ndarray:
     "Top, left, height and width of a crop for each (height, width)."
     n = len(shapes)
     pixels = shapes.prod(1, keepdims=True) * rng.uniform(*area, (n, 10))
@@ -48,32 +55,47 @@ def _draw_boxes(shapes: np.ndarray, area: tuple[float, float], rng: np.random.Ge
     tries = np.sqrt(np.stack([pixels / ratio, pixels * ratio], 2)).round()  # (n, 10, 2)
     fits = ((tries > 0) & (tries <= shapes[:, None])).all(2)
     found = fits.any(1, keepdims=True)
-    size = np.where(found, tries[np.arange(n), fits.argmax(1)], np.minimum(shapes, np.round(shapes[:, ::-1] * 4 / 3)))
+    size = np.where(
+        found,
+        tries[np.arange(n), fits.argmax(1)],
+        np.minimum(shapes, np.round(shapes[:, ::-1] * 4 / 3)),
+    )
     corner = np.where(found, rng.random((n, 2)) * (shapes - size + 1), (shapes - size) / 2)
     return np.hstack([corner, size]).astype(np.int64)
 
 # %% ../../nbs/api/nets/augment.ipynb #e1f3a79e
 def draw_views(recipe: Recipe, images: Sequence[Pixels], rng: np.random.Generator) -> np.ndarray:
     "A row of random choices for each image. Rows can be sliced and joined like any array."
-    n, rows = len(images), np.zeros(len(images), _ROW)
+    n = len(images)
+    rows = np.zeros(len(images), _ROW)
     rows["box"] = _draw_boxes(_shapes(images), recipe.area, rng)
     for name in ("flip", "jitter", "grey", "solarize"):
         rows[name] = rng.random(n) < getattr(recipe, name)
-    neutral, strength = np.array([1, 1, 1, 0]), np.array(recipe.strength)
-    rows["amount"] = rng.uniform(np.maximum(neutral - strength, [0, 0, 0, -0.5]), neutral + strength, (n, 4))
+    neutral = np.array([1, 1, 1, 0])
+    strength = np.array(recipe.strength)
+    rows["amount"] = rng.uniform(
+        np.maximum(neutral - strength, [0, 0, 0, -0.5]), neutral + strength, (n, 4)
+    )
     rows["order"] = rng.random((n, 4)).argsort(1)
     rows["sigma"] = rng.uniform(*recipe.sigma, n) * (rng.random(n) < recipe.blur)
     return rows
 
 
 def _shapes(images: Sequence[Pixels | None]) -> np.ndarray:
-    return np.array([(1, 1) if image is None else image.shape[:2] for image in images], np.int64).reshape(-1, 2)
+    return np.array(
+        [(1, 1) if image is None else image.shape[:2] for image in images], np.int64
+    ).reshape(-1, 2)
 
 # %% ../../nbs/api/nets/augment.ipynb #598a1dd0
 def _crop_each(images: Sequence[Any], boxes: np.ndarray, size: int) -> Tensor:
-    crops = (np.asarray(image)[y : y + h, x : x + w].copy() for image, (y, x, h, w) in zip(images, boxes.tolist()))
+    crops = (
+        np.asarray(image)[y : y + h, x : x + w].copy()
+        for image, (y, x, h, w) in zip(images, boxes.tolist())
+    )
     batches = (torch.from_numpy(crop[None].transpose(0, 3, 1, 2)) for crop in crops)
-    resized = torch.cat([F.interpolate(batch, (size, size), mode="bilinear", antialias=True) for batch in batches])
+    resized = torch.cat(
+        [F.interpolate(batch, (size, size), mode="bilinear", antialias=True) for batch in batches]
+    )
     return resized.to(torch.float32, memory_format=torch.contiguous_format).div_(255)
 
 # %% ../../nbs/api/nets/augment.ipynb #e9353035
@@ -87,19 +109,32 @@ def _resampler(start: Tensor, length: Tensor, n_in: int, n_out: int) -> Tensor:
     return weights.div_(weights.sum(2, keepdim=True))
 
 
-def _crop_together(images: Sequence[Any], boxes: np.ndarray, size: int, device: torch.device) -> Tensor:
-    x, (top, left, height, width) = _stack(images, device).float(), send(boxes, device).float().T
-    down, across = _resampler(top, height, x.shape[2], size), _resampler(left, width, x.shape[3], size)
-    return (down[:, None] @ (x.flatten(1, 2) @ across.mT).unflatten(1, (3, -1))).div_(255).clamp_(0, 1)
+def _crop_together(
+    images: Sequence[Any], boxes: np.ndarray, size: int, device: torch.device
+) -> Tensor:
+    x = _stack(images, device).float()
+    (top, left, height, width) = send(boxes, device).float().T
+    down = _resampler(top, height, x.shape[2], size)
+    across = _resampler(left, width, x.shape[3], size)
+    return (
+        (down[:, None] @ (x.flatten(1, 2) @ across.mT).unflatten(1, (3, -1))).div_(255).clamp_(0, 1)
+    )
 
 # %% ../../nbs/api/nets/augment.ipynb #32681b53
 def _stack(images: Sequence[Any], device: torch.device) -> Tensor:
     "(n, 3, height, width) bytes on `device`, padded to the largest image."
     height, width = _shapes(images).max(0).tolist()
     if isinstance(images[0], Tensor):  # decoded there
-        planes = [(image.permute(2, 0, 1), (0, width - image.shape[1], 0, height - len(image))) for image in images]
-        return torch.stack([F.pad(plane, margins) if any(margins) else plane for plane, margins in planes])
-    batch = torch.zeros(len(images), height, width, 3, dtype=torch.uint8, pin_memory=device.type == "cuda")
+        planes = [
+            (image.permute(2, 0, 1), (0, width - image.shape[1], 0, height - len(image)))
+            for image in images
+        ]
+        return torch.stack(
+            [F.pad(plane, margins) if any(margins) else plane for plane, margins in planes]
+        )
+    batch = torch.zeros(
+        len(images), height, width, 3, dtype=torch.uint8, pin_memory=device.type == "cuda"
+    )
     for slot, image in zip(batch.numpy(), images):
         slot[: image.shape[0], : image.shape[1]] = image
     return send(batch, device).permute(0, 3, 1, 2).contiguous()
@@ -108,7 +143,9 @@ def _stack(images: Sequence[Any], device: torch.device) -> Tensor:
 def _blur(x: Tensor, sigma: Tensor, most: float) -> Tensor:
     n = x.shape[-1]
     reach = min(max(1, n // 20), math.ceil(4 * most))
-    weights = (-0.5 * (torch.arange(-reach, reach + 1, device=x.device)[:, None] / sigma) ** 2).softmax(0)
+    weights = (
+        -0.5 * (torch.arange(-reach, reach + 1, device=x.device)[:, None] / sigma) ** 2
+    ).softmax(0)
     x = F.pad(x, [reach] * 4, mode="reflect")
     for axis in (2, 3):
         total = x.narrow(axis, 0, n) * weights[0, :, None, None, None]
@@ -124,26 +161,38 @@ def _grey(x: Tensor) -> Tensor:
 
 def _turn_hue(x: Tensor, turn: Tensor) -> Tensor:
     r, g, b = x.split(1, 1)
-    top, low = r.maximum(g).maximum(b), r.minimum(g).minimum(b)
+    top = r.maximum(g).maximum(b)
+    low = r.minimum(g).minimum(b)
     chroma = top - low
-    from_red = (g + b).sub_(r).add_(chroma).sub_(low).div_((6 * chroma).clamp_(min=1e-8))  # in turns, up to a half
-    away = from_red.copysign_(g - b).add_(turn) - torch.arange(3, device=x.device)[:, None, None] / 3
+    from_red = (
+        (g + b).sub_(r).add_(chroma).sub_(low).div_((6 * chroma).clamp_(min=1e-8))
+    )  # in turns, up to a half
+    away = (
+        from_red.copysign_(g - b).add_(turn) - torch.arange(3, device=x.device)[:, None, None] / 3
+    )
     away.sub_(away.round()).abs_()  # from each channel's own hue
     return torch.addcmul(top, away.mul_(6).sub_(1).clamp_(0, 1), chroma, value=-1)
 
 
 def _blend(x: Tensor, own: Tensor, of_mean: Tensor, of_grey: Tensor) -> None:
-    mean = (grey := _grey(x)).mean((2, 3), keepdim=True)
+    grey = _grey(x)
+    mean = grey.mean((2, 3), keepdim=True)
     x.mul_(own).add_(grey.mul_(of_grey).add_(mean.mul_(of_mean))).clamp_(0, 1)
 
 # %% ../../nbs/api/nets/augment.ipynb #fdeafaa3
 def _jitter(x: Tensor, rows: np.ndarray) -> Tensor:
     "`rows` are sorted by the place of hue in their order."
-    hue_at, amounts = rows["order"].argmax(1), np.take_along_axis(rows["amount"], rows["order"], 1)
-    weights = np.stack([amounts, (1 - amounts) * (rows["order"] == 1), (1 - amounts) * (rows["order"] == 2)])
+    hue_at = rows["order"].argmax(1)
+    amounts = np.take_along_axis(rows["amount"], rows["order"], 1)
+    weights = np.stack(
+        [amounts, (1 - amounts) * (rows["order"] == 1), (1 - amounts) * (rows["order"] == 2)]
+    )
     for turn in range(-3, 4):
         start, stop = np.searchsorted(hue_at, [-turn, 4 - turn]).tolist()
-        mine = send(weights[:, np.arange(start, stop), hue_at[start:stop] + turn, None, None, None], x.device)
+        mine = send(
+            weights[:, np.arange(start, stop), hue_at[start:stop] + turn, None, None, None],
+            x.device,
+        )
         if turn == 0:
             x = _turn_hue(x, mine[0])
         elif start < stop:
@@ -155,14 +204,17 @@ def _distort(x: Tensor, rows: np.ndarray) -> Tensor:
     by_hue = rows["order"].argmax(1).argsort(kind="stable")
 
     def change(name: str, how: Callable[[Tensor, np.ndarray], Tensor]) -> None:
-        if len(chosen := by_hue[rows[name][by_hue] > 0]):
+        chosen = by_hue[rows[name][by_hue] > 0]
+        if len(chosen):
             index = send(chosen, x.device)
             x.index_copy_(0, index, how(x.index_select(0, index), rows[chosen]))
 
     change("flip", lambda x, _: x.flip(3))
     change("jitter", _jitter)
     change("grey", lambda x, _: _grey(x).expand_as(x))
-    change("sigma", lambda x, rows: _blur(x, send(rows["sigma"], x.device), float(rows["sigma"].max())))
+    change(
+        "sigma", lambda x, rows: _blur(x, send(rows["sigma"], x.device), float(rows["sigma"].max()))
+    )
     change("solarize", lambda x, _: x.minimum(1 - x))
     return x
 
@@ -180,13 +232,19 @@ def apply_views(
         return _distort(_crop_together(images, rows["box"], size, device), rows)
     n = max(1, 2**18 // size**2)
     chunks = [slice(start, start + n) for start in range(0, len(rows), n)]
-    made = [_distort(_crop_each(images[some], rows["box"][some], size), rows[some]) for some in chunks]
+    made = [
+        _distort(_crop_each(images[some], rows["box"][some], size), rows[some]) for some in chunks
+    ]
     return torch.cat(made) if len(made) > 1 else made[0]
 
 # %% ../../nbs/api/nets/augment.ipynb #c7a54351
-def _swap_surround(x: Tensor, radius: Tensor) -> Tensor:  # `radius` is 1 for a disc that touches the sides
+def _swap_surround(
+    x: Tensor, radius: Tensor
+) -> Tensor:  # `radius` is 1 for a disc that touches the sides
     along = (torch.arange(x.shape[-1], device=x.device) + 0.5) * 2 / x.shape[-1] - 1
-    own = (radius[:, None, None, None] - along.hypot(along[:, None])) / 0.3 + 0.5  # fades, so there is no edge to learn
+    own = (
+        radius[:, None, None, None] - along.hypot(along[:, None])
+    ) / 0.3 + 0.5  # fades, so there is no edge to learn
     return x.roll(1, 0).lerp_(x, own.clamp_(0, 1))
 
 # %% ../../nbs/api/nets/augment.ipynb #b2af3237
@@ -194,23 +252,36 @@ class Views:
     "Turns frames into the network's input."
 
     def __init__(self, size: int, frames: Sequence[Recipe], pairs: Recipe, surround: float = 0):
-        self.size, self.frames, self.pairs = size, frames, pairs
+        self.size = size
+        self.frames = frames
+        self.pairs = pairs
         self.surround = surround  # The share of pairs that get another's
 
-    def __call__(self, frames: list[Any], pairs: list[Any], rng: np.random.Generator, device: torch.device) -> Tensor:
+    def __call__(
+        self, frames: list[Any], pairs: list[Any], rng: np.random.Generator, device: torch.device
+    ) -> Tensor:
         "The first view of every frame, then the second, then a view of every pair's frame."
-        rows = [draw_views(recipe, frames, rng) for recipe in self.frames] + [draw_views(self.pairs, pairs, rng)]
+        rows = [draw_views(recipe, frames, rng) for recipe in self.frames] + [
+            draw_views(self.pairs, pairs, rng)
+        ]
         images = frames * len(self.frames) + pairs
         mine = [i for i, image in enumerate(images) if image is not None]
-        views = apply_views([images[i] for i in mine], np.concatenate(rows)[mine], self.size, device)
+        views = apply_views(
+            [images[i] for i in mine], np.concatenate(rows)[mine], self.size, device
+        )
         if self.surround and (here := [i for i, image in enumerate(pairs) if image is not None]):
-            radius = np.where(rng.random(len(pairs)) < self.surround, rng.uniform(0.5, 1, len(pairs)), 2)
-            views[-len(here) :] = _swap_surround(views[-len(here) :], send(radius[here].astype("f4"), device))
+            radius = np.where(
+                rng.random(len(pairs)) < self.surround, rng.uniform(0.5, 1, len(pairs)), 2
+            )
+            views[-len(here) :] = _swap_surround(
+                views[-len(here) :], send(radius[here].astype("f4"), device)
+            )
         return views
 
     def plain(self, frames: list[Any], device: torch.device) -> Tensor:
         "The central square of each frame, undistorted."
-        shapes, rows = _shapes(frames), np.zeros(len(frames), _ROW)
+        shapes = _shapes(frames)
+        rows = np.zeros(len(frames), _ROW)
         side = shapes.min(1, keepdims=True)
         rows["box"] = np.hstack([(shapes - side) // 2, side, side])
         return apply_views(frames, rows, self.size, device)

@@ -27,18 +27,25 @@ def _best_device() -> str:
 
 def pick_device(name: str = "auto") -> torch.device:
     "The device called `name`, if this machine has it."
-    if (name := _best_device() if name == "auto" else name) == "cuda" and "LOCAL_RANK" in os.environ:
+    name = _best_device() if name == "auto" else name
+    if name == "cuda" and "LOCAL_RANK" in os.environ:
         name = f"cuda:{os.environ['LOCAL_RANK']}"
     try:
         return torch.zeros(1, device=name).device
     except (RuntimeError, AssertionError, ImportError) as e:
-        raise UserError(f"The device {name} is not available here ({str(e).splitlines()[0]}). Try cpu.") from e
+        raise UserError(
+            f"The device {name} is not available here ({str(e).splitlines()[0]}). Try cpu."
+        ) from e
 
 # %% ../../nbs/api/nets/devices.ipynb #88745a84
 def send(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
     "`values` on `device`, without waiting for a GPU."
     tensor = values if isinstance(values, Tensor) else torch.from_numpy(values.copy())
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+    return (
+        tensor.pin_memory().to(device, non_blocking=True)
+        if device.type == "cuda"
+        else tensor.to(device)
+    )
 
 # %% ../../nbs/api/nets/devices.ipynb #79f919eb
 def precision(device: torch.device, amp: bool = True) -> torch.dtype:
@@ -49,7 +56,9 @@ def precision(device: torch.device, amp: bool = True) -> torch.dtype:
 
 # %% ../../nbs/api/nets/devices.ipynb #f0d1775e
 @contextmanager
-def seeded(seed: int, step: int, purpose: str, device: torch.device | None = None) -> Iterator[None]:
+def seeded(
+    seed: int, step: int, purpose: str, device: torch.device | None = None
+) -> Iterator[None]:
     "Make torch's random numbers depend only on these arguments."
     generators = [torch.default_generator]
     if device and device.type == "cuda":
@@ -67,7 +76,9 @@ def seeded(seed: int, step: int, purpose: str, device: torch.device | None = Non
 def keep_freed_memory() -> None:
     "Have glibc reuse blocks of up to 32 MB."
     if platform.libc_ver()[0] == "glibc":
-        mmap_threshold, trim_threshold, mallopt = -3, -1, ctypes.CDLL(None).mallopt
+        mmap_threshold = -3
+        trim_threshold = -1
+        mallopt = ctypes.CDLL(None).mallopt
         mallopt(mmap_threshold, 32 << 20)
         mallopt(trim_threshold, 512 << 20)
 
@@ -83,6 +94,8 @@ def resources(threads: int | None) -> Iterator[None]:
     except RuntimeError as e:
         if "out of memory" not in str(e):  # Apple's GPU has no exception of its own
             raise
-        raise UserError("The GPU ran out of memory. Free some, or start a run with a smaller batch_size.") from e
+        raise UserError(
+            "The GPU ran out of memory. Free some, or start a run with a smaller batch_size."
+        ) from e
     finally:
         torch.set_num_threads(before)

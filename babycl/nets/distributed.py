@@ -43,10 +43,13 @@ class Team:
             return x
         padded = x.new_zeros(-(-n // self.size), *x.shape[1:])
         padded[: len(x)] = x.detach()
-        dist.all_gather(pieces := [torch.empty_like(padded) for _ in range(self.size)], padded)
+        pieces = [torch.empty_like(padded) for _ in range(self.size)]
+        dist.all_gather(pieces, padded)
         pieces = [piece[: len(Team(rank, self.size).mine(n))] for rank, piece in enumerate(pieces)]
         pieces[self.rank] = x = x.clone()
-        if x.requires_grad:  # these rows get a gradient here alone, and DDP will divide it by the team's size
+        if (
+            x.requires_grad
+        ):  # these rows get a gradient here alone, and DDP will divide it by the team's size
             x.register_hook(lambda gradient: gradient * self.size)
         return torch.cat(pieces)
 
@@ -66,12 +69,20 @@ class Team:
 
     def parallel(self, module: nn.Module) -> nn.Module:
         "`module`, with its gradients averaged over the team. A loss that is skipped leaves its head unused."
-        return nn.parallel.DistributedDataParallel(module, find_unused_parameters=True) if self.size > 1 else module
+        return (
+            nn.parallel.DistributedDataParallel(module, find_unused_parameters=True)
+            if self.size > 1
+            else module
+        )
 
 # %% ../../nbs/api/nets/distributed.ipynb #840d8f50
 def current_team() -> Team:
     "The team that this process has joined."
-    return Team(dist.get_rank(), dist.get_world_size()) if dist.is_available() and dist.is_initialized() else Team()
+    return (
+        Team(dist.get_rank(), dist.get_world_size())
+        if dist.is_available() and dist.is_initialized()
+        else Team()
+    )
 
 
 @contextmanager
@@ -83,7 +94,9 @@ def joined(device: torch.device) -> Iterator[Team]:
     import_module("torch.distributed.nn")  # if first imported later, it would keep the group alive
     if device.type == "cuda":
         torch.cuda.set_device(device)
-    dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo", timeout=timedelta(hours=24))
+    dist.init_process_group(
+        "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo", timeout=timedelta(hours=24)
+    )
     yield current_team()
     gc.collect()  # lets go of the group; gloo's threads must end before Python does, or it may abort
     dist.destroy_process_group()  # not after an error, when it might wait for the others

@@ -25,24 +25,38 @@ from ..replay.store import Store
 # %% ../../nbs/api/nets/forward.ipynb #f792bb58
 def my_frames(batch: Batch, team: Team) -> Ids:
     "The frames whose pixels this process needs."
-    return np.r_[batch.frames[team.mine(len(batch.frames))], batch.pair_frames[team.mine(len(batch.pairs))]]
+    return np.r_[
+        batch.frames[team.mine(len(batch.frames))], batch.pair_frames[team.mine(len(batch.pairs))]
+    ]
 
 
 def my_views(
-    batch: Batch, team: Team, store: Store, views: Views, rng: np.random.Generator, device: torch.device
+    batch: Batch,
+    team: Team,
+    store: Store,
+    views: Views,
+    rng: np.random.Generator,
+    device: torch.device,
 ) -> Tensor:
     "This process's views of the batch."
     pixels = iter(store.get(my_frames(batch, team)))
     sides = [(len(ids), team.mine(len(ids))) for ids in (batch.frames, batch.pairs)]
-    frames, pairs = ([next(pixels) if row in mine else None for row in range(n)] for n, mine in sides)
+    frames, pairs = (
+        [next(pixels) if row in mine else None for row in range(n)] for n, mine in sides
+    )
     return views(frames, pairs, rng, device)
 
 # %% ../../nbs/api/nets/forward.ipynb #620e9502
 def _pool_statistics(trunk: nn.Module) -> nn.Module:
     "PyTorch would replace a subclass of BatchNorm too, and drop what it adds, such as timm's activation."
-    kinds = {type(layer) for layer in trunk.modules() if isinstance(layer, nn.BatchNorm2d)} - {nn.BatchNorm2d}
-    if others := [kind.__name__ for kind in kinds if not kind.__module__.startswith("timm.")]:
-        raise UserError(f"Several GPUs cannot share the statistics of the trunk's {others[0]}. Use one process.")
+    kinds = {type(layer) for layer in trunk.modules() if isinstance(layer, nn.BatchNorm2d)} - {
+        nn.BatchNorm2d
+    }
+    others = [kind.__name__ for kind in kinds if not kind.__module__.startswith("timm.")]
+    if others:
+        raise UserError(
+            f"Several GPUs cannot share the statistics of the trunk's {others[0]}. Use one process."
+        )
     library = extra("timm.layers", "backbones", "This trunk") if kinds else nn.SyncBatchNorm
     return library.convert_sync_batchnorm(trunk)
 
@@ -63,22 +77,36 @@ class Network(nn.Module):
         if team.size > 1 and device.type == "cuda":
             model.trunk = _pool_statistics(model.trunk)
         self.model = model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.objectives, self.team, self.dtype = nn.ModuleDict(objectives).to(device), team, precision(device, amp)
+        self.objectives = nn.ModuleDict(objectives).to(device)
+        self.team = team
+        self.dtype = precision(device, amp)
         self._features = torch.compile(model.features) if compile else model.features
 
     def autocast(self) -> torch.autocast:
         return (
-            torch.autocast("cpu", enabled=False) if self.dtype == torch.float32 else torch.autocast("cuda", self.dtype)
+            torch.autocast("cpu", enabled=False)
+            if self.dtype == torch.float32
+            else torch.autocast("cuda", self.dtype)
         )
 
-    def forward(self, images: Tensor, batch: Batch, views: int, names: Sequence[str]) -> tuple[Any, Tensor, Tensor]:
+    def forward(
+        self, images: Tensor, batch: Batch, views: int, names: Sequence[str]
+    ) -> tuple[Any, Tensor, Tensor]:
         "The losses of these names, with their weighted sum as `loss`; and the whole batch's features."
-        team, n, m = self.team, len(batch.frames), len(batch.pairs)
+        team = self.team
+        n = len(batch.frames)
+        m = len(batch.pairs)
         with self.autocast():
-            some = images if len(images) else images.new_zeros(1, *images.shape[1:])  # every process must take part
-            features = self._features(self.model.standardize(some))[: len(images)]  # (views × frames + pairs, width)
+            some = (
+                images if len(images) else images.new_zeros(1, *images.shape[1:])
+            )  # every process must take part
+            features = self._features(self.model.standardize(some))[
+                : len(images)
+            ]  # (views × frames + pairs, width)
             frames, pairs = features.split([views * len(team.mine(n)), len(team.mine(m))])
-            frames = team.gather(frames.unflatten(0, (views, len(team.mine(n)))).transpose(0, 1), n).transpose(0, 1)
+            frames = team.gather(
+                frames.unflatten(0, (views, len(team.mine(n)))).transpose(0, 1), n
+            ).transpose(0, 1)
             encoded = Encoded(batch, frames, team.gather(pairs, m))
             losses = {name: self.objectives[name](self.model, encoded) for name in names}
             losses["loss"] = sum(self.objectives[name].weight * losses[name] for name in names)
@@ -87,7 +115,8 @@ class Network(nn.Module):
     @torch.no_grad()
     def embed(self, frames: Ids, store: Store, views: Views) -> Tensor:
         "The features of undistorted frames. Every process gets the same, so all make the same cuts."
-        model, mine = self.model.eval(), frames[self.team.mine(len(frames))]
+        model = self.model.eval()
+        mine = frames[self.team.mine(len(frames))]
         features = [model.mean.new_zeros(0, model.width)]
         for start in range(0, len(mine), 128):
             images = views.plain(store.get(mine[start : start + 128]), model.mean.device)

@@ -46,9 +46,20 @@ class Model(nn.Module):
     ):
         super().__init__()
         self.settings = {"arch": arch if isinstance(arch, str) else "own", "image_size": image_size}
-        self.settings |= {"embed_dim": embed_dim, "stats": stats, "norm": norm, "activation": activation}
-        self.vocab, self.image_size, self.frozen = vocab, image_size, False
-        self.trunk = make_trunk(arch, image_size, norm, activation) if isinstance(arch, str) else deepcopy(arch)
+        self.settings |= {
+            "embed_dim": embed_dim,
+            "stats": stats,
+            "norm": norm,
+            "activation": activation,
+        }
+        self.vocab = vocab
+        self.image_size = image_size
+        self.frozen = False
+        self.trunk = (
+            make_trunk(arch, image_size, norm, activation)
+            if isinstance(arch, str)
+            else deepcopy(arch)
+        )
         self.width = trunk_width(self.trunk, image_size)
         self.project = nn.Linear(self.width, embed_dim)
         self.words = nn.Embedding(vocab.rows, embed_dim)
@@ -71,7 +82,9 @@ class Model(nn.Module):
 
     def preprocess(self, image: Image.Image) -> Tensor:
         "(3, size, size): the central square of an image, ready to be stacked into a batch."
-        square = ImageOps.fit(image.convert("RGB"), (self.image_size,) * 2, Image.Resampling.BILINEAR)
+        square = ImageOps.fit(
+            image.convert("RGB"), (self.image_size,) * 2, Image.Resampling.BILINEAR
+        )
         return self.standardize(torch.from_numpy(np.array(square)).permute(2, 0, 1) / 255)
 
     def feature_maps(self, batch: Tensor) -> Tensor:
@@ -90,15 +103,20 @@ class Model(nn.Module):
         "(n, embed_dim), of unit length: the direction of the mean of each text's word vectors."
         if isinstance(texts, str):
             raise TypeError(f"encode_text takes a list of texts, such as [{texts!r}]")
-        rows = nn.utils.rnn.pad_sequence([torch.tensor(self.vocab.encode(text)) for text in texts], True, -1)
+        rows = nn.utils.rnn.pad_sequence(
+            [torch.tensor(self.vocab.encode(text)) for text in texts], True, -1
+        )
         rows = send(rows, self.mean.device)
         return F.normalize((self.words(rows.clamp(min=0)) * (rows >= 0)[..., None]).sum(1), dim=1)
 
 # %% ../../nbs/api/nets/models.ipynb #feb5cabb
 @torch.no_grad()
-def frame_features(model: Any, images: Iterable[Image.Image], method: str = "features") -> np.ndarray:
+def frame_features(
+    model: Any, images: Iterable[Image.Image], method: str = "features"
+) -> np.ndarray:
     "A row for each image, from that method of the model. Only a batch of images is in memory at a time."
-    ready, rows = map(model.preprocess, images), []
+    ready = map(model.preprocess, images)
+    rows = []
     while some := list(islice(ready, 64)):
         rows.append(getattr(model, method)(torch.stack(some)).float().cpu())
     return torch.cat(rows).numpy()

@@ -52,9 +52,12 @@ def _head(width: int, hidden: int, out: int) -> nn.Module:
 class Instance(Objective):
     "L_I: the two views of a frame should find each other."
 
-    def __init__(self, width: int, hidden: int = 2048, temperature: float = 0.2, weight: float = 0.5):
+    def __init__(
+        self, width: int, hidden: int = 2048, temperature: float = 0.2, weight: float = 0.5
+    ):
         super().__init__(weight)
-        self.head, self.temperature = _head(width, hidden, 128), temperature
+        self.head = _head(width, hidden, 128)
+        self.temperature = temperature
 
     def forward(self, model: Model, encoded: Encoded) -> Tensor:
         first, second = self.head(encoded.frames)
@@ -76,9 +79,12 @@ class TemporalClasses(Objective):
 class TemporalContrast(Objective):
     "L_S as Memory Storyboard has it: views from one segment should find each other."
 
-    def __init__(self, width: int, hidden: int = 2048, temperature: float = 0.1, weight: float = 0.5):
+    def __init__(
+        self, width: int, hidden: int = 2048, temperature: float = 0.1, weight: float = 0.5
+    ):
         super().__init__(weight)
-        self.head, self.temperature = _head(width, hidden, 128), temperature
+        self.head = _head(width, hidden, 128)
+        self.temperature = temperature
 
     def forward(self, model: Model, encoded: Encoded) -> Tensor:
         return sup_con(self.head(encoded.frames.flatten(0, 1)), _labels(encoded), self.temperature)
@@ -98,7 +104,9 @@ class CrossModal(Objective):
         self.temperature = temperature
 
     def forward(self, model: Model, encoded: Encoded) -> Tensor:
-        return info_nce(model.project(encoded.pairs), model.encode_text(encoded.batch.texts), self.temperature)
+        return info_nce(
+            model.project(encoded.pairs), model.encode_text(encoded.batch.texts), self.temperature
+        )
 
 # %% ../../nbs/api/nets/objectives.ipynb #f05a0619
 class OnTiers(Objective):
@@ -106,7 +114,8 @@ class OnTiers(Objective):
 
     def __init__(self, inner: Objective, on: Literal["short", "long", "separate"]):
         super().__init__(inner.weight)
-        self.inner, self.tiers = inner, {"short": [0], "long": [1], "separate": [0, 1]}[on]
+        self.inner = inner
+        self.tiers = {"short": [0], "long": [1], "separate": [0, 1]}[on]
 
     def _groups(self, batch: Batch) -> list[Ids]:
         return [rows for tier in self.tiers if len(rows := np.flatnonzero(batch.tiers == tier)) > 1]
@@ -115,7 +124,8 @@ class OnTiers(Objective):
         return bool(self._groups(batch))
 
     def forward(self, model: Model, encoded: Encoded) -> Tensor:
-        b, losses = encoded.batch, []
+        b = encoded.batch
+        losses = []
         for rows in self._groups(b):
             some = replace(b, frames=b.frames[rows], labels=b.labels[rows], tiers=b.tiers[rows])
             frames = encoded.frames[:, send(rows, encoded.frames.device)]
@@ -133,7 +143,9 @@ class SimSiam(Objective):
     def __init__(self, width: int, hidden: int = 2048, weight: float = 1):
         super().__init__(weight)
         narrow = max(1, hidden // 4)
-        self.head = nn.Sequential(*_normed(width, hidden), *_normed(hidden, hidden), *_normed(hidden, hidden)[:2])
+        self.head = nn.Sequential(
+            *_normed(width, hidden), *_normed(hidden, hidden), *_normed(hidden, hidden)[:2]
+        )
         self.predictor = nn.Sequential(*_normed(hidden, narrow), nn.Linear(narrow, hidden))
 
     def forward(self, model: Model, encoded: Encoded) -> Tensor:
@@ -145,20 +157,31 @@ class Osiris(Objective):
     "Contrast within the new, within the replayed, and across the two."
 
     def __init__(
-        self, width: int, hidden: int = 2048, temperature: float = 0.1, weight: float = 1, original: bool = False
+        self,
+        width: int,
+        hidden: int = 2048,
+        temperature: float = 0.1,
+        weight: float = 1,
+        original: bool = False,
     ):
         super().__init__(weight)
-        self.head, self.temperature = _head(width, hidden, 128), temperature
+        self.head = _head(width, hidden, 128)
+        self.temperature = temperature
         self.current_head = _head(width, hidden, 128) if original else None
 
     def usable(self, batch: Batch) -> bool:
         return bool(batch.tiers.sum() > 1)
 
     def forward(self, model: Model, encoded: Encoded) -> Tensor:
-        old, new = (send(np.flatnonzero(encoded.batch.tiers == tier), encoded.frames.device) for tier in (1, 0))
+        old, new = (
+            send(np.flatnonzero(encoded.batch.tiers == tier), encoded.frames.device)
+            for tier in (1, 0)
+        )
         z1, z2 = self.head(encoded.frames)
         replayed = send(encoded.batch.tiers == 1, z1.device)
-        loss = cross_group(z1, z2, replayed, self.temperature) + nt_xent(z1[old], z2[old], self.temperature)
+        loss = cross_group(z1, z2, replayed, self.temperature) + nt_xent(
+            z1[old], z2[old], self.temperature
+        )
         if self.current_head is None:
             return loss
         z1, z2 = self.current_head(encoded.frames[:, new])

@@ -27,11 +27,17 @@ class AdamW:
 
     def __call__(self, model: Model, objectives: nn.Module) -> torch.optim.Optimizer:
         fused = model.mean.device.type in ("cpu", "cuda")
-        return torch.optim.AdamW(self._groups(model, objectives, decay_all=False), betas=(0.9, 0.999), fused=fused)
+        return torch.optim.AdamW(
+            self._groups(model, objectives, decay_all=False), betas=(0.9, 0.999), fused=fused
+        )
 
     def _groups(self, model: Model, objectives: nn.Module, decay_all: bool) -> list[dict[str, Any]]:
         encoder = [p for name, p in model.named_parameters() if not name.startswith("words.")]
-        tiers = (encoder, self.lr), (list(objectives.parameters()), self.head_lr), ([model.words.weight], self.word_lr)
+        tiers = (
+            (encoder, self.lr),
+            (list(objectives.parameters()), self.head_lr),
+            ([model.words.weight], self.word_lr),
+        )
         return [
             {"params": chosen, "lr": lr, "weight_decay": self.weight_decay if decays else 0.0}
             for params, lr in tiers
@@ -76,8 +82,12 @@ class Plateau(Schedule):
     "Cuts the rate when the dev score stalls."
 
     def __init__(self, every: int, patience: int = 10, cut: float = 0.1):
-        self.every, self.patience, self.cut = every, patience, cut
-        self.factor, self.best, self.stalled = 1.0, -1.0, 0
+        self.every = every
+        self.patience = patience
+        self.cut = cut
+        self.factor = 1.0
+        self.best = -1.0
+        self.stalled = 0
 
     def __call__(self, step: int, progress: float) -> float:
         return self.factor
@@ -85,7 +95,8 @@ class Plateau(Schedule):
     def observe(self, score: float) -> None:
         self.best, self.stalled = (score, 0) if score > self.best else (self.best, self.stalled + 1)
         if self.stalled > self.patience:
-            self.factor, self.stalled = self.factor * self.cut, 0
+            self.factor = self.factor * self.cut
+            self.stalled = 0
 
     def state_dict(self) -> dict[str, Any]:
         return {"factor": self.factor, "best": self.best, "stalled": self.stalled}

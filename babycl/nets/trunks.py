@@ -24,7 +24,9 @@ _PLAIN = {"small": ((16, 32, 64, 96, 128), (1, 2, 2, 2, 1)), "tiny": ((8, 16, 32
 def _convolutions(widths: Sequence[int], strides: Sequence[int]) -> nn.Sequential:
     return nn.Sequential(
         *(
-            nn.Sequential(nn.Conv2d(a, b, 3, stride, 1, bias=False), nn.BatchNorm2d(b), nn.ReLU(inplace=True))
+            nn.Sequential(
+                nn.Conv2d(a, b, 3, stride, 1, bias=False), nn.BatchNorm2d(b), nn.ReLU(inplace=True)
+            )
             for (a, b), stride in zip(pairwise([3, *widths]), strides)
         )
     )
@@ -33,32 +35,45 @@ def _convolutions(widths: Sequence[int], strides: Sequence[int]) -> nn.Sequentia
 def _unknown(arch: str, names: list[str]) -> UserError:
     near = get_close_matches(arch, names, 1)
     return UserError(
-        f"There is no arch {arch}. " + (f"Did you mean {near[0]}?" if near else "Try resnet50 or timm:NAME.")
+        f"There is no arch {arch}. "
+        + (f"Did you mean {near[0]}?" if near else "Try resnet50 or timm:NAME.")
     )
 
 
 def _torchvision(arch: str, image_size: int) -> nn.Module:
     from torchvision import models  # slow to import
 
-    if arch not in (names := models.list_models(models)):
+    names = models.list_models(models)
+    if arch not in names:
         raise _unknown(arch, [*names, *_PLAIN, "resnext50"])
     if arch.startswith("vit_"):
         whole = models.get_model(arch, image_size=image_size)
         whole.heads = nn.Identity()
         return whole
     whole = models.get_model(
-        arch, **dict(aux_logits=False, init_weights=True) if arch in ("googlenet", "inception_v3") else {}
+        arch,
+        **dict(aux_logits=False, init_weights=True)
+        if arch in ("googlenet", "inception_v3")
+        else {},
     )
-    body = takewhile(lambda child: child[0] not in ("avgpool", "classifier", "fc"), whole.named_children())
-    layers = [(name, nn.Sequential(*layer) if isinstance(layer, nn.ModuleList) else layer) for name, layer in body]
+    body = takewhile(
+        lambda child: child[0] not in ("avgpool", "classifier", "fc"), whole.named_children()
+    )
+    layers = [
+        (name, nn.Sequential(*layer) if isinstance(layer, nn.ModuleList) else layer)
+        for name, layer in body
+    ]
     return nn.Sequential(OrderedDict(layers + [("relu", nn.ReLU())] * arch.startswith("densenet")))
 
 
 def _timm(name: str, image_size: int) -> nn.Module:
     timm = extra("timm", "backbones", f"The arch timm:{name}")
-    if (name := name.split(".")[0]) not in timm.list_models():
+    name = name.split(".")[0]
+    if name not in timm.list_models():
         raise _unknown(f"timm:{name}", [f"timm:{known}" for known in timm.list_models()])
-    sized = {"img_size": image_size} if timm.get_pretrained_cfg_value(name, "fixed_input_size") else {}
+    sized = (
+        {"img_size": image_size} if timm.get_pretrained_cfg_value(name, "fixed_input_size") else {}
+    )
     return timm.create_model(name, pretrained=False, num_classes=0, **sized)
 
 # %% ../../nbs/api/nets/trunks.ipynb #e942fcc9
@@ -69,14 +84,18 @@ class _GroupNorm(nn.GroupNorm):
         if x.dtype == self.weight.dtype:
             return super().forward(x)
         with torch.autocast(x.device.type, enabled=False):
-            return torch.group_norm(x, self.num_groups, self.weight.to(x.dtype), self.bias.to(x.dtype), self.eps)
+            return torch.group_norm(
+                x, self.num_groups, self.weight.to(x.dtype), self.bias.to(x.dtype), self.eps
+            )
 
 
 def _swap(module: nn.Module, norm: str, activation: str) -> None:
     for name, layer in module.named_children():
         if norm == "group" and isinstance(layer, nn.BatchNorm2d):
             if type(layer) is not nn.BatchNorm2d:
-                raise UserError(f"norm=group cannot replace this arch's {type(layer).__name__}. Use norm=batch.")
+                raise UserError(
+                    f"norm=group cannot replace this arch's {type(layer).__name__}. Use norm=batch."
+                )
             channels = layer.num_features
             setattr(module, name, _GroupNorm(math.gcd(32, channels // 2, channels), channels))
         elif activation == "mish" and isinstance(layer, nn.ReLU):
@@ -100,7 +119,9 @@ def make_trunk(
         else:
             trunk = _torchvision("resnext50_32x4d" if arch == "resnext50" else arch, image_size)
     except AssertionError as e:
-        raise UserError(f"{arch} cannot take images of {image_size} pixels ({e}). Change image_size.") from e
+        raise UserError(
+            f"{arch} cannot take images of {image_size} pixels ({e}). Change image_size."
+        ) from e
     _swap(trunk, norm, activation)
     return trunk
 
@@ -110,15 +131,25 @@ def as_maps(trunk: nn.Module, images: Tensor) -> Tensor:
     x = getattr(trunk, "forward_features", trunk)(images)  # timm's name for all but the pooling
     if x.ndim == 3:
         x = x[:, getattr(trunk, "num_prefix_tokens", 0) :].mT
-        return x.unflatten(2, (side if (side := math.isqrt(x.shape[2])) ** 2 == x.shape[2] else 1, -1))
-    return x[:, :, None, None] if x.ndim == 2 else x.movedim(3, 1) if getattr(trunk, "output_fmt", "") == "NHWC" else x
+        return x.unflatten(
+            2, (side if (side := math.isqrt(x.shape[2])) ** 2 == x.shape[2] else 1, -1)
+        )
+    return (
+        x[:, :, None, None]
+        if x.ndim == 2
+        else x.movedim(3, 1)
+        if getattr(trunk, "output_fmt", "") == "NHWC"
+        else x
+    )
 
 
 @torch.no_grad()
 def trunk_width(trunk: nn.Module, image_size: int) -> int:
     "The number of maps, found by trying a blank image."
     try:
-        _, width, _, _ = as_maps(trunk.cpu().eval(), torch.zeros(1, 3, image_size, image_size)).shape
+        _, width, _, _ = as_maps(
+            trunk.cpu().eval(), torch.zeros(1, 3, image_size, image_size)
+        ).shape
     except (RuntimeError, AssertionError, AttributeError, TypeError, ValueError) as e:
         raise UserError(
             f"The trunk gives no features for an image of {image_size} pixels ({str(e).splitlines()[0]}). "

@@ -16,8 +16,11 @@ import regex
 from ..core import say
 
 # %% ../../nbs/api/nets/words.ipynb #0add7991
-_LETTERS, _ENDINGS = r"[[\p{L}\p{M}\p{N}]--\p{Han}]+", "n't|'s|'re|'ll|'ve|'d|'m"
-_WORD = regex.compile(rf"(?V1)<unk>|(?<=\w )(?:{_ENDINGS})(?![\w'])|\p{{Han}}|{_LETTERS}(?:['\u200c\u200d]{_LETTERS})*")
+_LETTERS = r"[[\p{L}\p{M}\p{N}]--\p{Han}]+"
+_ENDINGS = "n't|'s|'re|'ll|'ve|'d|'m"
+_WORD = regex.compile(
+    rf"(?V1)<unk>|(?<=\w )(?:{_ENDINGS})(?![\w'])|\p{{Han}}|{_LETTERS}(?:['\u200c\u200d]{_LETTERS})*"
+)
 _ENDING = regex.compile(rf"(?<=.)({_ENDINGS})$")
 _PLAIN = str.maketrans("’‘ʼ´`′", "''''''", "\N{SOFT HYPHEN}")
 
@@ -25,7 +28,12 @@ _PLAIN = str.maketrans("’‘ʼ´`′", "''''''", "\N{SOFT HYPHEN}")
 def tokenize(text: str) -> list[str]:
     "The words of `text`, in lower case."
     words = _WORD.findall(unicodedata.normalize("NFKC", text.translate(_PLAIN)).lower())
-    return [part for word in words for part in ([word] if word == "n't" else _ENDING.split(word)) if part]
+    return [
+        part
+        for word in words
+        for part in ([word] if word == "n't" else _ENDING.split(word))
+        if part
+    ]
 
 # %% ../../nbs/api/nets/words.ipynb #88546a59
 class Vocab:
@@ -38,7 +46,9 @@ class Vocab:
         min_count: int = 3,  # Hearings that earn a word its row
     ):
         self.index = {word: row for row, word in enumerate(["<unk>", *words])}
-        self.rows, self.min_count, self.grows = len(self.index) + spare, min_count, spare > 0
+        self.rows = len(self.index) + spare
+        self.min_count = min_count
+        self.grows = spare > 0
         self.counts: Counter[str] = Counter()
 
     @classmethod
@@ -58,10 +68,16 @@ class Vocab:
             if len(self.counts) >= 100_000:
                 self.counts = Counter(dict(self.counts.most_common(50_000)))
             self.counts[word] += 1
-            if self.counts[word] >= self.min_count and len(self.index) < self.rows and word not in self.index:
+            if (
+                self.counts[word] >= self.min_count
+                and len(self.index) < self.rows
+                and word not in self.index
+            ):
                 self.index[word] = len(self.index)
                 if len(self.index) == self.rows:
-                    say("Warning: the vocabulary is full, and new words will stay unknown. Raise max_words.")
+                    say(
+                        "Warning: the vocabulary is full, and new words will stay unknown. Raise max_words."
+                    )
 
     def encode(self, text: str) -> list[int]:
         "The row of each word; a text without words is one unknown word."
@@ -75,4 +91,5 @@ class Vocab:
         return {"index": dict(self.index), "counts": dict(self.counts)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.index, self.counts = dict(state["index"]), Counter(state["counts"])
+        self.index = dict(state["index"])
+        self.counts = Counter(state["counts"])

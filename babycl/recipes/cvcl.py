@@ -33,7 +33,9 @@ from ..trainer import Parts
 # %% ../../nbs/api/recipes/cvcl.ipynb #d7fdb835
 def _segments(c: Config, stream: Stream) -> int:
     "How many to expect."
-    return sum(max(1, round(r.n_frames / in_frames(c.segment_seconds, stream))) for r in stream.recordings)
+    return sum(
+        max(1, round(r.n_frames / in_frames(c.segment_seconds, stream))) for r in stream.recordings
+    )
 
 
 def _vocab(c: Config, stream: Stream) -> Vocab:
@@ -43,14 +45,22 @@ def _vocab(c: Config, stream: Stream) -> Vocab:
 
 # %% ../../nbs/api/recipes/cvcl.ipynb #e78a917d
 def streaming_cvcl(c: Config, stream: Stream, trunk: nn.Module | None = None) -> Parts:
-    pairs = make_buffer(c, c.mm_short, c.mm_long, c.seed, len(stream.utterances)) if c.replay else FIFO(c.n_pairs)
+    pairs = (
+        make_buffer(c, c.mm_short, c.mm_long, c.seed, len(stream.utterances))
+        if c.replay
+        else FIFO(c.n_pairs)
+    )
     cadence = cadence_for(c, stream, pairs=c.admit_pairs if c.replay else c.n_pairs)
     return Parts(
         model=model_for(c, _vocab(c, stream), trunk),
-        source=Chronological(stream, chunk=max(1, min(60, in_frames(c.segment_seconds, stream) // 4))),
+        source=Chronological(
+            stream, chunk=max(1, min(60, in_frames(c.segment_seconds, stream) // 4))
+        ),
         segmenter=Segmenter(),
         cadence=cadence,
-        memory=Memory(store_for(c, stream), visual=None, multimodal=pairs, n_frames=0, n_pairs=c.n_pairs),
+        memory=Memory(
+            store_for(c, stream), visual=None, multimodal=pairs, n_frames=0, n_pairs=c.n_pairs
+        ),
         views=views_for(c, frames=False),
         objectives={"cross_modal": CrossModal(c.mm_temperature, c.mm_weight)},
         optimizer=optimizer_for(c),
@@ -62,7 +72,8 @@ def streaming_cvcl(c: Config, stream: Stream, trunk: nn.Module | None = None) ->
 
 # %% ../../nbs/api/recipes/cvcl.ipynb #bb0c63c9
 def offline_cvcl(c: Config, stream: Stream, trunk: nn.Module | None = None) -> Parts:
-    p, n = streaming_cvcl(c, stream, trunk), len(stream.utterances)
+    p = streaming_cvcl(c, stream, trunk)
+    n = len(stream.utterances)
     epoch = max(1, n // c.n_pairs)
     p.updates = c.epochs * epoch or c.k * _segments(c, stream)
     p.source, p.cadence = Shuffled(n, c.n_pairs, p.updates, c.seed), Cadence(1)
@@ -71,13 +82,15 @@ def offline_cvcl(c: Config, stream: Stream, trunk: nn.Module | None = None) -> P
 
 # %% ../../nbs/api/recipes/cvcl.ipynb #f6e32185
 def baby_cl(c: Config, stream: Stream, trunk: nn.Module | None = None) -> Parts:
-    p, kind = streaming_cvcl(c, stream, trunk), EventSegmenter if c.segmenter == "events" else EvenSegmenter
+    p = streaming_cvcl(c, stream, trunk)
+    kind = EventSegmenter if c.segmenter == "events" else EvenSegmenter
     segmenter = kind(in_frames(c.segment_seconds, stream), c.window)
     if not c.advance:
         p.cadence, p.updates = Cadence(c.k), c.k * _segments(c, stream)
     p.segmenter, p.schedule = segmenter, schedule_for(c, p.updates)
     p.memory.visual = make_buffer(c, c.short, c.long, c.seed + 1, len(stream), p.memory.labels)
-    p.memory.n_frames, p.memory.group = c.batch_size - c.n_pairs, c.frames_per_segment
+    p.memory.n_frames = c.batch_size - c.n_pairs
+    p.memory.group = c.frames_per_segment
     classes = sum(segmenter.most_segments(r.n_frames) for r in stream.recordings)
     p.views, p.objectives = views_for(c, frames=True), objectives_for(c, p.model.width, classes)
     return p

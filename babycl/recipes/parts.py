@@ -16,7 +16,14 @@ from ..config import Config
 from ..nets.augment import Recipe, Views
 from ..nets.devices import pick_device
 from ..nets.models import Model
-from ..nets.objectives import CrossModal, Instance, Objective, OnTiers, TemporalClasses, TemporalContrast
+from babycl.nets.objectives import (
+    CrossModal,
+    Instance,
+    Objective,
+    OnTiers,
+    TemporalClasses,
+    TemporalContrast,
+)
 from ..nets.optim import SGD, AdamW, Plateau, Schedule, WarmupCosine
 from ..nets.words import Vocab
 from ..replay.cadence import Every
@@ -48,11 +55,21 @@ def cadence_for(c: Config, stream: Stream, pairs: int = 0, skip: int = 0) -> Eve
     "Advance by `pairs`, or else by time."
     if pairs:
         return Every(c.k, pairs, "pairs", len(stream.utterances))
-    return Every(c.k, in_frames(c.advance or c.segment_seconds, stream), "frames", len(stream), skip)
+    return Every(
+        c.k, in_frames(c.advance or c.segment_seconds, stream), "frames", len(stream), skip
+    )
 
 
 def model_for(c: Config, vocab: Vocab, trunk: nn.Module | None) -> Model:
-    return Model(vocab, c.arch if trunk is None else trunk, c.image_size, c.embed_dim, c.stats, c.norm, c.activation)
+    return Model(
+        vocab,
+        c.arch if trunk is None else trunk,
+        c.image_size,
+        c.embed_dim,
+        c.stats,
+        c.norm,
+        c.activation,
+    )
 
 
 def store_for(c: Config, stream: Stream) -> FrameStore:
@@ -83,8 +100,12 @@ def objectives_for(c: Config, width: int, classes: int) -> dict[str, Objective]:
 
 def views_for(c: Config, frames: bool) -> Views:
     "The view paired with words, and if `frames`, BabyCL's two views of a frame without them."
-    j, p, sigma = c.jitter, c.pair_jitter, (0.1, c.blur_sigma)
-    pair = Recipe((c.pair_crop, 1), jitter=0.8 * bool(p), strength=(p, p, p, p / 8), blur=0.5, sigma=sigma)
+    j = c.jitter
+    p = c.pair_jitter
+    sigma = (0.1, c.blur_sigma)
+    pair = Recipe(
+        (c.pair_crop, 1), jitter=0.8 * bool(p), strength=(p, p, p, p / 8), blur=0.5, sigma=sigma
+    )
     view = Recipe((c.crop, 1), jitter=0.8, grey=0.2, strength=(j, j, j, j / 4), sigma=sigma)
     two = [replace(view, blur=1.0), replace(view, blur=0.1, solarize=0.2)]
     return Views(c.image_size, two if frames else [], pair, c.surround)

@@ -23,19 +23,29 @@ from ..streams import Stream
 from ..trainer import Parts
 
 # %% ../../nbs/api/recipes/plus.ipynb #5c1dc38f
-def endless(c: Config, fps: float, trunk: nn.Module | None = None, store: BudgetStore | None = None) -> Parts:
+def endless(
+    c: Config, fps: float, trunk: nn.Module | None = None, store: BudgetStore | None = None
+) -> Parts:
     "BabyCL+, waiting for moments. `c.keep` is a count here."
     if c.keep and c.keep < 8:
-        raise UserError("keep leaves room for under eight frames. Give a larger count, or 0 for no limit.")
-    segment, advance = (max(1, round(s * fps)) for s in (c.segment_seconds, c.advance or c.segment_seconds))
+        raise UserError(
+            "keep leaves room for under eight frames. Give a larger count, or 0 for no limit."
+        )
+    segment, advance = (
+        max(1, round(s * fps)) for s in (c.segment_seconds, c.advance or c.segment_seconds)
+    )
     store = store or BudgetStore(c.frame_size, c.cache_mb, c.workers)
-    room, n_frames = (c.keep or math.inf, c.memory_mb * 2**20 or math.inf), c.batch_size - c.n_pairs
+    room = (c.keep or math.inf, c.memory_mb * 2**20 or math.inf)
+    n_frames = c.batch_size - c.n_pairs
+    model = model_for(c, Vocab(spare=c.max_words, min_count=c.min_count), trunk)
     return Parts(
-        model=(model := model_for(c, Vocab(spare=c.max_words, min_count=c.min_count), trunk)),
+        model=model,
         source=Live(),
         segmenter=Segmenter(),
         cadence=Steady(c.k, advance),
-        memory=BudgetMemory(store, fps, *room, n_frames, c.n_pairs, c.frames_per_segment, segment, c.seed, c.recency),
+        memory=BudgetMemory(
+            store, fps, *room, n_frames, c.n_pairs, c.frames_per_segment, segment, c.seed, c.recency
+        ),
         views=views_for(c, frames=n_frames > 0),
         objectives=objectives_for(c, model.width, classes=0),
         optimizer=optimizer_for(c),
@@ -49,5 +59,8 @@ def baby_cl_plus(c: Config, stream: Stream, trunk: nn.Module | None = None) -> P
     keep = max(1, int(c.keep * len(stream))) if isinstance(c.keep, float) and c.keep else c.keep
     store = BudgetStore(c.frame_size, c.cache_mb, c.workers, stream)
     p = endless(c.model_copy(update={"keep": keep}), stream.fps, trunk, store)
-    p.source, p.updates = Playback(stream), c.k * len(stream) // in_frames(c.advance or c.segment_seconds, stream)
+    p.source, p.updates = (
+        Playback(stream),
+        c.k * len(stream) // in_frames(c.advance or c.segment_seconds, stream),
+    )
     return p

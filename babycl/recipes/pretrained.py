@@ -25,7 +25,10 @@ from ..runs import read_saved
 # %% ../../nbs/api/recipes/pretrained.ipynb #1b2d4ba7
 def _fetch(repo: str, file: str) -> Path:
     hub = extra("huggingface_hub", "backbones", f"Fetching {repo}")
-    names, why = [file] if file else ["model.safetensors", f"{repo.split('/')[1]}.pth", "pytorch_model.bin"], ""
+    names = (
+        [file] if file else ["model.safetensors", f"{repo.split('/')[1]}.pth", "pytorch_model.bin"]
+    )
+    why = ""
     say(f"Fetching {repo} from Hugging Face.")
     for name in names:
         try:
@@ -39,10 +42,15 @@ def _fetch(repo: str, file: str) -> Path:
 
 
 def _locate(init: str) -> Path:
-    if (path := Path(init).expanduser()).exists():
+    path = Path(init).expanduser()
+    if path.exists():
         return path
     name = re.fullmatch(r"((\w[\w.-]*)/[\w.-]+)(?::(.+))?", init)
-    if not name or Path(name[2]).exists() or Path(name[1]).suffix in (".pt", ".pth", ".bin", ".ckpt", ".safetensors"):
+    if (
+        not name
+        or Path(name[2]).exists()
+        or Path(name[1]).suffix in (".pt", ".pth", ".bin", ".ckpt", ".safetensors")
+    ):
         raise UserError(
             f"init: there is no {init}. Give a run, a file of weights, or a Hugging Face name like owner/model."
         )
@@ -52,14 +60,31 @@ def _locate(init: str) -> Path:
 def _harmless() -> list[Any]:
     scalar = np.float64(0).__reduce__()[0]
     names = [(scalar, f"numpy.{core}.multiarray.scalar") for core in ("core", "_core")]
-    return [Namespace, np.dtype, *names, *(type(np.dtype(kind)) for kind in ("f4", "f8", "i4", "i8"))]
+    return [
+        Namespace,
+        np.dtype,
+        *names,
+        *(type(np.dtype(kind)) for kind in ("f4", "f8", "i4", "i8")),
+    ]
 
 
 def _read_foreign(path: Path) -> dict[str, Tensor]:
     try:
         with torch.serialization.safe_globals(_harmless()):
-            saved = load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
-    except (OSError, RuntimeError, EOFError, LookupError, ValueError, pickle.UnpicklingError, SafetensorError) as e:
+            saved = (
+                load_file(path)
+                if path.suffix == ".safetensors"
+                else torch.load(path, "cpu", weights_only=True)
+            )
+    except (
+        OSError,
+        RuntimeError,
+        EOFError,
+        LookupError,
+        ValueError,
+        pickle.UnpicklingError,
+        SafetensorError,
+    ) as e:
         raise UserError(
             f"{path} is damaged, or holds objects that are not safe to load. "
             "Where you trust it, save its weights alone, with torch.save(model.state_dict(), FILE)."
@@ -74,16 +99,24 @@ def _load_trunk(model: Model, weights: dict[str, Tensor], init: str) -> None:
     def bare(name: str) -> str:  # less the wrappers that it was trained in
         return re.sub(r"^((module|backbone|encoder|_orig_mod)\.)+", "", name)
 
-    own, weights = model.trunk.state_dict(), {bare(name): w for name, w in weights.items()}
+    own = model.trunk.state_dict()
+    weights = {bare(name): w for name, w in weights.items()}
     needed = {bare(name): w for name, w in own.items() if not name.endswith("num_batches_tracked")}
     layers = {name.split(".")[0] for name in needed} - {"head", "classifier"}
-    spare = [name for name in weights if name.split(".")[0] in layers and name not in set(map(bare, own))]
+    spare = [
+        name for name in weights if name.split(".")[0] in layers and name not in set(map(bare, own))
+    ]
     faults = {
         "missing": [name for name in needed if name not in weights],
-        "of another shape": [name for name, w in needed.items() if name in weights and weights[name].shape != w.shape],
+        "of another shape": [
+            name for name, w in needed.items() if name in weights and weights[name].shape != w.shape
+        ],
         "left over": spare,
     }
-    if found := [f"{len(names)} {fault}, such as {names[0]}" for fault, names in faults.items() if names]:
+    found = [
+        f"{len(names)} {fault}, such as {names[0]}" for fault, names in faults.items() if names
+    ]
+    if found:
         has = ", ".join(f"{name}={model.settings[name]}" for name in ("arch", "norm"))
         raise UserError(
             f"{init} does not fit {has}. Of its weights: {'; '.join(found)}. Give the arch and norm that it had."
@@ -94,15 +127,22 @@ def _load_trunk(model: Model, weights: dict[str, Tensor], init: str) -> None:
 def _load_run(model: Model, path: Path, init: str) -> None:
     about, weights = read_saved(path)
     for name in ("norm", "activation", "stats"):
-        if (had := about["settings"][name]) != model.settings[name]:
+        had = about["settings"][name]
+        if had != model.settings[name]:
             raise UserError(
                 f"{init} was trained with {name} = {had}, and this run has {model.settings[name]}. Give {name} = {had}."
             )
-    _load_trunk(model, {name[6:]: w for name, w in weights.items() if name.startswith("trunk.")}, init)
+    _load_trunk(
+        model, {name[6:]: w for name, w in weights.items() if name.startswith("trunk.")}, init
+    )
     if weights["project.weight"].shape != model.project.weight.shape:
-        return say(f"Only the trunk of {init} is used, since its embed_dim is {about['settings']['embed_dim']}.")
+        return say(
+            f"Only the trunk of {init} is used, since its embed_dim is {about['settings']['embed_dim']}."
+        )
     model.project.load_state_dict({name: weights[f"project.{name}"] for name in ("weight", "bias")})
-    model.vocab.hear(about["words"] * model.vocab.min_count)  # an online vocabulary starts by knowing them
+    model.vocab.hear(
+        about["words"] * model.vocab.min_count
+    )  # an online vocabulary starts by knowing them
     for row, word in enumerate(["<unk>", *about["words"]]):
         if word in model.vocab.index:
             model.words.weight.data[model.vocab.index[word]] = weights["words.weight"][row]
@@ -118,8 +158,11 @@ def _is_ours(path: Path) -> bool:
 # %% ../../nbs/api/recipes/pretrained.ipynb #8dac95c5
 def start_from(model: Model, init: str) -> None:
     "Load a run, a file of weights or a Hugging Face model into `model`."
-    if _is_ours(path := _locate(init)):
+    path = _locate(init)
+    if _is_ours(path):
         return _load_run(model, path, init)
     _load_trunk(model, _read_foreign(path), init)
     if model.settings["activation"] == "mish":
-        say(f"Warning: if {init} was trained with ReLU, give activation = relu. A file does not say.")
+        say(
+            f"Warning: if {init} was trained with ReLU, give activation = relu. A file does not say."
+        )

@@ -41,7 +41,8 @@ _METHODS: dict[str, Callable[[Config, Stream, nn.Module | None], Parts]] = {
 # %% ../../nbs/api/recipes/registry.ipynb #242be24d
 def shuffled_speech(stream: Stream, seed: int) -> Stream:
     "The same stream, with each utterance's words moved to the time of another."
-    said, stream = stream.utterances, copy(stream)
+    said = stream.utterances
+    stream = copy(stream)
     order = rng_for(seed, 0, "shuffle_utterances").permutation(len(said))
     stream.utterances = [u._replace(text=said[i].text) for u, i in zip(said, order)]
     return stream
@@ -67,14 +68,20 @@ def make_parts(
 ) -> Parts:
     "The parts of `config.method`, ready for a `Trainer`."
     if config.n_pairs == config.batch_size and len(stream.utterances) < 2:
-        raise UserError(f"{stream.path} has under two utterances, and {config.method} needs them. Add transcripts.")
+        raise UserError(
+            f"{stream.path} has under two utterances, and {config.method} needs them. Add transcripts."
+        )
     if config.shuffle_utterances:
         stream = shuffled_speech(stream, config.seed)
     if config.segments_from and not resuming:
         read_saved(config.segments_from)  # refuses now if it is not a run
-    return _started(config, partial(_METHODS[config.method], config, stream, trunk), trunk is not None, resuming)
+    return _started(
+        config, partial(_METHODS[config.method], config, stream, trunk), trunk is not None, resuming
+    )
 
 
-def live_parts(config: Config, fps: float, trunk: nn.Module | None = None, resuming: bool = False) -> Parts:
+def live_parts(
+    config: Config, fps: float, trunk: nn.Module | None = None, resuming: bool = False
+) -> Parts:
     "Likewise for BabyCL+, with no stream."
     return _started(config, partial(endless, config, fps, trunk), trunk is not None, resuming)

@@ -73,11 +73,11 @@ def _parts(c: Config, stream: Stream, trunk: nn.Module | None) -> Parts:
     "All but the labels and the losses."
     stream = copy(stream)
     stream.utterances, stream.first, stream.stop = [], stream.first[:0], stream.stop[:0]
-    cadence, strength = (
-        cadence_for(c, stream, skip=_warm_start(c, stream)),
-        (c.jitter, c.jitter, c.jitter / 2, c.jitter / 4),
+    cadence = cadence_for(c, stream, skip=_warm_start(c, stream))
+    strength = (c.jitter, c.jitter, c.jitter / 2, c.jitter / 4)
+    view = Recipe(
+        (c.crop, 1), jitter=0.8, grey=0.2, blur=0.5, strength=strength, sigma=(0.1, c.blur_sigma)
     )
-    view = Recipe((c.crop, 1), jitter=0.8, grey=0.2, blur=0.5, strength=strength, sigma=(0.1, c.blur_sigma))
     memory = Memory(store_for(c, stream), None, None, n_frames=c.batch_size, n_pairs=0, group=1)
     memory.visual = _buffer(c, stream, memory.labels, cadence.n)
     p = Parts(
@@ -86,7 +86,10 @@ def _parts(c: Config, stream: Stream, trunk: nn.Module | None) -> Parts:
         cadence.updates, fresh=False,
     )  # fmt: skip
     if c.order == "iid":  # as many updates, on frames drawn from the whole stream
-        p.source, p.cadence = Shuffled(len(stream), c.batch_size, p.updates, c.seed, "frames"), Cadence(1)
+        p.source, p.cadence = (
+            Shuffled(len(stream), c.batch_size, p.updates, c.seed, "frames"),
+            Cadence(1),
+        )
         memory.visual = FIFO(c.batch_size, total=len(stream))
     return p
 
@@ -95,7 +98,9 @@ def _instance(c: Config, width: int) -> Objective:
     if c.method.endswith("simsiam"):
         return SimSiam(width, c.head_dim, c.instance_weight)
     if c.method == "osiris":
-        return Osiris(width, c.head_dim, c.instance_temperature, c.instance_weight, c.osiris == "original")
+        return Osiris(
+            width, c.head_dim, c.instance_temperature, c.instance_weight, c.osiris == "original"
+        )
     return Instance(width, c.head_dim, c.instance_temperature, c.instance_weight)
 
 
@@ -120,7 +125,8 @@ def _plan(c: Config, stream: Stream, length: int) -> Iterator[int]:
 
 def temporal_classification(c: Config, stream: Stream, trunk: nn.Module | None = None) -> Parts:
     "Labels by the clock, and a temporal loss beside any instance loss."
-    p, length = instance_only(c, stream, trunk), in_frames(c.segment_seconds, stream)
+    p = instance_only(c, stream, trunk)
+    length = in_frames(c.segment_seconds, stream)
     planned = Planned(lambda: current_team().once(lambda: list(_plan(c, stream, length))))
     p.segmenter = planned if c.order == "iid" else Intervals(length)
     most = 2 * sum(math.ceil(r.n_frames / length) for r in stream.recordings)
@@ -130,13 +136,19 @@ def temporal_classification(c: Config, stream: Stream, trunk: nn.Module | None =
 
 def memory_storyboard(c: Config, stream: Stream, trunk: nn.Module | None = None) -> Parts:
     "The same, with events in place of intervals."
-    p, length = temporal_classification(c, stream, trunk), in_frames(c.segment_seconds, stream)
+    p = temporal_classification(c, stream, trunk)
+    length = in_frames(c.segment_seconds, stream)
     if c.segmenter == "events" and isinstance(tiers := p.memory.visual, SideBySide):
-        if (span := tiers.short.capacity * tiers.every) < length or span > len(stream) - length:
-            problem = "too little to cut" if span < length else "it would never fill, and so never be cut"
+        span = tiers.short.capacity * tiers.every
+        if span < length or span > len(stream) - length:
+            problem = (
+                "too little to cut" if span < length else "it would never fill, and so never be cut"
+            )
             raise UserError(
                 f"The short-term memory spans {span / stream.fps:,.0f} s of {len(stream) / stream.fps:,.0f} s, with "
                 f"segments of {c.segment_seconds:g} s: {problem}. Change short, subsample or segment_seconds."
             )
-        p.segmenter = Storyboard(length, p.memory, c.merge_quantile if c.merge else None, c.merge_after)
+        p.segmenter = Storyboard(
+            length, p.memory, c.merge_quantile if c.merge else None, c.merge_after
+        )
     return p

@@ -29,10 +29,14 @@ class PagedBuffer:
         least: int = 1,  # A page with so many frames is thinned no further
         recency: float = 1,  # The newest page's chance of being drawn, over the oldest's
     ):
-        self.seed, self.least, self.recency, self.draws = seed, least, recency, 0
+        self.seed = seed
+        self.least = least
+        self.recency = recency
+        self.draws = 0
         self.ids: Ids = np.empty(0, np.int64)  # of the pages
         self.counts: Ids = np.empty(0, np.int64)  # frames on each
-        self.lots, self.pages = np.empty(0), list[list[int]]()
+        self.lots = np.empty(0)
+        self.pages = list[list[int]]()
 
     def __len__(self) -> int:
         return len(self.pages)
@@ -48,21 +52,38 @@ class PagedBuffer:
 
     def thin(self) -> tuple[list[int], int | None]:
         "Give something up. Returns the frames that left, and the page if it left too."
-        if self.counts[i := int(self.counts.argmax())] > self.least:
+        i = int(self.counts.argmax())
+        if self.counts[i] > self.least:
             self.counts[i] -= 1
             return [self.pages[i].pop(self._rng().integers(len(self.pages[i])))], None
-        page = int(self.ids[i := int(self.lots[: len(self) - len(self) // 10].argmax())])
-        self.ids, self.counts, self.lots = np.delete(self.ids, i), np.delete(self.counts, i), np.delete(self.lots, i)
+        i = int(self.lots[: len(self) - len(self) // 10].argmax())
+        page = int(self.ids[i])
+        self.ids, self.counts, self.lots = (
+            np.delete(self.ids, i),
+            np.delete(self.counts, i),
+            np.delete(self.lots, i),
+        )
         return self.pages.pop(i), page
 
     def sample(self, n: int, each: int, rng: np.random.Generator) -> tuple[Ids, Ids]:
         "Up to `n` frames, `each` from a page, and the page of every one."
-        pages, frames = list[int](), list[int]()
+        pages = list[int]()
+        frames = list[int]()
         odds = 1 + (self.recency - 1) * np.linspace(0, 1, len(self)) ** 4
-        for i in rng.choice(len(self), min(n, len(self)), replace=False, p=odds / odds.sum()) if self.pages else ():
-            held, wanted = self.pages[i], min(each, n - len(frames))
-            chosen = [held[rng.integers(len(held))]] if wanted == 1 else rng.permutation(held)[:wanted].tolist()
-            pages, frames = pages + [self.ids[i]] * len(chosen), frames + chosen
+        for i in (
+            rng.choice(len(self), min(n, len(self)), replace=False, p=odds / odds.sum())
+            if self.pages
+            else ()
+        ):
+            held = self.pages[i]
+            wanted = min(each, n - len(frames))
+            chosen = (
+                [held[rng.integers(len(held))]]
+                if wanted == 1
+                else rng.permutation(held)[:wanted].tolist()
+            )
+            pages = pages + [self.ids[i]] * len(chosen)
+            frames = frames + chosen
         return np.array(frames, np.int64), np.array(pages, np.int64)
 
     def _rng(self) -> np.random.Generator:
@@ -71,16 +92,22 @@ class PagedBuffer:
 
     def state_dict(self) -> dict[str, Any]:
         frames = np.array([frame for page in self.pages for frame in page], np.int64)
-        return {"draws": self.draws, "ids": self.ids, "counts": self.counts.copy(), "lots": self.lots, "frames": frames}
+        return {
+            "draws": self.draws,
+            "ids": self.ids,
+            "counts": self.counts.copy(),
+            "lots": self.lots,
+            "frames": frames,
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.draws, self.ids, self.counts, self.lots = (
-            state["draws"],
-            state["ids"],
-            state["counts"].copy(),
-            state["lots"],
-        )
-        self.pages = [page.tolist() for page in np.split(state["frames"], self.counts.cumsum())[:-1]]
+        self.draws = state["draws"]
+        self.ids = state["ids"]
+        self.counts = state["counts"].copy()
+        self.lots = state["lots"]
+        self.pages = [
+            page.tolist() for page in np.split(state["frames"], self.counts.cumsum())[:-1]
+        ]
 
 # %% ../../nbs/api/replay/budget.ipynb #980f7c10
 _UPKEEP = 400
@@ -89,17 +116,27 @@ _UPKEEP = 400
 class BudgetStore(Store):
     "Keeps the frames and words that are held, and nothing else."
 
-    def __init__(self, size: int | None = None, cache_mb: float = 0, workers: int = 0, stream: Stream | None = None):
+    def __init__(
+        self,
+        size: int | None = None,
+        cache_mb: float = 0,
+        workers: int = 0,
+        stream: Stream | None = None,
+    ):
         super().__init__(size, cache_mb, workers)
         self.holds, self.lengths = Counter[int](), dict[int, int]()  # for each frame
-        self._jpegs, self._texts, self._stream, self.nbytes = dict[int, bytes](), dict[int, str](), stream, 0
+        self._jpegs = dict[int, bytes]()
+        self._texts = dict[int, str]()
+        self._stream = stream
+        self.nbytes = 0
 
     def receive(self, moment: Moment) -> None:
         if moment.utterance:
             self._texts[int(moment.pairs[0])] = text = moment.utterance.text
             self.nbytes += len(text.encode(errors="replace")) + _UPKEEP
         else:
-            self.holds[frame := int(moment.frames[0])], self.lengths[frame] = 1, len(moment.jpeg)
+            self.holds[frame := int(moment.frames[0])] = 1
+            self.lengths[frame] = len(moment.jpeg)
             self._jpegs[frame] = b"" if self._stream else moment.jpeg
             self.nbytes += len(moment.jpeg) + _UPKEEP
 
@@ -120,21 +157,35 @@ class BudgetStore(Store):
         return np.array([frame in self.holds for frame in frames.tolist()], bool)
 
     def _read(self, frame: int) -> Pixels:
-        return self._stream.image(frame, self.size) if self._stream else from_jpeg(self._jpegs[frame], self.size)
+        return (
+            self._stream.image(frame, self.size)
+            if self._stream
+            else from_jpeg(self._jpegs[frame], self.size)
+        )
 
     def state_dict(self) -> dict[str, Any]:
-        frames = np.array([(frame, n, self.lengths[frame]) for frame, n in self.holds.items()], np.int64).reshape(-1, 3)
+        frames = np.array(
+            [(frame, n, self.lengths[frame]) for frame, n in self.holds.items()], np.int64
+        ).reshape(-1, 3)
         jpegs = np.frombuffer(b"".join(self._jpegs[frame] for frame in self.holds), np.uint8)
         texts = dict.fromkeys(self._texts, "") if self._stream else dict(self._texts)
         return {"frames": frames, "jpegs": jpegs, "texts": texts, "nbytes": self.nbytes}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        (frames, holds, lengths), stream = state["frames"].T.tolist(), self._stream
-        self.holds, self.lengths = Counter(dict(zip(frames, holds))), dict(zip(frames, lengths))
+        (frames, holds, lengths) = state["frames"].T.tolist()
+        stream = self._stream
+        self.holds = Counter(dict(zip(frames, holds)))
+        self.lengths = dict(zip(frames, lengths))
         self._jpegs = dict(
-            zip(frames, map(np.ndarray.tobytes, np.split(state["jpegs"], np.cumsum(lengths, dtype=int))))
+            zip(
+                frames,
+                map(np.ndarray.tobytes, np.split(state["jpegs"], np.cumsum(lengths, dtype=int))),
+            )
         )
-        self._texts = {pair: stream.utterances[pair].text if stream else text for pair, text in state["texts"].items()}
+        self._texts = {
+            pair: stream.utterances[pair].text if stream else text
+            for pair, text in state["texts"].items()
+        }
         self.nbytes = state["nbytes"]
 
 # %% ../../nbs/api/replay/budget.ipynb #42c9998f
@@ -154,32 +205,44 @@ class BudgetMemory:
         seed: int = 0,
         recency: float = 1,  # As for `PagedBuffer`
     ):
-        self.store, self.fps, self.most_frames, self.most_bytes = store, fps, frames, nbytes
-        self.n_frames, self.n_pairs, self.group, self.segment = n_frames, n_pairs, group, segment
-        self.visual, self.multimodal, self.labels = (
-            PagedBuffer(seed + 1, 4, recency),
-            PagedBuffer(seed, 1, recency),
-            Labels(),
-        )
+        self.store = store
+        self.fps = fps
+        self.most_frames = frames
+        self.most_bytes = nbytes
+        self.n_frames = n_frames
+        self.n_pairs = n_pairs
+        self.group = group
+        self.segment = segment
+        self.visual = PagedBuffer(seed + 1, 4, recency)
+        self.multimodal = PagedBuffer(seed, 1, recency)
+        self.labels = Labels()
         self.waiting: deque[tuple[int, float]] = deque()  # ids and times
-        self.page = self.peak = self.missed = 0  # this segment's first frame; most frames held; utterances with none
+        self.page = self.peak = self.missed = (
+            0  # this segment's first frame; most frames held; utterances with none
+        )
 
     def admit(self, moment: Moment) -> None:
         "Take in a moment, and make room for the next."
         self.peak = max(self.peak, len(self.store.holds))
         self._hear(moment) if moment.utterance else self._see(int(moment.frames[0]), moment.time)
         while len(self.store.holds) >= self.most_frames or self.store.nbytes > self.most_bytes:
-            seen, heard = self.visual.counts.sum(), self.multimodal.counts.sum()
+            seen = self.visual.counts.sum()
+            heard = self.multimodal.counts.sum()
             if heard and heard * self.n_frames >= seen * self.n_pairs:
                 self.store.release(*self.multimodal.thin())
             else:
                 self.store.release(self.visual.thin()[0])
 
     def _see(self, frame: int, time: float) -> None:
-        if (weight := self.store.lengths[frame] + _UPKEEP) > self.most_bytes / 8:
+        weight = self.store.lengths[frame] + _UPKEEP
+        if weight > self.most_bytes / 8:
             self.store.release([frame])
-            raise UserError(f"A frame takes {weight:,} bytes, so under eight would fit. Raise memory_mb.")
-        anew = bool(self.waiting) and time <= self.waiting[-1][1]  # the clock went back: another recording
+            raise UserError(
+                f"A frame takes {weight:,} bytes, so under eight would fit. Raise memory_mb."
+            )
+        anew = (
+            bool(self.waiting) and time <= self.waiting[-1][1]
+        )  # the clock went back: another recording
         self.waiting.append((frame, time))
         while len(self.waiting) > 1 and (anew or time - self.waiting[0][1] > 10 or self._crowded()):
             self.store.release([self.waiting.popleft()[0]])
@@ -192,7 +255,8 @@ class BudgetMemory:
         return len(self.waiting) > self.most_frames / 2 or weight > self.most_bytes / 2
 
     def _hear(self, moment: Any) -> None:
-        pair, times = int(moment.pairs[0]), np.array([time for _, time in self.waiting])
+        pair = int(moment.pairs[0])
+        times = np.array([time for _, time in self.waiting])
         span = frames_during(times, moment.utterance, self.fps) if self.waiting else range(0)
         self.missed += not span
         if span and self.n_pairs:
@@ -208,7 +272,16 @@ class BudgetMemory:
         "A batch with no frame or pair twice."
         frames, labels = self.visual.sample(self.n_frames, self.group, rng)
         seen, pairs = self.multimodal.sample(self.n_pairs, 1, rng)
-        return Batch(frames, labels, np.ones_like(frames), 0, pairs, seen, np.ones_like(pairs), self.store.texts(pairs))
+        return Batch(
+            frames,
+            labels,
+            np.ones_like(frames),
+            0,
+            pairs,
+            seen,
+            np.ones_like(pairs),
+            self.store.texts(pairs),
+        )
 
     foreseeable = True  # as for `Memory`
 
@@ -216,10 +289,16 @@ class BudgetMemory:
         "An album has no use for the network's features."
 
     def state_dict(self) -> dict[str, Any]:
-        parts = {name: getattr(self, name).state_dict() for name in ("store", "visual", "multimodal")}
-        return parts | {"waiting": list(self.waiting), "numbers": (self.page, self.peak, self.missed)}
+        parts = {
+            name: getattr(self, name).state_dict() for name in ("store", "visual", "multimodal")
+        }
+        return parts | {
+            "waiting": list(self.waiting),
+            "numbers": (self.page, self.peak, self.missed),
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for name in ("store", "visual", "multimodal"):
             getattr(self, name).load_state_dict(state[name])
-        self.waiting, (self.page, self.peak, self.missed) = deque(state["waiting"]), state["numbers"]
+        self.waiting = deque(state["waiting"])
+        (self.page, self.peak, self.missed) = state["numbers"]

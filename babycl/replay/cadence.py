@@ -35,7 +35,12 @@ class Every(Cadence):
         total: int,  # How many the whole stream has
         skip: int = 0,  # A warm start: how many go by before any counts
     ):
-        self.k, self.n, self.unit, self.total, self.skip, self.seen = k, n, unit, total, skip, 0
+        self.k = k
+        self.n = n
+        self.unit = unit
+        self.total = total
+        self.skip = skip
+        self.seen = 0
 
     @property
     def updates(self) -> int:
@@ -44,13 +49,21 @@ class Every(Cadence):
 
     def __call__(self, event: Arrival) -> list[tuple[Arrival, int]]:
         length = len(event.frames)
-        at_each_frame = np.bincount(event.said_by, minlength=length) if self.unit == "pairs" else np.ones(length, int)
+        at_each_frame = (
+            np.bincount(event.said_by, minlength=length)
+            if self.unit == "pairs"
+            else np.ones(length, int)
+        )
         seen = self.seen + np.r_[0, at_each_frame.cumsum()]
         counted = np.maximum(seen - self.skip, 0)
-        turns = np.where(seen == self.total, -(-counted // self.n), counted // self.n)  # earned before each frame
+        turns = np.where(
+            seen == self.total, -(-counted // self.n), counted // self.n
+        )  # earned before each frame
         cuts = np.flatnonzero(np.diff(turns[:-1])) + 1
         self.seen = int(seen[-1])
-        return list(zip(event.split(cuts.tolist()), (self.k * np.diff(turns[[0, *cuts, length]])).tolist()))
+        return list(
+            zip(event.split(cuts.tolist()), (self.k * np.diff(turns[[0, *cuts, length]])).tolist())
+        )
 
     def state_dict(self) -> dict[str, Any]:
         return {"seen": self.seen}
@@ -63,8 +76,12 @@ class Steady(Cadence):
     "`k` updates for every `n` frames, one at a time."
 
     def __init__(self, k: int, n: int):
-        self.k, self.n = k, n
+        self.k = k
+        self.n = n
 
     def __call__(self, event: Arrival) -> list[tuple[Arrival, int]]:
-        earned = sum((frame + 1) * self.k // self.n - frame * self.k // self.n for frame in event.frames.tolist())
+        earned = sum(
+            (frame + 1) * self.k // self.n - frame * self.k // self.n
+            for frame in event.frames.tolist()
+        )
         return [(event, earned)]

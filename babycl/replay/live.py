@@ -35,7 +35,9 @@ def _seen(frame: int, time: float, jpeg: bytes) -> Moment:
 
 
 def _heard(pair: int, utterance: Utterance) -> Moment:
-    return Moment(_NONE, np.ones(0, bool), np.array([pair]), np.zeros(1, np.int64), utterance=utterance)
+    return Moment(
+        _NONE, np.ones(0, bool), np.array([pair]), np.zeros(1, np.int64), utterance=utterance
+    )
 
 # %% ../../nbs/api/replay/live.ipynb #01de15e4
 class Live(Source):
@@ -61,19 +63,24 @@ class Live(Source):
         return {"cursor": self.cursor, "said": self.said}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.cursor, self.said = state["cursor"], state["said"]
+        self.cursor = state["cursor"]
+        self.said = state["said"]
 
 # %% ../../nbs/api/replay/live.ipynb #5979faad
 class Playback(Live):
     "The moments of a stream, with the stream's own ids."
 
     def __init__(self, stream: Stream):
-        self.stream, self.by_end = stream, np.argsort(stream.stop, kind="stable")
+        self.stream = stream
+        self.by_end = np.argsort(stream.stop, kind="stable")
 
     def __iter__(self) -> Iterator[Moment]:
         stream = self.stream
         while self.cursor < len(stream) or self.said < len(self.by_end):
-            if self.said < len(self.by_end) and stream.stop[pair := self.by_end[self.said]] <= self.cursor:
+            if (
+                self.said < len(self.by_end)
+                and stream.stop[pair := self.by_end[self.said]] <= self.cursor
+            ):
                 self.said += 1
                 yield _heard(pair, stream.utterances[pair])
             else:

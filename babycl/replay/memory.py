@@ -55,7 +55,11 @@ def _tiers(buffer: Any, ids: Ids) -> Ids:
 def _foreseeable(buffer: Any) -> bool:
     "Whether its next sample is settled already, and drawing it early would change nothing."
     if isinstance(buffer, TwoTier):
-        return type(buffer).sample is TwoTier.sample and _foreseeable(buffer.short) and _foreseeable(buffer.long)
+        return (
+            type(buffer).sample is TwoTier.sample
+            and _foreseeable(buffer.short)
+            and _foreseeable(buffer.long)
+        )
     return buffer is None or type(buffer).sample is Buffer.sample and not hasattr(buffer, "update")
 
 
@@ -75,28 +79,42 @@ class Memory:
         n_pairs: int = 32,
         group: int = 32,  # Frames drawn together from one segment
     ):
-        self.store, self.visual, self.multimodal, self.labels = store, visual, multimodal, Labels()
-        self.n_frames, self.n_pairs, self.group = n_frames, n_pairs, group
+        self.store = store
+        self.visual = visual
+        self.multimodal = multimodal
+        self.labels = Labels()
+        self.n_frames = n_frames
+        self.n_pairs = n_pairs
+        self.group = group
         self.in_visual = np.zeros(len(store.holds), bool)
-        self.new_frames, self.new_pairs, self.sampled, self.classes = _NONE, _NONE, False, 0
-        self._admitted: list[Ids] = []  # joins `new_frames` when needed, so a long wait for a batch costs no more
+        self.new_frames = _NONE
+        self.new_pairs = _NONE
+        self.sampled = False
+        self.classes = 0
+        self._admitted: list[
+            Ids
+        ] = []  # joins `new_frames` when needed, so a long wait for a batch costs no more
 
     def admit(self, event: Arrival) -> None:
         "Offer an event to both buffers, and let go of what they drop."
-        frames_out, pairs_out = _offer(self.visual, event.frames), _offer(self.multimodal, event.pairs)
+        frames_out = _offer(self.visual, event.frames)
+        pairs_out = _offer(self.multimodal, event.pairs)
         self.store.release(frames_out)
         self.store.release_pairs(pairs_out)
         self.in_visual[event.frames] = True
         self.in_visual[frames_out] = False
         if self.sampled:  # material is new until a batch has had the chance to use it
-            self.new_frames, self.new_pairs, self.sampled = _NONE, _NONE, False
+            self.new_frames = _NONE
+            self.new_pairs = _NONE
+            self.sampled = False
         self._admitted.append(event.frames)
         self.new_pairs = np.setdiff1d(np.r_[self.new_pairs, event.pairs], pairs_out)
         self.classes = max(self.classes, int(self.labels.of(event.frames).max(initial=-1)) + 1)
 
     def _settle(self) -> None:
         if self._admitted:
-            new, self._admitted = np.unique(np.concatenate([self.new_frames, *self._admitted])), []
+            new = np.unique(np.concatenate([self.new_frames, *self._admitted]))
+            self._admitted = []
             self.new_frames = new[self.in_visual[new]]
 
     def sample(self, rng: np.random.Generator, fresh: bool = False) -> Batch:
@@ -108,7 +126,9 @@ class Memory:
         frames = _top_up(frames, self.visual, self.n_frames, rng)
         new_pairs = _pick(self.new_pairs, self.n_pairs // 2 if fresh else 0, rng)
         pairs = _top_up(new_pairs, self.multimodal, self.n_pairs, rng)
-        seen = np.array([window[rng.integers(len(window))] for window in self.store.windows(pairs)], np.int64)
+        seen = np.array(
+            [window[rng.integers(len(window))] for window in self.store.windows(pairs)], np.int64
+        )
         return Batch(
             frames, self.labels.of(frames), _tiers(self.visual, frames), self.classes,
             pairs, seen, _tiers(self.multimodal, pairs), self.store.texts(pairs),
@@ -120,17 +140,26 @@ class Memory:
         return _foreseeable(self.visual) and _foreseeable(self.multimodal)
 
     def _add_groups(self, frames: Ids, rng: np.random.Generator) -> Ids:
-        while self.group > 1 and self.visual is not None and len(frames) < min(self.n_frames, len(self.visual)):
+        while (
+            self.group > 1
+            and self.visual is not None
+            and len(frames) < min(self.n_frames, len(self.visual))
+        ):
             [(start, stop, _)] = self.labels.find(np.asarray(self.visual.sample(1, rng), np.int64))
             companions = np.setdiff1d(start + np.flatnonzero(self.in_visual[start:stop]), frames)
             if not len(companions):
                 break
-            frames = np.r_[frames, _pick(companions, min(self.group, self.n_frames - len(frames)), rng)]
+            frames = np.r_[
+                frames, _pick(companions, min(self.group, self.n_frames - len(frames)), rng)
+            ]
         return frames
 
     def update(self, batch: Batch, features: Any, pair_features: Any) -> None:
         "After a step, show buffers that have an `update` what the network made of their rows."
-        for buffer, ids, rows in [(self.visual, batch.frames, features), (self.multimodal, batch.pairs, pair_features)]:
+        for buffer, ids, rows in [
+            (self.visual, batch.frames, features),
+            (self.multimodal, batch.pairs, pair_features),
+        ]:
             if len(ids) and buffer is not None and hasattr(buffer, "update"):
                 buffer.update(ids, rows)
 
@@ -139,7 +168,11 @@ class Memory:
 
     def state_dict(self) -> dict[str, Any]:
         self._settle()
-        parts = {name: part.state_dict() for name in self._PARTS if (part := getattr(self, name)) is not None}
+        parts = {
+            name: part.state_dict()
+            for name in self._PARTS
+            if (part := getattr(self, name)) is not None
+        }
         values = {name: copy(getattr(self, name)) for name in self._VALUES}
         return {"parts": parts, "values": values, "labels": dict(vars(self.labels))}
 

@@ -27,8 +27,10 @@ class Balanced(Buffer):
         self.labels = labels
 
     def add(self, ids: ArrayLike) -> Ids:
-        new, held = np.sort(_as_ids(ids)), self.slots[: len(self)]
-        held, self.seen = np.insert(held, held.searchsorted(new), new), self.seen + len(new)
+        new = np.sort(_as_ids(ids))
+        held = self.slots[: len(self)]
+        held = np.insert(held, held.searchsorted(new), new)
+        self.seen = self.seen + len(new)
         out = self._surplus(held, rng_for(self.seed, self.seen, "evict"))
         self.slots[: len(self)] = np.delete(held, out)
         return held[out]
@@ -43,9 +45,12 @@ class Balanced(Buffer):
         left = sizes + rng.random(len(sizes))  # the fractions break ties
         for _ in range(len(held) - self.capacity):
             left[left.argmax()] -= 1
-        out, losses = [], sizes - left.astype(int)
+        out = []
+        losses = sizes - left.astype(int)
         for c in np.flatnonzero(losses):
-            members = np.concatenate([np.arange(edges[i], edges[i + 1]) for i in np.flatnonzero(classes == c)])
+            members = np.concatenate(
+                [np.arange(edges[i], edges[i + 1]) for i in np.flatnonzero(classes == c)]
+            )
             out.append(rng.choice(members, losses[c], replace=False))
         return np.concatenate(out)
 
@@ -55,9 +60,13 @@ class MinRed(Buffer):
 
     def __init__(self, size: float, seed: int = 0, total: int | None = None):
         super().__init__(size, seed, total)
-        self.features = torch.zeros(self.capacity, 0)  # unit vectors, on the device that they come from
+        self.features = torch.zeros(
+            self.capacity, 0
+        )  # unit vectors, on the device that they come from
         self.born, self.trained = np.arange(self.capacity), np.zeros(self.capacity, bool)
-        self.redundancy = np.full(self.capacity, -np.inf, np.float32)  # exact, or if stale an upper bound
+        self.redundancy = np.full(
+            self.capacity, -np.inf, np.float32
+        )  # exact, or if stale an upper bound
         self.nearest, self.stale = np.zeros(self.capacity, np.int64), np.zeros(self.capacity, bool)
 
     def _cosines(self, slots: Ids) -> Tensor:
@@ -68,19 +77,28 @@ class MinRed(Buffer):
 
     def update(self, ids: Ids, features: Tensor) -> None:
         "Take in the features just computed for `ids`, which must be held."
-        order, new = np.argsort(self.ids), F.normalize(torch.as_tensor(features).detach().float(), dim=1)
+        order = np.argsort(self.ids)
+        new = F.normalize(torch.as_tensor(features).detach().float(), dim=1)
         slots = order[self.ids.searchsorted(ids, sorter=order)]
         self.features = (
-            self.features.to(new.device) if self.features.numel() else new.new_zeros(self.capacity, new.shape[1])
+            self.features.to(new.device)
+            if self.features.numel()
+            else new.new_zeros(self.capacity, new.shape[1])
         )
         self.features[slots] = F.normalize(self.features[slots] + new, dim=1)
         self.trained[slots] = True
         cosines = self._cosines(slots)
-        (theirs, row), (own, column) = ([x.cpu().numpy() for x in cosines.max(axis)] for axis in (0, 1))
+        (theirs, row), (own, column) = (
+            [x.cpu().numpy() for x in cosines.max(axis)] for axis in (0, 1)
+        )
         self.stale |= np.isin(self.nearest, slots)
         closer = theirs >= self.redundancy
-        self.redundancy[closer], self.nearest[closer], self.stale[closer] = theirs[closer], slots[row[closer]], False
-        self.redundancy[slots], self.nearest[slots], self.stale[slots] = own, column, False
+        self.redundancy[closer] = theirs[closer]
+        self.nearest[closer] = slots[row[closer]]
+        self.stale[closer] = False
+        self.redundancy[slots] = own
+        self.nearest[slots] = column
+        self.stale[slots] = False
 
     def choose(self, ranks: Ids, rng: np.random.Generator) -> Ids:
         if self.trained.sum() < 2 * len(ranks):
@@ -101,12 +119,15 @@ class MinRed(Buffer):
                 known.clear()
                 known.update(zip(likely.tolist(), self._cosines(likely).cpu().numpy()))
             row = np.where(self.trained, known[slot], -np.inf)
-            self.redundancy[slot], self.nearest[slot], self.stale[slot] = row.max(), row.argmax(), False
+            self.redundancy[slot] = row.max()
+            self.nearest[slot] = row.argmax()
+            self.stale[slot] = False
         self._forget(np.array([slot]))
         return slot
 
     def _forget(self, slots: Ids) -> None:
-        self.trained[slots], self.redundancy[slots] = False, -np.inf
+        self.trained[slots] = False
+        self.redundancy[slots] = -np.inf
         self.stale |= np.isin(self.nearest, slots)
 
     _ARRAYS = "born", "trained", "redundancy", "nearest", "stale"
@@ -117,4 +138,6 @@ class MinRed(Buffer):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
-        vars(self).update({name: state[name].copy() for name in self._ARRAYS}, features=state["features"].clone())
+        vars(self).update(
+            {name: state[name].copy() for name in self._ARRAYS}, features=state["features"].clone()
+        )

@@ -21,15 +21,21 @@ class Labels:
     "Which segment each frame belongs to."
 
     def __init__(self) -> None:
-        self.rows: Ids = np.empty((0, 3), np.int64)  # first frame, one past the last, label; in order
+        self.rows: Ids = np.empty(
+            (0, 3), np.int64
+        )  # first frame, one past the last, label; in order
         self.count = 0  # labels handed out
 
     def assign(self, start: int, stop: int, label: int | None = None) -> None:
         "Make frames `start` up to `stop` a segment, with a new label unless one is given."
         label = self.count if label is None else label
-        before, after = self.rows[self.rows[:, 0] < start], self.rows[self.rows[:, 1] > stop]
+        before = self.rows[self.rows[:, 0] < start]
+        after = self.rows[self.rows[:, 1] > stop]
         before[:, 1], after[:, 0] = np.minimum(before[:, 1], start), np.maximum(after[:, 0], stop)
-        self.rows, self.count = np.vstack([before, (start, stop, label), after]), max(self.count, label + 1)
+        self.rows, self.count = (
+            np.vstack([before, (start, stop, label), after]),
+            max(self.count, label + 1),
+        )
 
     def find(self, frames: Ids) -> Ids:
         "The row of each frame's segment. A frame in none stands alone, with label -1."
@@ -45,7 +51,9 @@ class Labels:
         return self.find(frames)[:, 2]
 
 # %% ../../nbs/api/replay/segmenters.ipynb #19c6ff9e
-Embed = Callable[[Ids], np.ndarray]  # frame ids -> a feature vector for each, from the network as it is now
+Embed = Callable[
+    [Ids], np.ndarray
+]  # frame ids -> a feature vector for each, from the network as it is now
 
 
 class Segmenter:
@@ -63,7 +71,8 @@ class EventSegmenter(Segmenter):
         length: int,  # T, the mean length of a segment, in frames
         window: int = 4,  # How many segments' worth wait before a cut
     ):
-        self.length, self.window = length, window
+        self.length = length
+        self.window = window
         self.waiting: Arrival | None = None
         self.seen = self.made = 0  # frames and segments, in this recording
 
@@ -74,7 +83,8 @@ class EventSegmenter(Segmenter):
     def push(self, arrival: Arrival, embed: Embed, labels: Labels) -> list[Arrival]:
         waiting = self.waiting.then(arrival) if self.waiting else arrival
         self.seen += len(arrival.frames)
-        worth, ending = len(waiting.frames) / self.length, arrival.ends_recording
+        worth = len(waiting.frames) / self.length
+        ending = arrival.ends_recording
         n = round(worth) if ending else int(worth) if worth >= self.window else 1
         n = min(n, self.most_segments(self.seen) - self.made)
         worth_trying = n > 1 and waiting.can_cut[1:].any()
@@ -90,14 +100,16 @@ class EventSegmenter(Segmenter):
         return segment(embed(waiting.frames), n, waiting.can_cut)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"waiting": self.waiting and asdict(self.waiting), "seen": self.seen, "made": self.made}
+        return {
+            "waiting": self.waiting and asdict(self.waiting),
+            "seen": self.seen,
+            "made": self.made,
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.waiting, self.seen, self.made = (
-            state["waiting"] and Arrival(**state["waiting"]),
-            state["seen"],
-            state["made"],
-        )
+        self.waiting = state["waiting"] and Arrival(**state["waiting"])
+        self.seen = state["seen"]
+        self.made = state["made"]
 
 # %% ../../nbs/api/replay/segmenters.ipynb #fcf5c19c
 class EvenSegmenter(EventSegmenter):

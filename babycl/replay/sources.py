@@ -31,11 +31,20 @@ class Arrival:
 
     def split(self, cuts: Sequence[int]) -> list["Arrival"]:
         "The pieces that start at position 0 and at each of `cuts`."
-        pieces, n = [], len(self.frames)
+        pieces = []
+        n = len(self.frames)
         for a, b in pairwise([0, *cuts, n]):
             mine = (a <= self.said_by) & (self.said_by < b)
             ends = self.ends_recording and b == n
-            pieces.append(Arrival(self.frames[a:b], self.can_cut[a:b], self.pairs[mine], self.said_by[mine] - a, ends))
+            pieces.append(
+                Arrival(
+                    self.frames[a:b],
+                    self.can_cut[a:b],
+                    self.pairs[mine],
+                    self.said_by[mine] - a,
+                    ends,
+                )
+            )
         return pieces
 
     def then(self, later: "Arrival") -> "Arrival":
@@ -82,7 +91,9 @@ class Chronological(Source):
     "Every frame once, in order. An arrival waits for a pause in speech, and never spans two recordings."
 
     def __init__(self, stream: Stream, chunk: int = 60):  # Frames in an arrival, speech permitting
-        self.stream, self.chunk, self.can_cut = stream, chunk, _can_cut(stream)
+        self.stream = stream
+        self.chunk = chunk
+        self.can_cut = _can_cut(stream)
         self.by_end = np.argsort(stream.stop, kind="stable")
         self.last = stream.stop[self.by_end] - 1
 
@@ -92,9 +103,16 @@ class Chronological(Source):
             stop = min(start + self.chunk, end)
             while stop < end and not self.can_cut[stop]:
                 stop += 1
-            said, self.cursor = slice(*self.last.searchsorted([start, stop])), stop
+            said = slice(*self.last.searchsorted([start, stop]))
+            self.cursor = stop
             frames = np.arange(start, stop)
-            yield Arrival(frames, self.can_cut[frames], self.by_end[said], self.last[said] - start, stop == end)
+            yield Arrival(
+                frames,
+                self.can_cut[frames],
+                self.by_end[said],
+                self.last[said] - start,
+                stop == end,
+            )
 
     def share(self, arrival: Arrival) -> float:
         return len(arrival.frames) / len(self.stream)
@@ -103,17 +121,30 @@ class Chronological(Source):
 class Shuffled(Source):
     "Batches in random order, epoch after epoch. Exempt from the rule against peeking."
 
-    def __init__(self, n: int, batch: int, batches: int, seed: int = 0, unit: Literal["frames", "pairs"] = "pairs"):
-        self.n, self.batch, self.batches, self.seed, self.unit = n, min(batch, n), batches, seed, unit
+    def __init__(
+        self,
+        n: int,
+        batch: int,
+        batches: int,
+        seed: int = 0,
+        unit: Literal["frames", "pairs"] = "pairs",
+    ):
+        self.n = n
+        self.batch = min(batch, n)
+        self.batches = batches
+        self.seed = seed
+        self.unit = unit
         self.per_epoch = n // self.batch  # the few left over get their turn in other epochs
 
     def __iter__(self) -> Iterator[Arrival]:
-        order, none = None, np.empty(0, np.int64)
+        order = None
+        none = np.empty(0, np.int64)
         while self.cursor < self.batches:
             epoch, i = divmod(self.cursor, self.per_epoch)
             if order is None or i == 0:
                 order = rng_for(self.seed, epoch, "epoch").permutation(self.n)
-            ids, self.cursor = order[i * self.batch : (i + 1) * self.batch], self.cursor + 1
+            ids = order[i * self.batch : (i + 1) * self.batch]
+            self.cursor = self.cursor + 1
             frames, pairs = (ids, none) if self.unit == "frames" else (none, ids)
             yield Arrival(frames, np.ones(len(frames), bool), pairs, np.zeros_like(pairs))
 

@@ -19,7 +19,8 @@ from ..streams import Stream
 
 # %% ../../nbs/api/replay/store.ipynb #da76ca8f
 def _require(what: str, ids: Ids, held: np.ndarray) -> None:
-    if len(missing := ids[~held]):
+    missing = ids[~held]
+    if len(missing):
         raise LookupError(f"{what} {missing[0]} has been evicted, or has not arrived yet")
 
 
@@ -27,9 +28,13 @@ class Store(ABC):
     "Decodes frames that are held. A subclass says which those are, and where they lie."
 
     def __init__(self, size: int | None, cache_mb: float, workers: int):
-        self.size, self.spare_bytes, self._cache = size, cache_mb * 2**20, dict[int, Pixels]()
-        self.workers, self._map = workers, ThreadPoolExecutor(workers).map if workers else map
-        self._ahead, self._coming = ThreadPoolExecutor(1), list[Future[dict[int, Pixels]]]()
+        self.size = size
+        self.spare_bytes = cache_mb * 2**20
+        self._cache = dict[int, Pixels]()
+        self.workers = workers
+        self._map = ThreadPoolExecutor(workers).map if workers else map
+        self._ahead = ThreadPoolExecutor(1)
+        self._coming = list[Future[dict[int, Pixels]]]()
 
     @abstractmethod
     def _has(self, frames: Ids) -> np.ndarray: ...
@@ -47,7 +52,9 @@ class Store(ABC):
         for frame, image in decoded.items():
             if image.nbytes <= self.spare_bytes:
                 self._cache[frame], self.spare_bytes = image, self.spare_bytes - image.nbytes
-        return [decoded[frame] if frame in decoded else self._cache[frame] for frame in frames.tolist()]
+        return [
+            decoded[frame] if frame in decoded else self._cache[frame] for frame in frames.tolist()
+        ]
 
     def prefetch(self, frames: Ids) -> None:
         "Begin to decode what the next `get` will ask for, if there are threads to do it."
@@ -77,7 +84,8 @@ class FrameStore(Store):
         workers: int = 0,  # Threads that decode; 0 decodes in the caller's
     ):
         super().__init__(size, cache_mb, workers)
-        self._stream, self.holds = stream, np.zeros(len(stream), np.int32)
+        self._stream = stream
+        self.holds = np.zeros(len(stream), np.int32)
         self.pair_holds = np.zeros(len(stream.utterances), np.int32)
 
     def receive(self, arrival: Arrival) -> None:
@@ -117,7 +125,8 @@ class FrameStore(Store):
         return {"holds": self.holds.copy(), "pair_holds": self.pair_holds.copy()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.holds[:], self.pair_holds[:] = state["holds"], state["pair_holds"]
+        self.holds[:] = state["holds"]
+        self.pair_holds[:] = state["pair_holds"]
 
 # %% ../../nbs/api/replay/store.ipynb #6ea6d937
 class DeviceStore(FrameStore):
@@ -125,18 +134,24 @@ class DeviceStore(FrameStore):
 
     def __init__(self, stream: Stream, device: torch.device):
         super().__init__(stream, cache_mb=0, workers=1)
-        self.device, self._side = device, torch.cuda.Stream(device) if device.type == "cuda" else None
+        self.device = device
+        self._side = torch.cuda.Stream(device) if device.type == "cuda" else None
 
     def _decode(self, frames: list[int]) -> list[Any]:
         from torchvision.io import decode_jpeg  # slow to import
 
         if self._side:
             torch.cuda.set_device(self.device)  # a new thread starts on the first card
-        files = [torch.frombuffer(bytearray(self._stream.jpeg(frame)), dtype=torch.uint8) for frame in frames]
+        files = [
+            torch.frombuffer(bytearray(self._stream.jpeg(frame)), dtype=torch.uint8)
+            for frame in frames
+        ]
         with torch.cuda.stream(self._side):
             images = decode_jpeg(files, "RGB", self.device) if files else []
         if self._side:
             self._side.synchronize()  # waits for the decoding, and not for the update
             for image in images:
-                image.record_stream(torch.cuda.default_stream(self.device))  # or the next batch might overwrite it
+                image.record_stream(
+                    torch.cuda.default_stream(self.device)
+                )  # or the next batch might overwrite it
         return [image.permute(1, 2, 0) for image in images]

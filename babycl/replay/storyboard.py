@@ -27,7 +27,8 @@ class Intervals(Segmenter):
         self.recordings = [0]  # the first frame of each so far
 
     def push(self, arrival: Arrival, embed: Embed, labels: Labels) -> list[Arrival]:
-        start, stop = int(arrival.frames[0]), int(arrival.frames[-1]) + 1
+        start = int(arrival.frames[0])
+        stop = int(arrival.frames[-1]) + 1
         ticks = arrival.frames[(arrival.frames - self.recordings[-1]) % self.length == 0].tolist()
         for a, b in pairwise(sorted({start, *ticks, stop})):
             first, _, label = (a, b, len(labels.rows)) if a in ticks else labels.rows[-1].tolist()
@@ -69,24 +70,32 @@ class Storyboard(Intervals):
         merge_after: int = 100,  # The paper's C: early features are all alike, so these segments never merge
     ):
         super().__init__(length)
-        self.memory, self.quantile, self.merged = memory, merge_quantile, merge_after
+        self.memory = memory
+        self.quantile = merge_quantile
+        self.merged = merge_after
         self.cut_at, self.merge_at = length, 0  # when the oldest short-term frame reaches these
 
     def push(self, arrival: Arrival, embed: Embed, labels: Labels) -> list[Arrival]:
         tiers: Any = self.memory.visual
-        if len(held := np.sort(tiers.short.ids)) and held[0] >= self.cut_at:
-            final = int(labels.rows[:, 0].searchsorted(held[0], "right")) - 1  # segments that have left
+        held = np.sort(tiers.short.ids)
+        if len(held) and held[0] >= self.cut_at:
+            final = (
+                int(labels.rows[:, 0].searchsorted(held[0], "right")) - 1
+            )  # segments that have left
             self._cut(held, embed(held), labels, final)
             self.cut_at = int(max(labels.rows[final, 1], held[0] + self.length // 2))
             if self.quantile is not None and final > self.merged and held[0] >= self.merge_at:
                 self._merge(np.sort(tiers.long.ids), embed, labels, final, self.quantile)
-                self.merged, self.merge_at = final, int(held[-1])
+                self.merged = final
+                self.merge_at = int(held[-1])
         return super().push(arrival, embed, labels)
 
     def _cut(self, held: Ids, features: np.ndarray, labels: Labels, final: int) -> None:
-        start, stop = int(labels.rows[final, 0]), int(labels.rows[-1, 1])
+        start = int(labels.rows[final, 0])
+        stop = int(labels.rows[-1, 1])
         edges = [start, *(first for first in self.recordings if start < first < stop), stop]
-        cuts, spare = list[int](), 2 * self.intervals - final - (len(edges) - 1)
+        cuts = list[int]()
+        spare = 2 * self.intervals - final - (len(edges) - 1)
         for a, b in pairwise(edges):
             mine = (a <= held) & (held < b)
             n = min(round((b - a) / self.length), 1 + spare - len(cuts))
@@ -95,11 +104,16 @@ class Storyboard(Intervals):
             labels.assign(a, b, label)
 
     def _merge(self, held: Ids, embed: Embed, labels: Labels, final: int, quantile: float) -> None:
-        if not len(held := held[held < labels.rows[final, 0]]):
+        held = held[held < labels.rows[final, 0]]
+        if not len(held):
             return
-        rows, firsts = np.unique(labels.rows[:, 0].searchsorted(held, "right") - 1, return_index=True)
+        rows, firsts = np.unique(
+            labels.rows[:, 0].searchsorted(held, "right") - 1, return_index=True
+        )
         features = embed(held)
-        sums = np.add.reduceat(features / np.maximum(np.linalg.norm(features, axis=1, keepdims=True), 1e-30), firsts)
+        sums = np.add.reduceat(
+            features / np.maximum(np.linalg.norm(features, axis=1, keepdims=True), 1e-30), firsts
+        )
         for new, old in merge_targets(sums, int(rows.searchsorted(self.merged)), quantile).items():
             labels.rows[rows[new], 2] = labels.rows[rows[old], 2]
 
@@ -107,7 +121,9 @@ class Storyboard(Intervals):
 class Planned(Segmenter):
     "Labels the whole stream before its first frame arrives."
 
-    def __init__(self, plan: Callable[[], Iterable[int]]):  # Each segment's first frame, then the stream's length
+    def __init__(
+        self, plan: Callable[[], Iterable[int]]
+    ):  # Each segment's first frame, then the stream's length
         self.plan = plan
 
     def push(self, arrival: Arrival, embed: Embed, labels: Labels) -> list[Arrival]:

@@ -46,7 +46,10 @@ class Metrics(Callback):
 
     def after_fit(self, trainer: Trainer) -> None:
         if self.pending:
-            means = {name: torch.stack([x.to(trainer.device) for x in xs]).mean() for name, xs in self.pending.items()}
+            means = {
+                name: torch.stack([x.to(trainer.device) for x in xs]).mean()
+                for name, xs in self.pending.items()
+            }
             trainer.check_finite(*means.values())
             rate = trainer.optimizer.param_groups[0]["lr"]
             self.log(trainer, lr=rate, **{name: mean.item() for name, mean in means.items()})
@@ -54,7 +57,11 @@ class Metrics(Callback):
 
     def log(self, trainer: Trainer, **values: float) -> None:
         "Add a row."
-        row = {"step": trainer.step, "progress": trainer.progress, "frames": trainer.position} | values
+        row = {
+            "step": trainer.step,
+            "progress": trainer.progress,
+            "frames": trainer.position,
+        } | values
         self._append(json.dumps(row).encode() + b"\n")
         self.latest |= row
         for listener in self.listeners:
@@ -63,23 +70,31 @@ class Metrics(Callback):
     def _append(self, data: bytes) -> None:
         try:
             with self.path.open("ab") as f:
-                f.truncate(min(self.length, f.tell()))  # rows after the checkpoint will be written again
+                f.truncate(
+                    min(self.length, f.tell())
+                )  # rows after the checkpoint will be written again
                 f.write(data)
             self.length = self.path.stat().st_size
         except OSError as e:
-            raise UserError(f"{self.path}: cannot write ({e.strerror}). Make room, then run the command again.") from e
+            raise UserError(
+                f"{self.path}: cannot write ({e.strerror}). Make room, then run the command again."
+            ) from e
 
     def state_dict(self) -> dict[str, Any]:
         return {"length": self.length, "pending": self.pending, "latest": self.latest}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.length, self.pending, self.latest = state["length"], defaultdict(list, state["pending"]), state["latest"]
+        self.length = state["length"]
+        self.pending = defaultdict(list, state["pending"])
+        self.latest = state["latest"]
 
 # %% ../../nbs/api/running/callbacks.ipynb #964be285
 class _Milestones(Callback):
     "Calls `reached` after each `n`th part of the stream."
 
-    n, passed, last_step = 20, 0, 0
+    n = 20
+    passed = 0
+    last_step = 0
 
     def reached(self, trainer: Trainer) -> None:
         raise NotImplementedError
@@ -89,7 +104,8 @@ class _Milestones(Callback):
 
     def after_step(self, trainer: Trainer) -> None:
         if math.floor(trainer.progress * self.n) > self.passed:
-            self.passed, self.last_step = math.floor(trainer.progress * self.n), trainer.step
+            self.passed = math.floor(trainer.progress * self.n)
+            self.last_step = trainer.step
             self.reached(trainer)
 
     def after_fit(self, trainer: Trainer) -> None:
@@ -105,14 +121,22 @@ class _Milestones(Callback):
 
 def _save(path: Path, trainer: Trainer, **notes: Any) -> None:
     trainer.check_finite()
-    save_weights(path, trainer.learned, step=trainer.step, progress=trainer.progress, frames=trainer.position, **notes)
+    save_weights(
+        path,
+        trainer.learned,
+        step=trainer.step,
+        progress=trainer.progress,
+        frames=trainer.position,
+        **notes,
+    )
 
 # %% ../../nbs/api/running/callbacks.ipynb #651a017c
 class Snapshots(_Milestones):
     "Saves the weights `n` times, named by their step."
 
     def __init__(self, run: Path, n: int = 20):
-        self.folder, self.n = run / "snapshots", n
+        self.folder = run / "snapshots"
+        self.n = n
 
     def before_fit(self, trainer: Trainer) -> None:
         super().before_fit(trainer)
@@ -127,16 +151,26 @@ class Snapshots(_Milestones):
 # %% ../../nbs/api/running/callbacks.ipynb #e9498417
 def fingerprint(trials: list[Trial]) -> str:
     "Tells one set of trials from another, wherever its images are kept."
-    return hashlib.sha256(repr([(t.words, [p.name for p in t.images]) for t in trials]).encode()).hexdigest()[:24]
+    return hashlib.sha256(
+        repr([(t.words, [p.name for p in t.images]) for t in trials]).encode()
+    ).hexdigest()[:24]
 
 # %% ../../nbs/api/running/callbacks.ipynb #169ceff9
 class DevScores(_Milestones):
     "Scores the model twenty times, and whenever the schedule asks. Keeps the best weights."
 
-    def __init__(self, run: Path, trials: list[Trial], metrics: Metrics, score: Callable[[Any], float] | None = None):
+    def __init__(
+        self,
+        run: Path,
+        trials: list[Trial],
+        metrics: Metrics,
+        score: Callable[[Any], float] | None = None,
+    ):
         self.score = score or (lambda model: afc(model, trials)["accuracy_of_all"])
-        self.path, self.metrics = run / "best.safetensors", metrics
-        self.exam, self.best = fingerprint(trials), {"dev": -1.0, "step": 0}
+        self.path = run / "best.safetensors"
+        self.metrics = metrics
+        self.exam = fingerprint(trials)
+        self.best = {"dev": -1.0, "step": 0}
         if self.path.exists() and (notes := read_notes(self.path))["exam"] == self.exam:
             self.best = {name: notes[name] for name in self.best}
 
@@ -150,7 +184,8 @@ class DevScores(_Milestones):
 
     def reached(self, trainer: Trainer) -> None:
         trainer.check_finite()
-        score, self.last_step = self.score(trainer.learned.eval()), trainer.step
+        score = self.score(trainer.learned.eval())
+        self.last_step = trainer.step
         self.metrics.log(trainer, dev=score)
         if score > self.best["dev"]:
             self.best = {"dev": score, "step": trainer.step}
@@ -161,7 +196,8 @@ class HoldoutScores(_Milestones):
     "Scores the matching of speech to frames, twenty times."
 
     def __init__(self, held: Stream, metrics: Metrics):
-        self.held, self.metrics = held, metrics
+        self.held = held
+        self.metrics = metrics
 
     def reached(self, trainer: Trainer) -> None:
         trainer.check_finite()
@@ -170,7 +206,12 @@ class HoldoutScores(_Milestones):
 # %% ../../nbs/api/running/callbacks.ipynb #4dc617af
 def _segments(trainer: Trainer, stream: Stream) -> list[dict[str, Any]]:
     return [
-        {"label": label, "recording": stream.recordings[stream.locate(first)[0]].name, "first": first, "stop": stop}
+        {
+            "label": label,
+            "recording": stream.recordings[stream.locate(first)[0]].name,
+            "first": first,
+            "stop": stop,
+        }
         | {"start": stream.time(first), "end": round(stream.time(stop - 1) + 1 / stream.fps, 6)}
         for first, stop, label in trainer.parts.memory.labels.rows.tolist()
     ]
@@ -180,7 +221,9 @@ class Checkpoints(Callback):
     "Saves after the first update, every so many seconds, and on stopping. At the end, saves the final weights."
 
     def __init__(self, run: Path, stream: Stream, seconds: float = 300):
-        self.run, self.stream, self.seconds = run, stream, seconds
+        self.run = run
+        self.stream = stream
+        self.seconds = seconds
         self.spent = 0.0  # seconds of training that the checkpoint stands for
 
     def before_fit(self, trainer: Trainer) -> None:
@@ -199,7 +242,8 @@ class Checkpoints(Callback):
 
     def _checkpoint(self, trainer: Trainer) -> None:
         trainer.check_finite(*trainer.losses.values())
-        self.spent, self.since = self.spent + time.monotonic() - self.since, time.monotonic()
+        self.spent = self.spent + time.monotonic() - self.since
+        self.since = time.monotonic()
         save_checkpoint(self.run, trainer.state_dict() | {"about": describe(trainer.model)})
 
     def state_dict(self) -> dict[str, Any]:

@@ -34,8 +34,12 @@ Say here what it was trained on, and what the participants agreed to.
 
 # %% ../../nbs/api/running/export.ipynb #8fc4df04
 def _with_words(model: Model, words: list[str]) -> Model:
-    rows, model = [0, *(model.vocab.index[word] for word in words)], deepcopy(model)
-    model.vocab, model.words = Vocab(words), nn.Embedding.from_pretrained(model.words.weight.detach()[rows])
+    rows = [0, *(model.vocab.index[word] for word in words)]
+    model = deepcopy(model)
+    model.vocab, model.words = (
+        Vocab(words),
+        nn.Embedding.from_pretrained(model.words.weight.detach()[rows]),
+    )
     return model
 
 
@@ -45,18 +49,32 @@ def save_model(
     without: Sequence[str] | str = (),  # Words to leave out
 ) -> dict[str, Any]:
     "Write a folder that `load_model` opens, with no frames, utterances or names of recordings."
-    model, folder = model if isinstance(model, Model) else load_model(model), Path(folder)
+    model = model if isinstance(model, Model) else load_model(model)
+    folder = Path(folder)
     names = without.split() if isinstance(without, str) else " ".join(without).split()
-    unwanted = {word for name in names for i, word in enumerate(tokenize(name)) if not (i and word == "'s")}
-    if unknown := sorted(unwanted - set(model.vocab.words)):
+    unwanted = {
+        word for name in names for i, word in enumerate(tokenize(name)) if not (i and word == "'s")
+    }
+    unknown = sorted(unwanted - set(model.vocab.words))
+    if unknown:
         raise UserError(
             f"The model has no word {unknown[0]} to leave out. Check its spelling, or take it off the list."
         )
-    model = _with_words(model, words := sorted(set(model.vocab.words) - unwanted))
+    words = sorted(set(model.vocab.words) - unwanted)
+    model = _with_words(model, words)
     with claim(folder, "config.json"):
-        if (config := folder / "config.json").exists() and read_json(config).get("model_type") != "babycl":
+        config = folder / "config.json"
+        if config.exists() and read_json(config).get("model_type") != "babycl":
             raise UserError(f"{folder} holds a run, or another library's model. Name a new folder.")
-        write_json(config, {"format": FORMAT, "model_type": "babycl", **model.settings, "vocab_size": len(words) + 1})
+        write_json(
+            config,
+            {
+                "format": FORMAT,
+                "model_type": "babycl",
+                **model.settings,
+                "vocab_size": len(words) + 1,
+            },
+        )
         save_weights(folder / "model.safetensors", model)
         with atomic(folder / "vocab.txt") as file:
             file.write("".join(f"{word}\n" for word in model.vocab.index).encode())

@@ -33,54 +33,77 @@ class _Follower(Callback):
     learner: Learner
 
     def __init__(self, stream: Path, run: Path):
-        self.stream, self.run, self.saved = stream, run, time.monotonic()
+        self.stream = stream
+        self.run = run
+        self.saved = time.monotonic()
         self.begun: list[dict[str, Any]] = []  # the pins of the recordings
-        self.last: float | None = None  # the time reached in the last of them, unless it is finished
+        self.last: float | None = (
+            None  # the time reached in the last of them, unless it is finished
+        )
 
     def _check(self, recordings: list[Recording]) -> list[Recording]:
         "Those not yet begun."
-        others, latest = list(recordings), 0
+        others = list(recordings)
+        latest = 0
         for pin in self.begun:
-            if not (same := [r for r in others if r.frames == pin["frames"]]):
+            same = [r for r in others if r.frames == pin["frames"]]
+            if not same:
                 raise UserError(
                     f"{self.run} has learned from {pin['name']}, which has changed or is missing in {self.stream}, "
                     "and may still hold its frames. Use the stream as it was, or delete the run and start again."
                 )
-            others.remove(found := min(same, key=lambda r: r.name != pin["name"]))
+            found = min(same, key=lambda r: r.name != pin["name"])
+            others.remove(found)
             latest = max(latest, recordings.index(found))
             if found.speech != pin["speech"]:
-                self.learner.trainer.warn(f"the transcript of {found.name} has changed since the run began on it.")
+                self.learner.trainer.warn(
+                    f"the transcript of {found.name} has changed since the run began on it."
+                )
         self.late = {r.name for r in others if recordings.index(r) < latest}
         return others
 
     def _next(self) -> Stream | None:
-        others, trainer = self._check(recordings := _recordings(self.stream)), self.learner.trainer
+        recordings = _recordings(self.stream)
+        others = self._check(recordings)
+        trainer = self.learner.trainer
         if self.last is not None:
-            return Stream(self.stream, [next(r.name for r in recordings if r.frames == self.begun[-1]["frames"])])
+            return Stream(
+                self.stream,
+                [next(r.name for r in recordings if r.frames == self.begun[-1]["frames"])],
+            )
         for one in (Stream(self.stream, [r.name]) for r in others):
             name = one.recordings[0].name
             if one.utterances or not self.learner.config.n_pairs:
                 if name in self.late:
-                    trainer.warn(f"{name} is older than recordings already learned, and comes out of order.")
-                self.begun, self.last = self.begun + pins(one.recordings), -1.0
+                    trainer.warn(
+                        f"{name} is older than recordings already learned, and comes out of order."
+                    )
+                self.begun = self.begun + pins(one.recordings)
+                self.last = -1.0
                 return one
             trainer.warn(f"{name} has no utterances, and waits for a transcript.")
         return None
 
     def items(self, seconds: float, scores: Sequence[DevScores]) -> Iterator[Any]:
-        trainer, idle = self.learner.trainer, False
+        trainer = self.learner.trainer
+        idle = False
         while not trainer.paused:
-            if one := self._next():
+            one = self._next()
+            if one:
                 yield from self._play(one)
                 for each in scores:
                     each.reached(trainer)
                 dev = "".join(f", dev {each.metrics.latest['dev']:.1%}" for each in scores)
-                say(f"{one.recordings[0].name}: update {trainer.step:,}, {len(trainer.model.vocab.words):,} words{dev}")
+                say(
+                    f"{one.recordings[0].name}: update {trainer.step:,}, {len(trainer.model.vocab.words):,} words{dev}"
+                )
                 idle = False
                 continue
             if not idle:
                 self.save()
-                say(f"Saved, and waiting for `babycl prepare` to add to {self.stream}. Ctrl-C stops.")
+                say(
+                    f"Saved, and waiting for `babycl prepare` to add to {self.stream}. Ctrl-C stops."
+                )
             idle = True
             for callback in trainer.callbacks:
                 callback.while_waiting(trainer)
@@ -97,7 +120,10 @@ class _Follower(Callback):
         self.last = None
 
     def after_step(self, trainer: Trainer) -> None:
-        if trainer.step == 1 or time.monotonic() - self.saved >= self.learner.config.checkpoint_seconds:
+        if (
+            trainer.step == 1
+            or time.monotonic() - self.saved >= self.learner.config.checkpoint_seconds
+        ):
             self.save()
 
     def save(self) -> None:
@@ -109,7 +135,8 @@ class _Follower(Callback):
         return {"begun": self.begun, "last": self.last}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.begun, self.last = state["begun"], state["last"]
+        self.begun = state["begun"]
+        self.last = state["last"]
 
 # %% ../../nbs/api/running/follow.ipynb #325ae92d
 def follow(
@@ -124,14 +151,25 @@ def follow(
     stream, run, fps = Path(stream), Path(run), read_manifest(Path(stream))["fps"]
     if "fps" in options:
         raise UserError(f"The frame rate is that of {stream}. Leave fps out.")
-    watch = make_config(**{name: options.pop(name, None) for name in ("dev", "alias", "tensorboard", "log_every")})
-    metrics, follower = Metrics(run, watch.log_every), _Follower(stream, run)
+    watch = make_config(
+        **{name: options.pop(name, None) for name in ("dev", "alias", "tensorboard", "log_every")}
+    )
+    metrics = Metrics(run, watch.log_every)
+    follower = _Follower(stream, run)
     board = [TensorBoard(run, metrics)] if watch.tensorboard else []
     options |= {"fps": fps, "callbacks": [*board, metrics, Collapse(), *callbacks, follower]}
     with claim(run, "config.json"):
-        follower.learner = learner = Learner.load(run, **options) if pinned(run) else Learner(**options)
-        scores = [DevScores(run, dev_trials(watch, pins(_recordings(stream))), metrics)] if watch.dev else []
-        say(f"babycl-plus, {learner.config.preset} preset, on {learner.trainer.device}: following {stream}.")
+        follower.learner = learner = (
+            Learner.load(run, **options) if pinned(run) else Learner(**options)
+        )
+        scores = (
+            [DevScores(run, dev_trials(watch, pins(_recordings(stream))), metrics)]
+            if watch.dev
+            else []
+        )
+        say(
+            f"babycl-plus, {learner.config.preset} preset, on {learner.trainer.device}: following {stream}."
+        )
         learner.observe(follower.items(poll_seconds, scores))
         follower.save()
     return learner.status()

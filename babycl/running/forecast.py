@@ -15,7 +15,8 @@ from ..trainer import Trainer
 
 # %% ../../nbs/api/running/forecast.ipynb #888baaf8
 def _saved_bytes(network: Network, n: int) -> int:
-    model, sizes = network.model, {}
+    model = network.model
+    sizes = {}
 
     def note(tensor: torch.Tensor) -> torch.Tensor:
         sizes[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
@@ -28,16 +29,31 @@ def _saved_bytes(network: Network, n: int) -> int:
 
 def forecast(trainer: Trainer, config: Config, stream: Stream) -> dict[str, float]:
     "Bytes for the network in each process, for decoded frames, and on the disk."
-    p, network = trainer.parts, trainer.network
-    model, weights = (sum(x.nbytes for x in module.state_dict().values()) for module in (network.model, network))
-    moments = model * bool(p.average) + weights * (1 if isinstance(trainer.optimizer, torch.optim.SGD) else 2)
+    p = trainer.parts
+    network = trainer.network
+    model, weights = (
+        sum(x.nbytes for x in module.state_dict().values()) for module in (network.model, network)
+    )
+    moments = model * bool(p.average) + weights * (
+        1 if isinstance(trainer.optimizer, torch.optim.SGD) else 2
+    )
     images = (len(p.views.frames) * p.memory.n_frames + p.memory.n_pairs) / trainer.team.size
     each = _saved_bytes(network, 2) - _saved_bytes(network, 1) + 12 * config.image_size**2
-    buffers = [getattr(p.memory.visual, tier, None) for tier in ("short", "long")] + [p.memory.visual]
-    features = sum(4 * b.capacity * network.model.width for b in buffers if b is not None and hasattr(b, "features"))
-    checkpoint = weights + moments + features + 13 * len(stream)  # at most: a count, a flag and a slot for each frame
+    buffers = [getattr(p.memory.visual, tier, None) for tier in ("short", "long")] + [
+        p.memory.visual
+    ]
+    features = sum(
+        4 * b.capacity * network.model.width
+        for b in buffers
+        if b is not None and hasattr(b, "features")
+    )
+    checkpoint = (
+        weights + moments + features + 13 * len(stream)
+    )  # at most: a count, a flag and a slot for each frame
     return {
         "network": 2 * weights + moments + features + images * each,
         "frames": min(p.memory.store.spare_bytes, len(stream) * 9 * config.image_size**2),
-        "disk": model * (config.snapshots + 1 + bool(config.dev)) + 2 * checkpoint + 200 * p.updates / config.log_every,
+        "disk": model * (config.snapshots + 1 + bool(config.dev))
+        + 2 * checkpoint
+        + 200 * p.updates / config.log_every,
     }

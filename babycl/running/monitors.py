@@ -23,19 +23,28 @@ class Progress(Callback):
     "Reports the share done, the latest scores and the time left."
 
     def __init__(self, metrics: Metrics, seconds: float = 10):
-        self.metrics, self.seconds = metrics, seconds
+        self.metrics = metrics
+        self.seconds = seconds
 
     def before_fit(self, trainer: Trainer) -> None:
         self.start = self.last = time.monotonic()
         self.before = trainer.progress
 
     def after_step(self, trainer: Trainer) -> None:
-        now, latest = time.monotonic(), self.metrics.latest
-        if now - self.last >= max(self.seconds, min((now - self.start) / 10, 300)) and trainer.progress > self.before:
+        now = time.monotonic()
+        latest = self.metrics.latest
+        if (
+            now - self.last >= max(self.seconds, min((now - self.start) / 10, 300))
+            and trainer.progress > self.before
+        ):
             left = (now - self.start) * (1 - trainer.progress) / (trainer.progress - self.before)
             loss = latest.get("loss", trainer.losses["loss"])
-            dev = "".join(f", {name} {latest[name]:.1%}" for name in ("dev", "holdout") if name in latest)
-            say(f"{trainer.progress:4.0%}  update {trainer.step:,}, loss {loss:.2f}{dev}, {clock(left)} left")
+            dev = "".join(
+                f", {name} {latest[name]:.1%}" for name in ("dev", "holdout") if name in latest
+            )
+            say(
+                f"{trainer.progress:4.0%}  update {trainer.step:,}, loss {loss:.2f}{dev}, {clock(left)} left"
+            )
             self.last = now
 
 # %% ../../nbs/api/running/monitors.ipynb #a5761d10
@@ -47,13 +56,15 @@ class Collapse(Callback):
     "Warns when three looks in a row find no spread."
 
     def __init__(self, every: int = 10):
-        self.every, self.flat = every, {"image": 0, "text": 0}
+        self.every = every
+        self.flat = {"image": 0, "text": 0}
 
     @torch.no_grad()
     def after_step(self, trainer: Trainer) -> None:
         if trainer.step % self.every:
             return
-        model, encoded = trainer.model, trainer.encoded
+        model = trainer.model
+        encoded = trainer.encoded
         sides = {"image": [encoded.frames.flatten(0, 1), model.project(encoded.pairs.float())]}
         sides |= {"text": [model.encode_text(encoded.batch.texts)]} if encoded.batch.texts else {}
         for side, batches in sides.items():
@@ -89,11 +100,14 @@ class TensorBoard(Callback):
     "Mirrors the metrics. It goes before them in the list, so that it closes after their last row."
 
     def __init__(self, run: Path, metrics: Metrics):
-        self.folder, self.metrics = run / "tensorboard", metrics
+        self.folder = run / "tensorboard"
+        self.metrics = metrics
         self.library = extra("torch.utils.tensorboard", "tensorboard", "The tensorboard option")
 
     def before_fit(self, trainer: Trainer) -> None:
-        self.writer = self.library.SummaryWriter(self.folder, purge_step=trainer.step + 1, flush_secs=30)
+        self.writer = self.library.SummaryWriter(
+            self.folder, purge_step=trainer.step + 1, flush_secs=30
+        )
         self.metrics.listeners.append(self._write)
 
     def _write(self, row: dict[str, Any]) -> None:

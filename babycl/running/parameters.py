@@ -23,7 +23,11 @@ from ..streams import Stream
 
 # %% ../../nbs/api/running/parameters.ipynb #8d49f4f5
 def _assigned(cell: str) -> list[str]:
-    return [ast.unparse(line.targets[0]) for line in ast.parse(cell).body if isinstance(line, ast.Assign)]
+    return [
+        ast.unparse(line.targets[0])
+        for line in ast.parse(cell).body
+        if isinstance(line, ast.Assign)
+    ]
 
 
 def check_params(cells: list[str]) -> None:
@@ -35,7 +39,9 @@ def check_params(cells: list[str]) -> None:
 # %% ../../nbs/api/running/parameters.ipynb #3af1a66b
 def run_folder(config: Config, stream: Stream, root: str | Path = "runs") -> Path:
     "A folder for this config on this stream."
-    options = {name: x for name, x in config.learning().items() if x or name not in ("surround", "average")}
+    options = {
+        name: x for name, x in config.learning().items() if x or name not in ("surround", "average")
+    }
     identity: list[Any] = [options, [(r.frames, r.speech) for r in stream.recordings]]
     identity += [config.dev] * (config.schedule == "plateau")
     digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:10]
@@ -46,19 +52,29 @@ def _blank(path: Path) -> bytes:
     notebook = nbformat.read(path, 4)
     for cell in notebook.cells:
         if cell.cell_type == "code":
-            cell.outputs, cell.execution_count = [], None
+            cell.outputs = []
+            cell.execution_count = None
         else:
-            cell.source = re.sub(r"\[([^]]+)\]\([\w/]+\.ipynb\)", r"\1", re.sub(r"(?m)^Next: .*", "", cell.source))
+            cell.source = re.sub(
+                r"\[([^]]+)\]\([\w/]+\.ipynb\)", r"\1", re.sub(r"(?m)^Next: .*", "", cell.source)
+            )
     return nbformat.writes(notebook).encode()
 
 
 def copy_notebooks(folder: str | Path) -> list[str]:
     "Write the experiment notebooks to `folder`, and return their paths."
     package = Path(str(files("babycl")))
-    source = package / "experiments" if (package / "experiments").is_dir() else package.parent / "nbs"  # a checkout
-    copies = {Path(folder, path.name): _blank(path) for path in sorted(source.glob("1[0-9]_*.ipynb"))}
-    if changed := [path for path, data in copies.items() if path.exists() and path.read_bytes() != data]:
-        raise UserError(f"{changed[0]} is already there, and differs. Move it, or name another folder.")
+    source = (
+        package / "experiments" if (package / "experiments").is_dir() else package.parent / "nbs"
+    )  # a checkout
+    copies = {
+        Path(folder, path.name): _blank(path) for path in sorted(source.glob("1[0-9]_*.ipynb"))
+    }
+    changed = [path for path, data in copies.items() if path.exists() and path.read_bytes() != data]
+    if changed:
+        raise UserError(
+            f"{changed[0]} is already there, and differs. Move it, or name another folder."
+        )
     Path(folder).mkdir(parents=True, exist_ok=True)
     for path, data in copies.items():
         with atomic(path) as file:

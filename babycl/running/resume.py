@@ -22,7 +22,12 @@ from ..trainer import Parts
 
 # %% ../../nbs/api/running/resume.ipynb #d430ea1a
 def pin(
-    run: Path, config: Config, options: dict[str, Any], stream: Stream, held: list[Recording], edits: dict[str, str]
+    run: Path,
+    config: Config,
+    options: dict[str, Any],
+    stream: Stream,
+    held: list[Recording],
+    edits: dict[str, str],
 ) -> None:
     "Record what makes `run` this run."
     recordings = {"recordings": pins(stream.recordings), "held_out": pins(held)}
@@ -32,13 +37,22 @@ def pin(
 def record_of(config: Config, options: dict[str, Any], edits: dict[str, str]) -> dict[str, Any]:
     "A `config.json`, as yet with no recordings."
     given = [name for name, value in options.items() if value is not None]
-    record = {"format": FORMAT, "babycl": __version__, "options": config.model_dump(), "given": given, "edits": edits}
+    record = {
+        "format": FORMAT,
+        "babycl": __version__,
+        "options": config.model_dump(),
+        "given": given,
+        "edits": edits,
+    }
     return record | {"recordings": [], "held_out": []}
 
 
 def pins(recordings: list[Recording]) -> list[dict[str, Any]]:
     "What identifies each recording, and how much of it is used."
-    return [{"name": r.name, "frames": r.frames, "speech": r.speech, "n_frames": r.n_frames} for r in recordings]
+    return [
+        {"name": r.name, "frames": r.frames, "speech": r.speech, "n_frames": r.n_frames}
+        for r in recordings
+    ]
 
 
 def pinned(run: Path) -> dict[str, Any] | None:
@@ -50,10 +64,19 @@ def pinned(run: Path) -> dict[str, Any] | None:
 def same_options(run: Path, record: dict[str, Any], options: dict[str, Any]) -> Config:
     "The config to carry on with."
     before = Config(**record["options"]).learning()
-    remembered = {name: value for name, value in before.items() if name not in record["given"] or name == "preset"}
-    config = make_config(**remembered | {name: value for name, value in options.items() if value is not None})
+    remembered = {
+        name: value
+        for name, value in before.items()
+        if name not in record["given"] or name == "preset"
+    }
+    config = make_config(
+        **remembered | {name: value for name, value in options.items() if value is not None}
+    )
     now = config.learning()
-    if changed := [name for name in before if name in now and json.dumps(now[name]) != json.dumps(before[name])]:
+    changed = [
+        name for name in before if name in now and json.dumps(now[name]) != json.dumps(before[name])
+    ]
+    if changed:
         name = changed[0]
         raise UserError(
             f"{run} was begun with {name} = {before[name]}, and this would make it {now[name]}. "
@@ -64,10 +87,17 @@ def same_options(run: Path, record: dict[str, Any], options: dict[str, Any]) -> 
 # %% ../../nbs/api/running/resume.ipynb #5d0ea403
 def same_recordings(run: Path, recordings: list[dict[str, Any]], stream: Stream) -> Stream:
     "The pinned recordings, from `stream`."
-    held, lengths = dict(zip((r.name for r in stream.recordings), pins(stream.recordings))), dict[str, int]()
+    held = dict(zip((r.name for r in stream.recordings), pins(stream.recordings)))
+    lengths = dict[str, int]()
     for r in recordings:
-        alike = [name for name, x in held.items() if all(x[key] == r[key] for key in ("frames", "speech") if key in r)]
-        names = sorted((name for name in alike if name not in lengths), key=lambda name: name != r["name"])
+        alike = [
+            name
+            for name, x in held.items()
+            if all(x[key] == r[key] for key in ("frames", "speech") if key in r)
+        ]
+        names = sorted(
+            (name for name in alike if name not in lengths), key=lambda name: name != r["name"]
+        )
         if not names:
             how = "has changed" if r["name"] in held else "is missing"
             raise UserError(
@@ -80,31 +110,53 @@ def same_recordings(run: Path, recordings: list[dict[str, Any]], stream: Stream)
 # %% ../../nbs/api/running/resume.ipynb #97aed42f
 def outline(parts: Parts) -> dict[str, str]:
     "The kind of each part."
-    named = {name: getattr(parts, name) for name in Parts.__slots__} | {"trunk": parts.model.trunk} | parts.objectives
+    named = (
+        {name: getattr(parts, name) for name in Parts.__slots__}
+        | {"trunk": parts.model.trunk}
+        | parts.objectives
+    )
     for side in ("visual", "multimodal"):
         buffer = named[side] = getattr(parts.memory, side)
-        named |= {f"{side}.{tier}": getattr(buffer, tier) for tier in ("short", "long") if hasattr(buffer, tier)}
-    return {name: f"{type(part).__name__} {getattr(part, 'capacity', '')}".strip() for name, part in named.items()}
+        named |= {
+            f"{side}.{tier}": getattr(buffer, tier)
+            for tier in ("short", "long")
+            if hasattr(buffer, tier)
+        }
+    return {
+        name: f"{type(part).__name__} {getattr(part, 'capacity', '')}".strip()
+        for name, part in named.items()
+    }
 
 
 def edited(before: dict[str, str], after: dict[str, str]) -> dict[str, str]:
     "What differs between two outlines."
-    return {name: after.get(name, "none") for name in before | after if before.get(name) != after.get(name)}
+    return {
+        name: after.get(name, "none")
+        for name in before | after
+        if before.get(name) != after.get(name)
+    }
 
 
-def edit_parts(parts: Parts, edit: Callable[[Parts], Any] | None, trunk: Any, seed: int) -> dict[str, str]:
+def edit_parts(
+    parts: Parts, edit: Callable[[Parts], Any] | None, trunk: Any, seed: int
+) -> dict[str, str]:
     "Make the user's changes, and say what they were."
     usual = outline(parts)
     if edit:
         with seeded(seed, 0, "edit"):
             edit(parts)
-    return edited(usual, outline(parts)) | ({} if trunk is None else {"trunk": type(trunk).__name__})
+    return edited(usual, outline(parts)) | (
+        {} if trunk is None else {"trunk": type(trunk).__name__}
+    )
 
 
 def same_edits(run: Path, record: dict[str, Any], edits: dict[str, str]) -> None:
     "Refuse parts of other kinds than the run began with."
     if edits != record["edits"]:
         was, now = (
-            ", ".join(f"{k} = {v}" for k, v in e.items()) or "the usual parts" for e in (record["edits"], edits)
+            ", ".join(f"{k} = {v}" for k, v in e.items()) or "the usual parts"
+            for e in (record["edits"], edits)
         )
-        raise UserError(f"{run} was begun with {was}, and now has {now}. Pass the same edit, or name a new folder.")
+        raise UserError(
+            f"{run} was begun with {was}, and now has {now}. Pass the same edit, or name a new folder."
+        )

@@ -32,14 +32,26 @@ def _save(image: Image.Image, path: Path, toy: Toy) -> tuple[Path, str]:
 
 
 def _phrases(folder: Path, rooms: list[Image.Image], rng: np.random.Generator) -> _Truth:
-    toys, singles, doubles = [make_toy(kind, rng) for kind in TOYS for _ in range(30)], [], []
+    toys = [make_toy(kind, rng) for kind in TOYS for _ in range(30)]
+    singles = []
+    doubles = []
     for i, toy in enumerate(toys):
-        rivals = [t for t in toys if (t.kind == toy.kind, t.colour == toy.colour) == (i % 2 == 0, i % 2 == 1)]
+        rivals = [
+            t
+            for t in toys
+            if (t.kind == toy.kind, t.colour == toy.colour) == (i % 2 == 0, i % 2 == 1)
+        ]
         rival = rivals[rng.integers(len(rivals))]
         room, [place] = _furnish(rooms[rng.integers(len(rooms))], [toy.kind], rng)
         camera = _glance(place, rng)
-        phrases = {"positive_phrase": f"{toy.colour} {toy.kind}", "negative_phrase": f"{rival.colour} {rival.kind}"}
-        for tag, shown, name in [("negative", rival, f"{i:03}_neg.jpeg"), ("positive", toy, f"{i:03}.jpg")]:
+        phrases = {
+            "positive_phrase": f"{toy.colour} {toy.kind}",
+            "negative_phrase": f"{rival.colour} {rival.kind}",
+        }
+        for tag, shown, name in [
+            ("negative", rival, f"{i:03}_neg.jpeg"),
+            ("positive", toy, f"{i:03}.jpg"),
+        ]:
             image, _ = _shoot(room, [place._replace(toy=shown)], camera, _SIZE)
             yield _save(image, folder / "winoground" / f"{tag}_images" / name, shown)
             doubles.append({"instance_id": i, **phrases, "image": name, "image_tag": tag})
@@ -53,11 +65,13 @@ def _catalogue(folder: Path, rng: np.random.Generator) -> _Truth:
     lines = []
     for split, n in [("train", 40), ("val", 20)]:
         for kind, i in ((kind, i) for kind in TOYS for i in range(n)):
-            toy, paper = make_toy(kind, rng), Image.new("RGB", _SIZE, tuple(rng.integers(170, 256, 3).tolist()))
+            toy = make_toy(kind, rng)
+            paper = Image.new("RGB", _SIZE, tuple(rng.integers(170, 256, 3).tolist()))
             side = int(rng.integers(80, 116))
             sprite = toy.sprite.rotate(rng.normal(0, 12)).resize((side, side))
             paper.paste(sprite, tuple(rng.integers(0, 121 - side, 2).tolist()), sprite)
-            yield _save(paper, folder / (name := f"{split}/{kind}/{i:03}.jpg"), toy)
+            name = f"{split}/{kind}/{i:03}.jpg"
+            yield _save(paper, folder / name, toy)
             lines.append(f"{name} {TOYS.index(kind)}\n")
     (folder / "catalogue.txt").write_text("".join(lines))
 
@@ -66,19 +80,27 @@ def _devbench(folder: Path, rng: np.random.Generator) -> None:
     rows = []
     for word in TOYS * 20:
         kinds = [word, *rng.choice([kind for kind in TOYS if kind != word], 3, replace=False)]
-        images = {f"image{i}": f"../catalogue/val/{k}/{rng.integers(20):03}.jpg" for i, k in enumerate(kinds, 1)}
+        images = {
+            f"image{i}": f"../catalogue/val/{k}/{rng.integers(20):03}.jpg"
+            for i, k in enumerate(kinds, 1)
+        }
         rows.append({"text1": word} | images)
     write_table(folder / "manifest.csv", rows)
 
 
 def _scenes(file: Path, n: int, rng: np.random.Generator) -> None:
-    rooms, images, boxes = [make_room(rng) for _ in range(12)], [], list[dict[str, Any]]()
+    rooms = [make_room(rng) for _ in range(12)]
+    images = []
+    boxes = list[dict[str, Any]]()
     for i in range(n):
         kinds = rng.choice(TOYS, rng.integers(2, 4), replace=False).tolist()
         room, toys = _furnish(rooms[rng.integers(len(rooms))], kinds, rng)
         middle = np.mean([toy.x for toy in toys]) + rng.normal(0, 12)
-        image, found = _shoot(room, toys, np.array([middle, rng.uniform(130, 170), 0.55, 0, 1]), _SIZE)
-        _save(image, file.parent / (name := f"{file.stem}/{i:03}.jpg"), toys[0].toy)
+        image, found = _shoot(
+            room, toys, np.array([middle, rng.uniform(130, 170), 0.55, 0, 1]), _SIZE
+        )
+        name = f"{file.stem}/{i:03}.jpg"
+        _save(image, file.parent / name, toys[0].toy)
         images.append({"id": i, "file_name": name, "width": _SIZE[0], "height": _SIZE[1]})
         for kind, (x0, y0, x1, y1) in ((kind, box) for kind, box in zip(kinds, found) if box):
             box = {"id": len(boxes) + 1, "image_id": i, "category_id": TOYS.index(kind) + 1}
@@ -89,11 +111,17 @@ def _scenes(file: Path, n: int, rng: np.random.Generator) -> None:
 
 def _build(folder: Path) -> None:
     rng = rng_for(0, 0, "counterparts")
-    truth = [*_phrases(folder, [make_room(rng) for _ in range(16)], rng), *_catalogue(folder / "catalogue", rng)]
+    truth = [
+        *_phrases(folder, [make_room(rng) for _ in range(16)], rng),
+        *_catalogue(folder / "catalogue", rng),
+    ]
     _devbench(folder / "devbench", rng)
     _scenes(folder / "scenes" / "train.json", 240, rng)
     _scenes(folder / "scenes" / "test.json", 120, rng)
-    write_json(folder / "truth.json", {path.relative_to(folder).as_posix(): phrase for path, phrase in truth})
+    write_json(
+        folder / "truth.json",
+        {path.relative_to(folder).as_posix(): phrase for path, phrase in truth},
+    )
 
 # %% ../../nbs/api/synthetic/counterparts.ipynb #34b5283e
 class Counterparts(NamedTuple):
@@ -105,20 +133,27 @@ class Counterparts(NamedTuple):
     devbench: Path
     scenes_train: Path
     scenes: Path
-    truth: dict[Path, str]  # For each picture of one toy, dev and test images included: its colour and kind
+    truth: dict[
+        Path, str
+    ]  # For each picture of one toy, dev and test images included: its colour and kind
 
 
 def counterparts() -> Counterparts:
     "The playroom's benchmarks, made on first use."
-    folder = (room := playroom()).path / "counterparts"
+    room = playroom()
+    folder = room.path / "counterparts"
     with FileLock(folder.with_suffix(".lock")):
         if not folder.exists():
-            shutil.rmtree(part := folder.with_suffix(".part"), ignore_errors=True)
+            part = folder.with_suffix(".part")
+            shutil.rmtree(part, ignore_errors=True)
             _build(part)
             part.rename(folder)
     truth = {folder / name: phrase for name, phrase in read_json(folder / "truth.json").items()}
     for exam in (room.dev, room.test):
-        truth |= {exam / name: f"{row['colour']} {row['word']}" for name, row in read_json(exam / "boxes.json").items()}
+        truth |= {
+            exam / name: f"{row['colour']} {row['word']}"
+            for name, row in read_json(exam / "boxes.json").items()
+        }
     return Counterparts(
         folder / "catalogue/catalogue.txt", folder / "vtwt/vtwt.csv", folder / "winoground/baby_winoground.csv",
         folder / "devbench/manifest.csv", folder / "scenes/train.json", folder / "scenes/test.json", truth,

@@ -21,14 +21,20 @@ _PAINT = {
     "blue": (62, 124, 220), "purple": (150, 96, 200), "pink": (244, 140, 180), "brown": (156, 104, 62),
     "white": (246, 244, 238),
 }  # fmt: skip
-_INK, _GLASS, _WHITE, _LEAF, _BEAK = (52, 44, 58), (200, 232, 248), (252, 250, 245), (56, 140, 72), (240, 124, 36)
+_INK = (52, 44, 58)
+_GLASS = (200, 232, 248)
+_WHITE = (252, 250, 245)
+_LEAF = (56, 140, 72)
+_BEAK = (240, 124, 36)
 
 
 class _Pen:
     "Draws shapes, in units of `scale` pixels, with an optional darker outline."
 
     def __init__(self, image: Image.Image, scale: float, outline: int = 0):
-        self.draw, self.scale, self.outline = ImageDraw.Draw(image), scale, outline
+        self.draw = ImageDraw.Draw(image)
+        self.scale = scale
+        self.outline = outline
 
     def _at(self, *xy: float) -> list[float]:
         return [n * self.scale for n in xy]
@@ -37,9 +43,13 @@ class _Pen:
         return dict(fill=colour, outline=_shade(colour, 0.68), width=self.outline)
 
     def oval(self, colour: _Colour, x: float, y: float, rx: float, ry: float | None = None) -> None:
-        self.draw.ellipse(self._at(x - rx, y - (ry or rx), x + rx, y + (ry or rx)), **self._style(colour))
+        self.draw.ellipse(
+            self._at(x - rx, y - (ry or rx), x + rx, y + (ry or rx)), **self._style(colour)
+        )
 
-    def box(self, colour: _Colour, x0: float, y0: float, x1: float, y1: float, radius: float = 0) -> None:
+    def box(
+        self, colour: _Colour, x0: float, y0: float, x1: float, y1: float, radius: float = 0
+    ) -> None:
         self.draw.rounded_rectangle(
             [round(n) for n in self._at(x0, y0, x1, y1)], radius * self.scale, **self._style(colour)
         )
@@ -55,7 +65,9 @@ def _shade(colour: _Colour, by: float) -> _Colour:
     return tuple(min(255, round(n * by)) for n in colour)
 
 
-def _ring(n: int, radius: float, x: float = 50, y: float = 50, turn: float = 0) -> list[tuple[float, float]]:
+def _ring(
+    n: int, radius: float, x: float = 50, y: float = 50, turn: float = 0
+) -> list[tuple[float, float]]:
     angles = [2 * math.pi * (i + turn) / n for i in range(n)]
     return [(x + radius * math.sin(a), y - radius * math.cos(a)) for a in angles]
 
@@ -104,7 +116,11 @@ def _teddy(p: _Pen, c: _Colour, t: _Colour, v: float) -> None:
 
 def _cup(p: _Pen, c: _Colour, t: _Colour, v: float) -> None:
     top = 24 - 6 * v
-    p.line(_shade(c, 0.85), 8, *[n for xy in _ring(18, 17, 72, 52) + _ring(18, 17, 72, 52)[:1] for n in xy])
+    p.line(
+        _shade(c, 0.85),
+        8,
+        *[n for xy in _ring(18, 17, 72, 52) + _ring(18, 17, 72, 52)[:1] for n in xy],
+    )
     p.box(c, 12, top, 70, 86, 10)
     p.box(t, 12, 50, 70, 60)
     p.oval(_shade(c, 0.45), 41, top + 3, 28, 8)
@@ -210,8 +226,12 @@ def make_toy(kind: str, rng: np.random.Generator) -> Toy:
     return Toy(kind, colour, canvas.convert("RGBa").filter(ImageFilter.BoxBlur(1)).convert("RGBA"))
 
 # %% ../../nbs/api/synthetic/toys.ipynb #9dcc32ab
-def _pastel(rng: np.random.Generator, saturation: float, value: float, hue: float | None = None) -> _Colour:
-    rgb = colorsys.hsv_to_rgb(rng.random() if hue is None else hue, saturation * rng.uniform(0.7, 1.3), value)
+def _pastel(
+    rng: np.random.Generator, saturation: float, value: float, hue: float | None = None
+) -> _Colour:
+    rgb = colorsys.hsv_to_rgb(
+        rng.random() if hue is None else hue, saturation * rng.uniform(0.7, 1.3), value
+    )
     return tuple(round(255 * n) for n in rgb)
 
 
@@ -224,7 +244,17 @@ def _window(p: _Pen, x: float, rng: np.random.Generator) -> None:
     curtain = _pastel(rng, 0.42, 0.85)
     for side in (-1, 1):
         p.shape(
-            curtain, x + 40 * side, 28, x + 18 * side, 28, x + 32 * side, 76, x + 30 * side, 106, x + 40 * side, 106
+            curtain,
+            x + 40 * side,
+            28,
+            x + 18 * side,
+            28,
+            x + 32 * side,
+            76,
+            x + 30 * side,
+            106,
+            x + 40 * side,
+            106,
         )
 
 
@@ -234,7 +264,13 @@ def _bookcase(p: _Pen, x: float, rng: np.random.Generator) -> None:
     for y in (52, 80, 108):
         p.box(_shade(wood, 0.72), x - 30, y, x + 30, y + 25)
         for i in range(rng.integers(3, 9)):
-            p.box(_pastel(rng, 0.5, 0.88), x - 29 + 7 * i, y + rng.uniform(3, 10), x - 23 + 7 * i, y + 25)
+            p.box(
+                _pastel(rng, 0.5, 0.88),
+                x - 29 + 7 * i,
+                y + rng.uniform(3, 10),
+                x - 23 + 7 * i,
+                y + 25,
+            )
 
 
 def _sofa(p: _Pen, x: float, rng: np.random.Generator) -> None:
@@ -270,9 +306,12 @@ def _door(p: _Pen, x: float, rng: np.random.Generator) -> None:
 # %% ../../nbs/api/synthetic/toys.ipynb #f16201f6
 def make_room(rng: np.random.Generator) -> Image.Image:
     "A new room, 1120 by 520 pixels, whose floor begins half-way down."
-    wall, floor = _pastel(rng, 0.17, 0.96), _pastel(rng, 0.33, rng.uniform(0.68, 0.9), hue=rng.uniform(0.06, 0.12))
+    wall = _pastel(rng, 0.17, 0.96)
+    floor = _pastel(rng, 0.33, rng.uniform(0.68, 0.9), hue=rng.uniform(0.06, 0.12))
     canvas = Image.new("RGB", (1120, 520), wall)
-    p, paper, gap = _Pen(canvas, 2), rng.integers(3), int(rng.integers(18, 30))
+    p = _Pen(canvas, 2)
+    paper = rng.integers(3)
+    gap = int(rng.integers(18, 30))
     for x in range(0, 560, gap):
         if paper == 1:
             p.box(_shade(wall, 0.95), x, 0, x + gap / 2, 130)
@@ -291,7 +330,8 @@ def make_room(rng: np.random.Generator) -> Image.Image:
             260,
         )
     p.box(_WHITE, 0, 124, 560, 131)
-    rug, x = _pastel(rng, 0.26, 0.86), int(rng.integers(180, 380))
+    rug = _pastel(rng, 0.26, 0.86)
+    x = int(rng.integers(180, 380))
     for i in range(4):
         p.oval(_shade(rug, 1.12 if i % 2 else 1), x, 196, 170 - 26 * i, 44 - 8 * i)
     furniture = [_window, _bookcase, _sofa, _dresser, _door, _window]

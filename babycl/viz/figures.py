@@ -31,7 +31,8 @@ _Rows = Sequence[dict[str, Any]]
 
 def as_png(figure: Figure) -> bytes:
     "The figure as a PNG file. It is then closed."
-    figure.savefig(picture := BytesIO(), format="png", dpi=110)
+    picture = BytesIO()
+    figure.savefig(picture, format="png", dpi=110)
     plt.close(figure)
     return picture.getvalue()
 
@@ -47,32 +48,49 @@ def overlay(image: Image.Image, heat: np.ndarray) -> Image.Image:
     square = ImageOps.fit(image.convert("RGB"), (min(image.size),) * 2)
     scaled = ((heat - heat.min()) / max(np.ptp(heat), 1e-30)).astype(np.float32)
     fine = np.asarray(Image.fromarray(scaled).resize(square.size, Image.Resampling.BILINEAR))
-    return Image.blend(square, Image.fromarray(plt.get_cmap("inferno")(fine, bytes=True)[..., :3]), 0.55)
+    return Image.blend(
+        square, Image.fromarray(plt.get_cmap("inferno")(fine, bytes=True)[..., :3]), 0.55
+    )
 
 
 def draw_boxes(image: Path, boxes: Sequence[Box]) -> Image.Image:
     "The image at twice its size, with its boxes and their names."
-    draw = ImageDraw.Draw(large := ImageOps.scale(read_image(image), 2))
+    large = ImageOps.scale(read_image(image), 2)
+    draw = ImageDraw.Draw(large)
     for name, left, top, right, bottom, _ in boxes:
         draw.rectangle((2 * left, 2 * top, 2 * right, 2 * bottom), outline="white", width=2)
-        draw.text((2 * left + 3, 2 * top), name, "white", font_size=16, stroke_width=2, stroke_fill="black")
+        draw.text(
+            (2 * left + 3, 2 * top),
+            name,
+            "white",
+            font_size=16,
+            stroke_width=2,
+            stroke_fill="black",
+        )
     return large
 
 # %% ../../nbs/api/viz/figures.ipynb #7e4b1a61
 def film_strip(stream: Stream, frames: np.ndarray, side: int = 96) -> np.ndarray:
     "The frames' central squares, side by side."
-    return np.hstack([np.asarray(ImageOps.fit(Image.fromarray(stream.image(f)), (side, side))) for f in frames])
+    return np.hstack(
+        [np.asarray(ImageOps.fit(Image.fromarray(stream.image(f)), (side, side))) for f in frames]
+    )
 
 
 def show_nearest(stream: Stream, segments: np.ndarray, rows: _Rows, columns: int = 4) -> Figure:
     "Some evenly spaced segments, each above its matches from `nearest_segments`."
 
     def strip(segment: int) -> np.ndarray:
-        return film_strip(stream, np.linspace(segments[segment, 0], segments[segment, 1] - 1, 5)[1:4].astype(int))
+        return film_strip(
+            stream, np.linspace(segments[segment, 0], segments[segment, 1] - 1, 5)[1:4].astype(int)
+        )
 
     queries = np.unique(np.linspace(0, len(segments) - 1, columns).astype(int))
     stacks = [
-        [(i, Path(mine[0]["recording"]).stem), *((r["match"], f"↳ {Path(r['match_recording']).stem}") for r in mine)]
+        [
+            (i, Path(mine[0]["recording"]).stem),
+            *((r["match"], f"↳ {Path(r['match_recording']).stem}") for r in mine),
+        ]
         for i in queries
         for mine in [[row for row in rows if row["segment"] == i]]
     ]
@@ -89,20 +107,30 @@ def show_development(curves: _Rows, words: _Rows) -> Figure:
     n = -(-len(shown) // 6)
     figure = plt.figure(figsize=(10, 1.35 * n + 3), layout="constrained")
     top, bottom = figure.subfigures(2, 1, height_ratios=(1.35 * n + 0.4, 2.6), squeeze=False)[:, 0]
-    panels, (pooled, beside) = top.subplots(n, 6, sharex=True, sharey=True, squeeze=False).flat, bottom.subplots(1, 2)
+    panels = top.subplots(n, 6, sharex=True, sharey=True, squeeze=False).flat
+    (pooled, beside) = bottom.subplots(1, 2)
     top.supxlabel(label, fontsize=10)
     for word, ax in zip(shown, panels):
         rows = [row for row in curves if row["word"] == word["word"]]
-        when, heard, scores = ([row[name] for row in rows] for name in (x, "times_heard", "accuracy"))
+        when, heard, scores = (
+            [row[name] for row in rows] for name in (x, "times_heard", "accuracy")
+        )
         ax.fill_between(when, np.divide(heard, max(1, heard[-1])), color="0.9")
         ax.plot(when, scores, when, [rows[0]["chance"]] * len(rows), "k:", linewidth=1.2)
         ax.plot([word[f"acquired_{x}"]], [0.04], "C1o")
         ax.set_title(f"{word['word']} ({heard[-1]}×)", fontsize=9, parse_math=False)
     for ax in panels:
         ax.set_visible(False)
-    pooled.scatter([row["times_heard"] for row in curves], [row["accuracy"] for row in curves], s=8, alpha=0.5)
+    pooled.scatter(
+        [row["times_heard"] for row in curves], [row["accuracy"] for row in curves], s=8, alpha=0.5
+    )
     pooled.set(xlabel="times heard so far", ylabel="4AFC")
-    if pairs := [(w["children_aoa"], w[f"acquired_{x}"]) for w in words if w["acquired"] and w["children_aoa"]]:
+    pairs = [
+        (w["children_aoa"], w[f"acquired_{x}"])
+        for w in words
+        if w["acquired"] and w["children_aoa"]
+    ]
+    if pairs:
         beside.scatter(*zip(*pairs))
         beside.set(xlabel="children's age of acquisition", ylabel=f"the model's, {label}")
     else:
@@ -119,11 +147,16 @@ def show_development(curves: _Rows, words: _Rows) -> Figure:
 # %% ../../nbs/api/viz/figures.ipynb #16042e44
 def show_comparison(rows: _Rows) -> Figure:
     "Means and intervals, from the `summary` of `compare`."
-    settings, measures = (list(dict.fromkeys(row[name] for row in rows)) for name in ("setting", "measure"))
+    settings, measures = (
+        list(dict.fromkeys(row[name] for row in rows)) for name in ("setting", "measure")
+    )
     size = 2.5 + 2.6 * len(measures), 1.2 + 0.28 * len(settings)
-    figure, [axes] = plt.subplots(1, len(measures), figsize=size, sharey=True, squeeze=False, layout="constrained")
+    figure, [axes] = plt.subplots(
+        1, len(measures), figsize=size, sharey=True, squeeze=False, layout="constrained"
+    )
     for row in rows:
-        ax, y = axes[measures.index(row["measure"])], settings.index(row["setting"])
+        ax = axes[measures.index(row["measure"])]
+        y = settings.index(row["setting"])
         ax.plot([row["low"], row["high"]], [y, y], "C0", [row["mean"]], [y], "C0o")
         ax.plot([row["paper"]], [y], "D", color="grey", fillstyle="none")
     for ax, measure in zip(axes, measures):
@@ -141,7 +174,9 @@ def show_comparison(rows: _Rows) -> Figure:
 def show_composition(rows: _Rows) -> Figure:
     "Scores along the stream by the make-up of the batch, from the `curves` of `compare`. Seeds are averaged."
     sizes, methods = (list(dict.fromkeys(row[name] for row in rows)) for name in ("long", "method"))
-    figure, [axes] = plt.subplots(1, len(sizes), figsize=(11, 3), sharey=True, squeeze=False, layout="constrained")
+    figure, [axes] = plt.subplots(
+        1, len(sizes), figsize=(11, 3), sharey=True, squeeze=False, layout="constrained"
+    )
     stages = np.arange(1, 6) / 5
     budgets = stages * min(row["updates"] for row in rows if row["progress"] == 1)
     for (ax, size), (method, style) in product(zip(axes, sizes), zip(methods, ["-", "--"])):
@@ -149,19 +184,36 @@ def show_composition(rows: _Rows) -> Figure:
         shares = sorted({row["short_frac"] for row in mine})
         for stage, colour in zip(stages, plt.get_cmap("viridis")(stages * 0.9)):
             label = f"{stage:.0%} seen" if style == "-" else None
-            ax.plot(shares, [_level(mine, s, "progress", stage) for s in shares], style, color=colour, label=label)
+            ax.plot(
+                shares,
+                [_level(mine, s, "progress", stage) for s in shares],
+                style,
+                color=colour,
+                label=label,
+            )
         for budget in budgets if len(methods) == 1 else ():
-            ax.plot(shares, [_level(mine, s, "updates", budget) for s in shares], "k", linewidth=0.6)
+            ax.plot(
+                shares, [_level(mine, s, "updates", budget) for s in shares], "k", linewidth=0.6
+            )
         ax.set(title=f"long-term memory: {size:,}", xlabel="short-term share")
         for axis in (ax.xaxis, ax.yaxis):
             axis.set_major_formatter(PercentFormatter(1))
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
-    figure.suptitle(f"{rows[0]['measure']}: {', and dashed '.join(methods)}", fontsize=10, parse_math=False)
+    figure.suptitle(
+        f"{rows[0]['measure']}: {', and dashed '.join(methods)}", fontsize=10, parse_math=False
+    )
     return figure
 
 
 def _level(rows: _Rows, share: float, by: str, at: float) -> float:
     "The mean over seeds of the score at a point between snapshots; NaN before the first."
     rows = [row for row in rows if row["short_frac"] == share]
-    runs = [[(row[by], row["score"]) for row in rows if row["seed"] == seed] for seed in {row["seed"] for row in rows}]
-    return float(np.mean([np.interp(at, [x for x, _ in run], [y for _, y in run], left=np.nan) for run in runs]))
+    runs = [
+        [(row[by], row["score"]) for row in rows if row["seed"] == seed]
+        for seed in {row["seed"] for row in rows}
+    ]
+    return float(
+        np.mean(
+            [np.interp(at, [x for x, _ in run], [y for _, y in run], left=np.nan) for run in runs]
+        )
+    )

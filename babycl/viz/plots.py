@@ -25,9 +25,12 @@ def show_images(
     height: float = 1.2,  # Of a row, in inches
 ) -> Figure:
     "A grid of images."
-    rows, (h, w) = -(-len(images) // columns), np.shape(images[0])[:2]
+    rows = -(-len(images) // columns)
+    (h, w) = np.shape(images[0])[:2]
     size = columns * height * w / h, rows * height + 0.25 * -(-len(titles) // columns)
-    figure, axes = plt.subplots(rows, columns, figsize=size, squeeze=False, layout="constrained", dpi=80)
+    figure, axes = plt.subplots(
+        rows, columns, figsize=size, squeeze=False, layout="constrained", dpi=80
+    )
     for ax, image, title in zip_longest(axes.flat, images, titles):
         ax.axis("off")
         if image is not None:
@@ -43,6 +46,10 @@ def show_storyboard(
     columns: int = 8,
 ) -> Figure:
     "A row of evenly spaced frames for each segment."
-    frames = [frame for start, stop, _ in segments for frame in np.linspace(start, stop - 1, columns).astype(int)]
+    frames = [
+        frame
+        for start, stop, _ in segments
+        for frame in np.linspace(start, stop - 1, columns).astype(int)
+    ]
     titles = [f"{stream.time(frame):.0f} s" for frame in frames]
     return show_images([stream.image(frame, 120) for frame in frames], titles, columns, height=0.85)

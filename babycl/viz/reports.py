@@ -22,8 +22,12 @@ from ..formats.images import read_image
 # %% ../../nbs/api/viz/reports.ipynb #12b73275
 def _plot(ax: Axes, metrics: list[dict[str, Any]], name: str, style: str = "-") -> None:
     rows = [row for row in metrics if name in row]
-    along = "progress" if any(row["progress"] for row in rows) else "step"  # an endless run makes no progress
-    ax.plot([row[along] for row in rows], [row[name] for row in rows], style, label=name, linewidth=1.2)
+    along = (
+        "progress" if any(row["progress"] for row in rows) else "step"
+    )  # an endless run makes no progress
+    ax.plot(
+        [row[along] for row in rows], [row[name] for row in rows], style, label=name, linewidth=1.2
+    )
     ax.set_xlabel("updates")
     if along == "progress":
         ax.set(xlabel="share of the run", xlim=(0, 1))
@@ -35,7 +39,9 @@ def _curves(figure: FigureBase, metrics: list[dict[str, Any]]) -> None:
     names = dict.fromkeys(name for row in metrics for name in row)
     scores = {"dev": "C3.-", "holdout": "C4.-"}
     losses, *dev = figure.subplots(1, 1 + any(name in names for name in scores), squeeze=False)[0]
-    for name in (name for name in names if name not in ("step", "progress", "frames", "lr", "loss", *scores)):
+    for name in (
+        name for name in names if name not in ("step", "progress", "frames", "lr", "loss", *scores)
+    ):
         _plot(losses, metrics, name)
         losses.legend(frameon=False, fontsize=8)
     losses.set_title("Losses")
@@ -49,7 +55,8 @@ def _curves(figure: FigureBase, metrics: list[dict[str, Any]]) -> None:
 
 def show_curves(metrics: list[dict[str, Any]]) -> Figure:
     "Each loss, and any scores on dev or held-out data, from `read_metrics`."
-    _curves(figure := plt.figure(figsize=(9, 2.8), layout="constrained"), metrics)
+    figure = plt.figure(figsize=(9, 2.8), layout="constrained")
+    _curves(figure, metrics)
     return figure
 
 # %% ../../nbs/api/viz/reports.ipynb #8af7bf7a
@@ -59,9 +66,17 @@ def _bars(ax: Axes, scores: dict[str, Any]) -> None:
         ax.bar(i, row["accuracy"], color="#7fb2d6")
         ax.plot([i, i], row["interval"], color="#24445c", linewidth=1)
     upright = len(words) <= 12 and all(len(word) < 9 for word, _ in words)
-    ax.set_xticks(range(len(words)), [word for word, _ in words], rotation=0 if upright else 90, parse_math=False)
+    ax.set_xticks(
+        range(len(words)),
+        [word for word, _ in words],
+        rotation=0 if upright else 90,
+        parse_math=False,
+    )
     ax.axhline(scores["chance"], color="grey", linestyle="--", linewidth=1)
-    ax.set(ylim=(0, 1), title=f"4AFC: {scores['accuracy']:.1%}" if words else "None of the words is known")
+    ax.set(
+        ylim=(0, 1),
+        title=f"4AFC: {scores['accuracy']:.1%}" if words else "None of the words is known",
+    )
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.spines[["top", "right"]].set_visible(False)
 
@@ -73,23 +88,36 @@ def show_scores(scores: dict[str, Any]) -> Figure:
     return figure
 
 # %% ../../nbs/api/viz/reports.ipynb #5a1ab4e4
-def _favourites(figure: FigureBase, model: Any, trials: list[Trial], words: list[str], n: int = 3) -> None:
+def _favourites(
+    figure: FigureBase, model: Any, trials: list[Trial], words: list[str], n: int = 3
+) -> None:
     truth = {image: word for trial in trials for word, image in zip(trial.words, trial.images)}
     paths = list(truth)
-    closest = np.argsort(-embed_words(model, words) @ embed_images(model, map(read_image, paths)).T, axis=1)[:, :n]
-    for column, word, chosen in zip(figure.subplots(n, len(words), squeeze=False).T, words, closest):
+    closest = np.argsort(
+        -embed_words(model, words) @ embed_images(model, map(read_image, paths)).T, axis=1
+    )[:, :n]
+    for column, word, chosen in zip(
+        figure.subplots(n, len(words), squeeze=False).T, words, closest
+    ):
         column[0].set_title(word, parse_math=False, fontsize=11)
         for ax, i in zip(column, chosen):
             ax.imshow(ImageOps.fit(read_image(paths[i]), (120, 120)))
             ax.set(xticks=[], yticks=[])
-            ax.spines[:].set(color="#2a9d4b" if truth[paths[i]] == word else "#d62828", linewidth=2.5)
+            ax.spines[:].set(
+                color="#2a9d4b" if truth[paths[i]] == word else "#d62828", linewidth=2.5
+            )
 
 
-def show_run(model: Any, metrics: list[dict[str, Any]], scores: dict[str, Any], trials: list[Trial]) -> Figure:
+def show_run(
+    model: Any, metrics: list[dict[str, Any]], scores: dict[str, Any], trials: list[Trial]
+) -> Figure:
     "The pictures closest to twelve words, from the best learned to the worst, above the scores and the curves."
     figure = plt.figure(figsize=(10, 7.2), layout="constrained")
-    top, middle, bottom = figure.subfigures(3, 1, height_ratios=(3.1, 1.9, 2.2), squeeze=False)[:, 0]
-    if words := sorted(scores["per_word"], key=lambda word: -scores["per_word"][word]["accuracy"]):
+    top, middle, bottom = figure.subfigures(3, 1, height_ratios=(3.1, 1.9, 2.2), squeeze=False)[
+        :, 0
+    ]
+    words = sorted(scores["per_word"], key=lambda word: -scores["per_word"][word]["accuracy"])
+    if words:
         top.suptitle("The pictures closest to each word")
         spaced = np.linspace(0, len(words) - 1, min(12, len(words))).round().astype(int)
         _favourites(top, model, trials, [words[i] for i in spaced])
