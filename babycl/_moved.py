@@ -15,7 +15,6 @@ from typing import Any
 # %% ../nbs/api/moved.ipynb #3f160f47
 _MODULES = {
     "compare.marking": "compare.scoring",
-    "presets": "config",
     "framing": "formats.framing",
     "stills": "formats.images",
     "aligning": "ingest.align",
@@ -42,6 +41,7 @@ _MODULES = {
     "plus": "recipes.plus",
     "starting": "recipes.pretrained",
     "methods": "recipes.registry",
+    "presets": "recipes.registry",
     "sight_methods": "recipes.storyboard",
     "album": "replay.budget",
     "keeping": "replay.budget",
@@ -72,10 +72,17 @@ _MODULES = {
 
 _NAMES = {  # those that were renamed, or did not go where their module went
     "album.Album": "replay.budget.PagedBuffer",
+    "assembly.in_frames": "streams.in_frames",
     "chronology.MONTH": "streams.MONTH",
     "compare.marking.Marker": "compare.scoring.Scorer",
     "keeping.Keeping": "replay.budget.BudgetMemory",
     "keeping.OwnStore": "replay.budget.BudgetStore",
+    "methods.live_parts": "recipes.parts.live_parts",
+    "methods.make_parts": "recipes.parts.make_parts",
+    "methods.shuffled_speech": "streams.shuffled_speech",
+    "resume.pins": "runs.pins",
+    "resume.same_recordings": "runs.same_recordings",
+    "word_methods.baby_cl": "recipes.babycl.baby_cl",
 }
 
 # %% ../nbs/api/moved.ipynb #b0638454

@@ -6,6 +6,7 @@
 __all__ = ['Buffer', 'FIFO', 'RandomEviction', 'Reservoir', 'TwoTier', 'SideBySide']
 
 # %% ../nbs/04_buffers.ipynb #c8144355
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -45,44 +46,59 @@ class Buffer:
         self.capacity = _capacity(size, total)
         self.seed = seed
         self.slots = np.zeros(self.capacity, np.int64)
-        self.seen = self.draws = 0
+        self.seen = 0  # ids offered so far
+        self.draws = 0  # samples taken with the buffer's own random numbers
 
     def choose(self, ranks: Ids, rng: np.random.Generator) -> Ids:
-        "A slot for each newcomer, given how many came before it. A slot past the end turns it away."
+        "A slot for each newcomer, given how many came before it. One past the end turns it away."
         raise NotImplementedError
 
-    def __len__(self) -> int:
-        return min(self.seen, self.capacity)
+    def add(self, ids: ArrayLike) -> Ids:
+        "Offer `ids`, in order. Returns those that left, in the order they did."
+        ids = _as_ids(ids)
+        held = len(self)
+        fitting = ids[: self.capacity - held]
+        surplus = ids[self.capacity - held :]
+        self.slots[held : held + len(fitting)] = fitting
+        self.seen += len(ids)
+        if len(surplus) and self.capacity:
+            ranks = np.arange(self.seen - len(surplus), self.seen)
+            slots = self.choose(ranks, rng_for(self.seed, self.seen, "evict"))
+            self._swap_in(surplus, slots)
+        return surplus
+
+    def _swap_in(self, ids: Ids, slots: Ids) -> None:
+        "Exchange each of `ids` for the resident of its slot, in place."
+        rows = (slots < self.capacity).nonzero()[0]
+        slots = slots[rows]
+        distinct = len(set(slots.tolist())) == len(slots)
+        swaps = [(rows, slots)] if distinct else zip(rows, slots)  # in turn if two want one slot
+        for row, slot in swaps:
+            self.slots[slot], ids[row] = ids[row], self.slots[slot]
+
+    def sample(self, n: int, rng: np.random.Generator | None = None) -> Ids:
+        "`n` different ids in random order, or all of them if there are fewer."
+        if rng is None:
+            rng = rng_for(self.seed, self.draws, "sample")
+            self.draws += 1
+        return self.slots[rng.choice(len(self), min(n, len(self)), replace=False)]
 
     @property
     def ids(self) -> Ids:
         "A copy of what the buffer holds."
         return self.slots[: len(self)].copy()
 
-    def add(self, ids: ArrayLike) -> Ids:
-        "Offer `ids`, in order. Returns those that left, in the order they did."
-        ids = _as_ids(ids)
-        held = len(self)
-        fit = ids[: self.capacity - held]
-        rest = ids[self.capacity - held :]
-        self.slots[held : held + len(fit)] = fit
-        self.seen += len(ids)
-        if len(rest) and self.capacity:
-            ranks = np.arange(self.seen - len(rest), self.seen)
-            slots = self.choose(ranks, rng_for(self.seed, self.seen, "evict"))
-            taken = (slots < self.capacity).nonzero()[0]
-            wanted = slots[taken]
-            together = len(set(wanted.tolist())) == len(wanted)  # in turn if two want one slot
-            for i, slot in [(taken, wanted)] if together else zip(taken, wanted):
-                self.slots[slot], rest[i] = rest[i], self.slots[slot]
-        return rest
+    def __len__(self) -> int:
+        return min(self.seen, self.capacity)
 
-    def sample(self, n: int, rng: np.random.Generator | None = None) -> Ids:
-        "`n` different ids in random order, or all of them if there are fewer."
-        if rng is None:
-            rng = rng_for(self.seed, self.draws, "sample")
-            self.draws = self.draws + 1
-        return self.slots[rng.choice(len(self), min(n, len(self)), replace=False)]
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.ids.tolist())
+
+    def __contains__(self, item: object) -> bool:
+        return item in self.ids.tolist()
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({len(self)} of {self.capacity})"
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -96,7 +112,8 @@ class Buffer:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         if state["capacity"] != self.capacity:
             raise UserError(
-                f"This state is of a buffer of {state['capacity']}, not {self.capacity}. Use that size."
+                f"This state is of a buffer of {state['capacity']}, not {self.capacity}. "
+                "Use that size."
             )
         self.seed = state["seed"]
         self.seen = state["seen"]
@@ -111,21 +128,19 @@ class FIFO(Buffer):
         return ranks % self.capacity
 
     def add(self, ids: ArrayLike) -> Ids:
-        start = self.seen % max(1, self.capacity)
+        "As for any buffer, but quicker in the usual case, which needs no random numbers."
         ids = _as_ids(ids)
-        if (
-            type(self).choose is not FIFO.choose
-            or self.seen < self.capacity
-            or start + len(ids) > self.capacity
-        ):
+        start = self.seen % max(1, self.capacity)
+        stop = start + len(ids)
+        other_policy = type(self).choose is not FIFO.choose
+        if other_policy or self.seen < self.capacity or stop > self.capacity:
             return super().add(ids)
-        oldest = self.slots[
-            start : start + len(ids)
-        ]  # the usual case, which needs no random numbers
-        left, oldest[:], self.seen = oldest.copy(), ids, self.seen + len(ids)
-        return left
+        oldest = self.slots[start:stop].copy()
+        self.slots[start:stop] = ids
+        self.seen += len(ids)
+        return oldest
 
-
+# %% ../nbs/04_buffers.ipynb #7a590a4e
 class RandomEviction(Buffer):
     "Each newcomer replaces a resident at random, so the past fades gradually."
 
@@ -134,7 +149,7 @@ class RandomEviction(Buffer):
 
 
 class Reservoir(Buffer):
-    "The i-th newcomer stays with probability capacity / i, so all that was ever offered is equally likely to be held."
+    "The i-th newcomer stays with probability capacity / i, so all are equally likely to be held."
 
     def choose(self, ranks: Ids, rng: np.random.Generator) -> Ids:
         return rng.integers(ranks + 1)
@@ -151,24 +166,16 @@ class TwoTier:
         short_frac: float = 0.25,  # The short tier's share of a sample, on average
         total: int | None = None,  # The length of the stream, for sizes that are shares
     ):
-        self.short = (
-            FIFO(short, seed, total) if isinstance(short, int | float | np.number) else short
-        )
-        self.long = (
-            Reservoir(long, seed, total) if isinstance(long, int | float | np.number) else long
-        )
+        if isinstance(short, int | float | np.number):
+            short = FIFO(short, seed, total)
+        if isinstance(long, int | float | np.number):
+            long = Reservoir(long, seed, total)
+        self.short = short
+        self.long = long
         self.seed = seed
         self.short_frac = short_frac
         self.draws = 0
         self._in_short: set[int] = set()
-
-    def __len__(self) -> int:
-        return len(self.short) + len(self.long)
-
-    @property
-    def ids(self) -> Ids:
-        "A copy of what both tiers hold."
-        return np.r_[self.short.ids, self.long.ids]
 
     def add(self, ids: ArrayLike) -> Ids:
         "Offer `ids`, in order. Returns those that neither tier holds any longer."
@@ -182,16 +189,15 @@ class TwoTier:
         "`n` different ids in random order, or all of them if there are fewer."
         if rng is None:
             rng = rng_for(self.seed, self.draws, "sample")
-            self.draws = self.draws + 1
-        n_short = int(
-            n * self.short_frac + rng.random()
-        )  # rounds up or down, and is right on average
+            self.draws += 1
+        n_short = int(n * self.short_frac + rng.random())  # rounds up or down; right on average
         drawn = self._draw(n, n_short, rng)
         rng.shuffle(drawn)
         return drawn
 
     def _draw(self, n: int, n_short: int, rng: np.random.Generator) -> Ids:
-        n_short = min(max(n_short, n - len(self.long)), len(self.short))
+        n_short = max(n_short, n - len(self.long))  # make up for what the long tier lacks
+        n_short = min(n_short, len(self.short))
         return np.concatenate([self.short.sample(n_short, rng), self.long.sample(n - n_short, rng)])
 
     def tiers(self, ids: Ids) -> Ids:
@@ -208,10 +214,27 @@ class TwoTier:
         "Which of `ids` each tier holds."
         return [np.flatnonzero(self.tiers(ids) == number) for number in (0, 1)]
 
+    @property
+    def ids(self) -> Ids:
+        "A copy of what both tiers hold."
+        return np.r_[self.short.ids, self.long.ids]
+
+    def __len__(self) -> int:
+        return len(self.short) + len(self.long)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.ids.tolist())
+
+    def __contains__(self, item: object) -> bool:
+        return item in self.ids.tolist()
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(short={self.short!r}, long={self.long!r})"
+
     def state_dict(self) -> dict[str, Any]:
-        tiers = {"short": self.short.state_dict(), "long": self.long.state_dict()}
         return {
-            **tiers,
+            "short": self.short.state_dict(),
+            "long": self.long.state_dict(),
             "seed": self.seed,
             "draws": self.draws,
             "in_short": np.fromiter(self._in_short, np.int64),
@@ -226,7 +249,7 @@ class TwoTier:
 
 # %% ../nbs/04_buffers.ipynb #f8e74102
 class SideBySide(TwoTier):
-    "A long-term buffer that is offered every id, beside a short-term one that is offered multiples of `every`."
+    "A long-term buffer that is offered every id, beside a short-term one offered every r-th."
 
     def __init__(
         self,
@@ -239,48 +262,46 @@ class SideBySide(TwoTier):
     ):
         super().__init__(short, long, seed, short_frac, total)
         self.every = every
-        self._in_long = set[int]()
+        self._in_long: set[int] = set()
         self._drawn = _as_ids([])  # the short tier's part of the last sample
 
-    def __len__(self) -> int:
-        return len(self._in_long) + len(self._in_short - self._in_long)
+    def add(self, ids: ArrayLike) -> Ids:
+        ids = _as_ids(ids)
+        left = self._offer(self.short, self._in_short, ids[ids % self.every == 0])
+        left += self._offer(self.long, self._in_long, ids)
+        gone = (i for i in left if i not in self._in_short and i not in self._in_long)
+        return _as_ids(list(dict.fromkeys(gone)))
+
+    @staticmethod
+    def _offer(tier: Buffer, held: set[int], ids: Ids) -> list[int]:
+        left = _as_ids(tier.add(ids)).tolist()
+        held.update(ids.tolist())
+        held.difference_update(left)
+        return left
+
+    def _draw(self, n: int, n_short: int, rng: np.random.Generator) -> Ids:
+        short = self.short.sample(n, rng)
+        long = self.long.sample(n, rng)
+        wanted = short[:n_short]
+        long = long[~np.isin(long, wanted)][: n - len(wanted)]
+        self._drawn = short[~np.isin(short, long)][: n - len(long)]  # makes up any shortfall
+        return np.r_[self._drawn, long]
+
+    def tiers(self, ids: Ids) -> Ids:
+        "0 for each id that the last sample took from the short tier, and 1 for each from the long."
+        in_long = np.array([i in self._in_long for i in ids.tolist()], bool)
+        return (in_long & ~np.isin(ids, self._drawn)).astype(np.int64)
+
+    def _rows(self, ids: Ids) -> list[Ids]:
+        tiers = self._in_short, self._in_long
+        return [np.flatnonzero([i in held for i in ids.tolist()]) for held in tiers]
 
     @property
     def ids(self) -> Ids:
         return np.union1d(self.short.ids, self.long.ids)
 
-    def add(self, ids: ArrayLike) -> Ids:
-        ids = _as_ids(ids)
-        left = list[int]()
-        for tier, held, new in [
-            (self.short, self._in_short, ids[ids % self.every == 0]),
-            (self.long, self._in_long, ids),
-        ]:
-            left += (out := _as_ids(tier.add(new)).tolist())
-            held.update(new.tolist())
-            held.difference_update(out)
-        return _as_ids(
-            [i for i in dict.fromkeys(left) if i not in self._in_short and i not in self._in_long]
-        )
-
-    def _draw(self, n: int, n_short: int, rng: np.random.Generator) -> Ids:
-        short = self.short.sample(n, rng)
-        long = self.long.sample(n, rng)
-        long = long[~np.isin(long, short[:n_short])][: n - len(short[:n_short])]
-        self._drawn = short[~np.isin(short, long)][: n - len(long)]
-        return np.r_[self._drawn, long]
-
-    def tiers(self, ids: Ids) -> Ids:
-        "0 for each id that the last sample took from the short tier, and 1 for each from the long."
-        return (
-            np.array([i in self._in_long for i in ids.tolist()], bool) & ~np.isin(ids, self._drawn)
-        ).astype(np.int64)
-
-    def _rows(self, ids: Ids) -> list[Ids]:
-        return [
-            np.flatnonzero([i in held for i in ids.tolist()])
-            for held in (self._in_short, self._in_long)
-        ]
+    def __len__(self) -> int:
+        return len(self._in_long) + len(self._in_short - self._in_long)
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"drawn": self._drawn}

@@ -10,329 +10,14 @@ import json
 import os
 import signal
 import sys
-from argparse import SUPPRESS, Action, ArgumentParser
 from collections.abc import Callable, Sequence
-from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, Literal, get_args, get_origin
+from typing import Any
 
-from . import __version__
-from .compare.settings import BENCHMARKS
-from .config import Config
-from .core import UserError, check_names, say, speaks
-
-# %% ../nbs/api/cli.ipynb #89fd1560
-def _flag(parser: Any, name: str, about: str | None, **how: Any) -> None:
-    parser.add_argument(f"--{name}", help=about, default=SUPPRESS, **how)
-    if "_" in name:
-        parser.add_argument(
-            f"--{name.replace('_', '-')}", help=SUPPRESS, default=SUPPRESS, dest=name, **how
-        )
-
-
-def _add_options(parser: ArgumentParser) -> None:
-    group = parser.add_argument_group("options of a run (those left out take the preset's value)")
-    for name, field in sorted(
-        Config.model_fields.items(), key=lambda item: item[0] not in ("method", "preset")
-    ):
-        choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
-        how: dict[str, Any] = {"metavar": "|".join(choices) or "X"}
-        how |= (
-            {"nargs": "?", "const": True, "metavar": "true|false"}
-            if field.annotation is bool
-            else {}
-        )
-        how |= {"nargs": "?", "const": 0.1} if name == "holdout" else {}
-        _flag(group, name, field.description, **how)
-
-
-class _Join(Action):
-    "`--speakers MOT FAT`, `--speakers MOT,FAT` and the flag given twice are all one."
-
-    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
-        setattr(
-            namespace,
-            self.dest,
-            ",".join(filter(None, [getattr(namespace, self.dest, ""), *values])),
-        )
-
-
-_SEVERAL: dict[str, Any] = {"action": _Join, "nargs": "+", "metavar": "NAME"}
-_PAIRS = _SEVERAL | {"metavar": "A=B"}
-_PREPARE: dict[str, tuple[str, dict[str, Any]]] = {
-    "dry_run": (
-        "show the order, the hours and the disk needed, and write nothing",
-        {"action": "store_true"},
-    ),
-    "fps": ("frames kept per second (default: 5)", {"type": float}),
-    "size": ("short side of the kept frames (default: 256)", {"type": int}),
-    "manifest": (
-        "a table of the recordings in order, with spans to exclude, ages and so on",
-        {"metavar": "FILE"},
-    ),
-    "child": ("whose recordings to take, if there are several children's", {}),
-    "birth_date": ("gives ages to dated recordings", {"metavar": "YYYY-MM-DD"}),
-    "rotate": ("turn every frame clockwise", {"metavar": "0|90|180|270"}),
-    "crop": (
-        "left,top,right,bottom as shares, after turning; or saycam, for CVCL's turn and crop",
-        {},
-    ),
-    "frames": ("the folder of frames for a train.json", {"metavar": "DIR"}),
-    "frames_fps": ("the rate of frames that are already images", {"type": float, "metavar": "FPS"}),
-    "transcripts": (
-        "a folder, a file or a pattern such as '*.cha' (default: all in the source)",
-        {"metavar": "WHERE"},
-    ),
-    "columns": ("a table's columns, as in start=Onset,text=Words", _PAIRS),
-    "speakers": ("keep only these speakers", _SEVERAL),
-    "drop_speakers": ("leave these speakers out", _SEVERAL),
-    "tiers": ("the ELAN or Praat tiers that hold speech", _SEVERAL),
-    "rttm": ("voice types, to leave out the child's own speech", {"metavar": "FILE|DIR"}),
-    "transcribe": (
-        "run Whisper here on videos with no transcript; a model's name or folder (default: openai/whisper-small)",
-        {"nargs": "?", "const": True, "metavar": "MODEL"},
-    ),
-    "language": ("for Whisper, such as en (default: it guesses)", {}),
-    "skip_damaged": ("go on without the files that cannot be read", {"action": "store_true"}),
-}
-
-
-_PATH: dict[str, Any] = {"metavar": "PATH"}
-_TWO: dict[str, Any] = {"nargs": 2, "metavar": ("TRAIN", "TEST")}
-_EXAMS: dict[str, tuple[str, dict[str, Any]]] = {
-    "afc": (
-        "4AFC: a folder of images for each word, or a trial file of CVCL's or BabyVLM's",
-        _PATH,
-    ),
-    "probe": ("logistic regression: class folders, a list file or iNaturalist's JSON", _PATH),
-    "svm": ("a linear SVM, on the same", _PATH),
-    "knn": ("nearest neighbours, on the same", _PATH),
-    "linear": ("a linear classifier trained by LARS, for sets too large for memory", _PATH),
-    "vtwt": ("the Visual Two-Word Test: its CSV or its folder", _PATH),
-    "winoground": ("Baby Winoground: its CSV or its folder", _PATH),
-    "devbench": ("DevBench's choice tasks: its folder or a manifest", _PATH),
-    "machine_devbench": ("Machine-DevBench: its folder or a manifest", _PATH),
-    "pointing": ("whether Grad-CAM++ points at the thing named: OAK's or COCO's boxes", _PATH),
-    "detection": ("AP50 of a fine-tuned Faster R-CNN: boxes to train on, and to test on", _TWO),
-    "holdout": (
-        "matching utterances to frames, in the recordings that the run held out",
-        {"metavar": "STREAM"},
-    ),
-    "nearest": ("each segment's nearest in other recordings", {"metavar": "STREAM"}),
-    "development": ("each word's learning curve: trials as for --afc; needs --stream", _PATH),
-}
-_SETTINGS: dict[str, tuple[str, dict[str, Any]]] = {
-    "alias": ("the word to say for a category, as in cat=kitty", _PAIRS),
-    "images": ("where a file's images are, if not beside it", {"metavar": "DIR"}),
-    "train_lines": (
-        "how many of a list file's first lines are for training",
-        {"type": int, "metavar": "N"},
-    ),
-    "layer": (
-        "what --probe reads (default: the embedding, if there are words)",
-        {"choices": ["embedding", "features"]},
-    ),
-    "epochs": ("for --linear and --detection (default: 10)", {"type": int, "metavar": "N"}),
-    "stream": ("the run's stream, for --development", {}),
-    "aoa": ("a table of children's ages of acquisition, for --development", {"metavar": "FILE"}),
-}
-_COMPARE: dict[str, tuple[str, dict[str, Any]]] = {
-    "out": ("the folder for runs and tables (default: comparison)", {"metavar": "DIR"}),
-    "sweep": (
-        "a published table: babycl-1 to -7, storyboard-1 to -13, storyboard-figure-4…",
-        {"metavar": "NAME"},
-    ),
-    "methods": ("or these methods", _SEVERAL),
-    "vary": (
-        "options to cross them with, as in k=4,8 lr=0.001,0.003",
-        _SEVERAL | {"metavar": "OPTION=A,B"},
-    ),
-    "seeds": ("how many runs each setting gets (default: 3)", {"type": int, "metavar": "N"}),
-    "against": ("the setting to take differences from", {"metavar": "NAME"}),
-    "weights": ("best is by the dev score (default: last)", {"choices": ["last", "best"]}),
-    "images": (
-        "where the benchmarks' images are, or each one's, as in afc=frames/",
-        {"metavar": "DIR"},
-    ),
-    "train_lines": (
-        "how many of a list file's first lines are for training, likewise",
-        {"metavar": "N"},
-    ),
-    "cluster": (
-        "make each run a job; local tries it on this machine",
-        {"choices": ["slurm", "local"]},
-    ),
-    "resources": ("for each job, as in partition=gpu gpus_per_node=1 timeout_min=600", _PAIRS),
-    "exam_epochs": (
-        "for linear classifiers and detectors (default: the papers')",
-        {"type": int, "metavar": "N"},
-    ),
-} | {
-    name: _EXAMS.get(name, ("that dataset, for a sweep", _TWO if name == "oak" else _PATH))
-    for name in BENCHMARKS
-}
-
-
-def _add_flags(parser: Any, flags: dict[str, tuple[str, dict[str, Any]]]) -> None:
-    for name, (about, how) in flags.items():
-        _flag(parser, name, about, **how)
-
-
-def _add_run(parser: ArgumentParser) -> ArgumentParser:
-    parser.add_argument("run", help="a run folder")
-    parser.add_argument(
-        "--weights", default="last", choices=["last", "best"], help="best is by the dev score"
-    )
-    parser.add_argument("--device", default="auto", help=Config.model_fields["device"].description)
-    return parser
-
-
-def _add_scoring(add: Callable[..., ArgumentParser]) -> None:
-    score = _add_run(
-        add(
-            "eval",
-            help="score a run, or a .safetensors file from one",
-            usage="%(prog)s run [options]",
-        )
-    )
-    score.add_argument(
-        "--out",
-        default=True,
-        metavar="DIR",
-        help="for scores and trials (default: the run's eval/)",
-    )
-    _add_flags(score.add_argument_group("exams (give one or more)"), _EXAMS)
-    _add_flags(score.add_argument_group("how to read and score them"), _SETTINGS)
-
-    compare = add(
-        "compare",
-        help="train and score methods × options × seeds",
-        usage="%(prog)s [stream] [options]",
-    )
-    compare.add_argument(
-        "stream", nargs="?", help="a folder made by `babycl prepare` (default: the playroom)"
-    )
-    _add_flags(compare, _COMPARE)
-    _add_options(compare)
-
-    embed = _add_run(add("embed", help="export frame and word vectors, and segment boundaries"))
-    search = _add_run(add("search", help="find the frames that a run thinks closest to a word"))
-    for parser in (embed, search):
-        parser.add_argument("stream", help="a folder made by `babycl prepare`")
-        parser.add_argument(
-            "--every", type=float, default=1, help="seconds between frames; 0 for all (default: 1)"
-        )
-    embed.add_argument("out", help="the folder to write")
-    search.add_argument("--word", required=True, help="a word or a phrase")
-    search.add_argument(
-        "--limit", dest="n", type=int, default=8, help="how many frames (default: 8)"
-    )
-    search.add_argument("--csv", metavar="FILE", help="also save them as a table")
-    search.add_argument(
-        "--picture", type=Path, metavar="FILE.png", help="also draw them, with heat maps"
-    )
-
-
-def _parser() -> ArgumentParser:
-    parser = ArgumentParser(
-        "babycl", description="Learn words from a child's head camera, in one pass."
-    )
-    parser.add_argument("--version", action="version", version=__version__)
-    add = partial(
-        parser.add_subparsers(dest="command", required=True).add_parser, allow_abbrev=False
-    )
-
-    demo = add(
-        "demo",
-        help="train on the built-in playroom and draw what was learned",
-        usage="%(prog)s [options]",
-    )
-    demo.add_argument("--out", default="demo", metavar="DIR", help="the run folder (default: demo)")
-    _add_options(demo)
-
-    prepare = add(
-        "prepare",
-        help="turn recordings and transcripts into a stream",
-        usage="%(prog)s source stream [options]",
-    )
-    prepare.add_argument("source", help="a folder of videos or of numbered frames, or a train.json")
-    prepare.add_argument("stream", help="the stream folder to make or bring up to date")
-    _add_flags(prepare, _PREPARE)
-
-    inspect = add("inspect", help="show a stream's summary and contact sheet again")
-    inspect.add_argument("stream", help="a folder made by `babycl prepare`")
-
-    train = add(
-        "train", help="train on a stream, or carry on", usage="%(prog)s stream run [options]"
-    )
-    train.add_argument("stream", help="a folder made by `babycl prepare`")
-    train.add_argument("run", help="the run folder, to begin or to carry on")
-    _flag(
-        train, "follow", "go on as `prepare` adds recordings, with babycl-plus", action="store_true"
-    )
-    _add_options(train)
-
-    _add_scoring(add)
-
-    export = add(
-        "export", help="save a run's model as a folder to share, with no frames or transcripts"
-    )
-    export.add_argument(
-        "model", metavar="run", help="a run folder, or a .safetensors file from one"
-    )
-    export.add_argument("folder", help="the folder to write")
-    _flag(export, "without", "words to leave out, such as names", **_SEVERAL)
-
-    notebooks = add("notebooks", help="copy out the experiment notebooks, for papermill")
-    notebooks.add_argument("folder", help="the folder to write")
-
-    bench = add("bench", help="time babycl against its peers on this machine")
-    bench.add_argument(
-        "only",
-        nargs="*",
-        help="small, paper, views, segmentation, buffers, prepare, scale (default: all)",
-    )
-    bench.add_argument("--device", default="auto", help=Config.model_fields["device"].description)
-    bench.add_argument("--json", action="store_true", help="print JSON in place of a table")
-    bench.add_argument(
-        "--quick", action="store_true", help="shrink everything, only to see that it works"
-    )
-
-    frames = add("frames", help="export frames in which a word is said, to sort into test images")
-    frames.add_argument("stream", help="a folder made by `babycl prepare`")
-    frames.add_argument(
-        "--word", dest="words", required=True, action="extend", nargs="+", help="one or more"
-    )
-    frames.add_argument(
-        "--out",
-        default="frames",
-        metavar="DIR",
-        help="gets a folder for each word (default: frames)",
-    )
-    frames.add_argument("--run", help="take only frames that this run did not train on")
-    frames.add_argument("--limit", type=int, default=50, help="frames for each word (default: 50)")
-    return parser
-
-
-def _parse(argv: Sequence[str] | None) -> dict[str, Any]:
-    parser = _parser()
-    args, unknown = parser.parse_known_args(argv)
-    try:
-        flags = [
-            word[2:].split("=")[0].replace("-", "_") for word in unknown if word.startswith("--")
-        ]
-        known: dict[str, Any] = dict.fromkeys(["train", "demo"], Config.model_fields)
-        known["train"] = [*Config.model_fields, "follow"]
-        known |= {
-            "prepare": _PREPARE,
-            "eval": _EXAMS | _SETTINGS,
-            "compare": [*_COMPARE, *Config.model_fields],
-        }
-        check_names(flags, known.get(args.command, flags))
-    except UserError as e:
-        parser.error(str(e))
-    return vars(parser.parse_args(argv))
+from ._flags import _parse
+from ._plugins import _load_plugins
+from .core import UserError, say, speaks
 
 # %% ../nbs/api/cli.ipynb #322cae31
 def _until_signalled(
@@ -351,7 +36,50 @@ def _until_signalled(
 
     return function(**args, callbacks=[PauseOnSignal(lambda trainer: bool(caught))])
 
+# %% ../nbs/api/cli.ipynb #bb74badf
+def _train(args: dict[str, Any], caught: list[int]) -> Any:
+    if args.pop("follow", False):
+        from babycl.running.follow import follow
 
+        return _until_signalled(follow, args, caught)
+    from babycl.experiment import train
+
+    return _until_signalled(train, args, caught)
+
+
+def _demo(args: dict[str, Any], caught: list[int]) -> Any:
+    from babycl.demo import demo
+
+    results = _until_signalled(demo, args, caught)
+    for key in results.keys() & {"afc", "probe"}:  # the rest is in scores.json
+        results[key] = {name: results[key][name] for name in ("accuracy", "interval", "chance")}
+    return results
+
+
+def _compare(args: dict[str, Any], caught: list[int]) -> Any:
+    from babycl.compare.running import compare
+
+    on_cluster = "cluster" in args  # whose jobs are requeued, and not paused
+    found = compare(**args) if on_cluster else _until_signalled(compare, args, caught)
+    say(f"\n{found.pop('table')}\n\nThe table, its CSV files and a plot are in {found['folder']}.")
+    return found
+
+# %% ../nbs/api/cli.ipynb #93322572
+def _prepare(dry_run: bool = False, **args: Any) -> Any:
+    from babycl.ingest.summary import summarize
+    from babycl.prepare import prepare, preview
+
+    return preview(**args) if dry_run else summarize(prepare(**args))
+
+
+def _bench(json: bool, **args: Any) -> Any:
+    from babycl.bench.running import as_table, bench
+
+    found = bench(**args)
+    machine = ", ".join(f"{name}: {value}" for name, value in found["machine"].items())
+    return found if json else f"{as_table(found['rows'])}\n\n{machine}"
+
+# %% ../nbs/api/cli.ipynb #d29a48dc
 def _search(
     run: str, stream: str, word: str, weights: str, device: str, picture: Path | None, **how: Any
 ) -> Any:
@@ -369,80 +97,43 @@ def _search(
         save_figure(show_hits(model, data, word, hits), picture)
     return hits
 
-
-_PLAIN = {  # commands that are one call
-    "inspect": "prepare:inspect",
-    "frames": "eval.candidates:export_frames",
-    "eval": "evaluation:evaluate",
-    "embed": "eval.export:export_vectors",
-    "export": "running.export:save_model",
-    "notebooks": "running.parameters:copy_notebooks",
+# %% ../nbs/api/cli.ipynb #6c648151
+_TRAINING = {"train": _train, "demo": _demo, "compare": _compare}
+_HERE: dict[str, Callable[..., Any]] = {"prepare": _prepare, "bench": _bench, "search": _search}
+_ELSEWHERE = {
+    "inspect": "babycl.prepare:inspect",
+    "frames": "babycl.eval.candidates:export_frames",
+    "eval": "babycl.evaluation:evaluate",
+    "embed": "babycl.eval.export:export_vectors",
+    "export": "babycl.running.export:save_model",
+    "notebooks": "babycl.running.parameters:copy_notebooks",
 }
 
 
 def _run(command: str, args: dict[str, Any], caught: list[int]) -> Any:
-    if command in _PLAIN:
-        return resolve_name(f"babycl.{_PLAIN[command]}")(**args)
-    if command == "prepare":
-        from babycl.ingest.summary import summarize
-        from babycl.prepare import prepare, preview
-
-        return preview(**args) if args.pop("dry_run", False) else summarize(prepare(**args))
-    if command == "demo":
-        from babycl.demo import demo
-
-        results = _until_signalled(demo, args, caught)
-        brief = ("accuracy", "interval", "chance")  # the rest is in scores.json
-        return results | {
-            key: {name: results[key][name] for name in brief}
-            for key in ("afc", "probe")
-            if key in results
-        }
-    if command == "bench":
-        from babycl.bench.running import as_table, bench
-
-        as_json = args.pop("json")
-        found = bench(**args)
-        machine = ", ".join(f"{name}: {value}" for name, value in found["machine"].items())
-        return found if as_json else f"{as_table(found['rows'])}\n\n{machine}"
-    if command == "search":
-        return _search(**args)
-    if command == "compare":
-        from babycl.compare.running import compare
-
-        found = (
-            compare(**args) if "cluster" in args else _until_signalled(compare, args, caught)
-        )  # jobs are requeued
-        say(
-            f"\n{found.pop('table')}\n\nThe table, its CSV files and a plot are in {found['folder']}."
+    if "TORCHELASTIC_RUN_ID" in os.environ and (command != "train" or "follow" in args):
+        raise UserError(
+            f"torchrun is for `train`, without --follow. Run `babycl {command}` on its own."
         )
-        return found
-    if args.pop("follow", False):
-        from babycl.running.follow import follow
+    if command in _TRAINING:
+        return _TRAINING[command](args, caught)
+    _load_plugins(args.pop("plugin", None))  # for the class of a model
+    function = _HERE.get(command) or resolve_name(_ELSEWHERE[command])
+    return function(**args)
 
-        return _until_signalled(follow, args, caught)
-    from babycl.experiment import train
-
-    return _until_signalled(train, args, caught)
-
-
+# %% ../nbs/api/cli.ipynb #a83ae185
 def main(argv: Sequence[str] | None = None) -> None:
     "The `babycl` command."
     args = _parse(argv)
-    caught = list[int]()
+    command = args.pop("command")
+    caught: list[int] = []  # signals
     try:
-        command = args.pop("command")
-        if (command != "train" or "follow" in args) and "TORCHELASTIC_RUN_ID" in os.environ:
-            raise UserError(
-                f"torchrun is for `train`, without --follow. Run `babycl {command}` on its own."
-            )
         results = _run(command, args, caught)
         if speaks():
             print(results if isinstance(results, str) else json.dumps(results, indent=1))
-        if command == "compare" and results["failed"] and not caught:
-            raise UserError(
-                f"{len(results['failed'])} run(s) failed. The first: {results['failed'][0]['error']}"
-            )
+        failed = results["failed"] if command == "compare" else []
+        if failed and not caught:
+            raise UserError(f"{len(failed)} run(s) failed. The first: {failed[0]['error']}")
     except (UserError, OSError) as e:
         sys.exit(f"babycl: {e}")
     except KeyboardInterrupt:

@@ -6,149 +6,61 @@
 __all__ = ['Learner']
 
 # %% ../nbs/api/learner.ipynb #e51583ae
-import heapq
 import math
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from io import BytesIO
 from pathlib import Path
 from threading import RLock
-from typing import Any
+from typing import Any, cast
 
-import numpy as np
-from PIL import Image
 from torch import nn
 
-from .config import Config, ignored, make_config
-from .core import UserError, claim, say, write_json
+from .config import Config
+from .core import UserError, claim
 from .eval.afc import embed_images, embed_words
 from .eval.retrieval import check_word
-from .experiment import default_preset
-from .formats.framing import Framing, check_sampling, slot
-from .formats.images import upright
+from .formats.framing import check_sampling, slot
 from .nets.devices import resources
 from .nets.models import Model
-from .recipes.registry import live_parts
-from .running.monitors import stop_after
-from .running.resume import edit_parts, pinned, record_of, same_edits, same_options
-from .runs import describe, load_checkpoint, read_config, save_checkpoint, save_weights
-from .streams import to_jpeg
-from .trainer import Callback, Parts, Trainer
+from .recipes.parts import live_parts
+from .replay.budget import BudgetMemory
+from .replay.live import Live, Moment
+from .running._feed import _compress, _Feed, _Frame, _Item, _picture
+from .running._run import _new_config, _Run
+from .running.resume import same_options
+from .runs import read_config
+from .trainer import Callback, Parts
 from .transcripts import Utterance
-
-# %% ../nbs/api/learner.ipynb #02e41136
-def _picture(image: Any, what: str = "The image") -> Image.Image:
-    try:
-        if isinstance(image, bytes):
-            image = Image.open(BytesIO(image))
-        elif (
-            isinstance(image, np.ndarray)
-            and image.dtype == np.uint8
-            and image.shape[2:] in [(), (3,), (4,)]
-        ):
-            image = Image.fromarray(image)
-        if isinstance(image, Image.Image) and image.mode not in ("I", "F") and min(image.size):
-            return upright(image)
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as e:
-        raise UserError(f"{what} cannot be read. {e}") from e
-    raise UserError(
-        "An image is a PIL image, a file's bytes, or a uint8 array of (height, width, 3). Convert it."
-    )
-
-
-def _compress(image: Any, size: int, time: float) -> bytes:
-    picture = _picture(image, f"The frame at {time:g} s")
-    if isinstance(image, bytes) and _is_ready(image, size):
-        return image
-    return to_jpeg(np.asarray(Framing()(picture, size)))
-
-
-def _is_ready(file: bytes, size: int) -> bool:
-    image = Image.open(BytesIO(file))
-    return (
-        (image.format, image.mode) == ("JPEG", "RGB")
-        and min(image.size) <= size
-        and not image.getexif()
-    )
-
-
-def _checked(item: Any) -> Any:
-    "A frame, or an `Utterance`."
-    match item:
-        case (start, end, str(text), *_) if _finite(start) and _finite(end) and start <= end:
-            return Utterance(float(start), float(end), text)
-        case (time, image) if _finite(time):
-            return float(time), image
-    raise UserError(
-        f"Expected a frame, (seconds, image), or an utterance, (start, end, text); got {item!r:.60}."
-    )
-
-
-def _finite(x: Any) -> bool:
-    return isinstance(x, int | float | np.number) and math.isfinite(x)
-
-# %% ../nbs/api/learner.ipynb #095e02a6
-def _in_order(frames: Iterable[Any], utterances: Iterable[Any]) -> Iterator[Any]:
-    seen: Iterable[Any] = map(_checked, frames)
-    said: Iterable[Any] = map(_checked, utterances)
-    if isinstance(utterances, Sequence) and not (said := sorted(said, key=_when)):
-        return iter(seen)
-    seen = list(_one_recording(seen)) if isinstance(frames, Sequence) else _one_recording(seen)
-    return heapq.merge(said, seen, key=_when)
-
-
-def _one_recording(items: Iterable[Any], latest: float = -math.inf) -> Iterator[Any]:
-    for item in items:
-        if not isinstance(item, Utterance) and latest > (latest := item[0]):
-            raise UserError(
-                f"The frames go back to {latest:g} s. Call observe once for each recording and its words."
-            )
-        yield item
-
-
-def _when(item: Any) -> float:
-    return item.end if isinstance(item, Utterance) else item[0]
 
 # %% ../nbs/api/learner.ipynb #f7927d0c
 _DEFAULTS = dict(method="babycl-plus", keep=0, memory_mb=256, cache_mb=0)
+_WHOLE_STREAM = "min_age max_age hours order holdout shuffle_utterances snapshots".split()
 
 
-def _config(options: dict[str, Any]) -> Config:
-    c = make_config(**_DEFAULTS | {"preset": default_preset(options.get("device"))} | options)
-    if c.method != "babycl-plus":
+def _check_endless(c: Config, has_folder: bool) -> None:
+    if not c._method.live:
         raise UserError(
-            f"{c.method} needs the stream's length. Only babycl-plus can learn without it."
+            f"{c.method} needs the stream's length. "
+            "Only babycl-plus, and methods built on it, can learn without it."
         )
-    for name in (
-        "min_age",
-        "max_age",
-        "hours",
-        "order",
-        "holdout",
-        "shuffle_utterances",
-        "snapshots",
-    ):
-        if getattr(c, name) not in (
-            Config.model_fields[name].default,
-            0 if name == "snapshots" else None,
-        ):
+    for name in _WHOLE_STREAM:
+        value = getattr(c, name)
+        if value and value != Config.model_fields[name].default:
             raise UserError(
                 f"{name} needs the whole stream, and an online learner has none. Leave it out."
             )
-    if c.dev or c.tensorboard:
+    if (c.dev or c.tensorboard) and not has_folder:
         raise UserError(
-            "dev and tensorboard need a run folder to write to. Use `follow`, or score `learner.model`."
+            "dev and tensorboard need a run folder to write to. "
+            "Use `follow`, or score `learner.model`."
         )
-    unused = ignored(c, options)
-    if unused:
-        say(f"{c.method} has no use for: {', '.join(unused)}.")
     if isinstance(c.keep, float) and c.keep:
         raise UserError(
-            f"keep={c.keep} is a share of a stream with no end. Give a count of frames, or memory_mb."
+            f"keep={c.keep} is a share of a stream with no end. "
+            "Give a count of frames, or memory_mb."
         )
     if not (c.keep or c.memory_mb):
         raise UserError("With no limit, memory would grow for ever. Give memory_mb or keep.")
-    return c
 
 # %% ../nbs/api/learner.ipynb #48f02d53
 class Learner:
@@ -158,63 +70,80 @@ class Learner:
         self,
         *,
         fps: float = 5,  # Frames that come faster are passed over
-        size: int
-        | None = None,  # Short side of the frames kept; by default half as much again as `image_size`
+        size: int | None = None,  # Short side of the frames kept; by default 1.5 × `image_size`
         edit: Callable[[Parts], Any] | None = None,  # These three are as for `train`
         callbacks: Sequence[Callback] = (),
         trunk: nn.Module | None = None,
-        _resuming: bool = False,
+        _saved: Path | None = None,  # `load` gives the folder to carry on from
+        _folder: Path | None = None,  # `follow` gives one to write as it goes
         **options: Any,
     ):
         options = {name: value for name, value in options.items() if value is not None}
-        self.config = c = _config(options)
+        self.config = _new_config(_DEFAULTS | options)
         self.fps = fps
-        self.size = c.frame_size if size is None else size
+        self.size = self.config.frame_size if size is None else size
+        _check_endless(self.config, has_folder=bool(_folder))
         check_sampling(fps, self.size)
-        parts = live_parts(c, fps, trunk, _resuming)
-        self._record = record_of(c, options, edit_parts(parts, edit, trunk, c.seed))
-        self._record["endless"] = {"fps": fps, "size": self.size, "id": uuid.uuid4().hex}
-        self.trainer = Trainer(
-            parts, [stop_after(c.stop_after), *callbacks], c.seed, c.device, c.amp, c.compile
-        )
+
+        parts = live_parts(self.config, fps, trunk, resuming=bool(_saved))
+        self._run = _Run(self.config, options, parts, edit, trunk)
+        if _saved:
+            record = read_config(_saved)
+            self._run.check_same(_saved, record)
+            self._run.record = record
+        else:
+            self._run.record["endless"] = {"fps": fps, "size": self.size, "id": uuid.uuid4().hex}
+
+        self._source = cast(Live, parts.source)
+        self._memory = cast(BudgetMemory, parts.memory)
+        self._feed = _Feed(self.size)
         self._lock = RLock()
-        self._absent = dict[str, Any]()
+        self.trainer = self._run.start(_folder, _saved, [self._feed, *callbacks])
 
     def observe(self, frames: Iterable[Any], utterances: Iterable[Any] = ()) -> None:
         "Learn until both run out, or a callback pauses. Call it as often as you like."
         trainer = self.trainer
-        self.trainer.paused = False
+        trainer.paused = False
         with resources(self.config.threads):
-            for callback in trainer.callbacks:
-                callback.before_fit(trainer)
             with self._lock:
+                for callback in trainer.callbacks:
+                    callback.before_fit(trainer)
                 trainer.learn(iter(()))  # any updates that a pause left undone
-            for item in () if trainer.paused else _in_order(frames, utterances):
-                with self._lock:
-                    trainer.learn(self._moments(item))
-                if trainer.paused:
-                    break
-            for callback in reversed(trainer.callbacks):
-                callback.after_fit(trainer)
+            if not trainer.paused:
+                self._learn_from(self._feed.items(frames, utterances, self.time))
+            with self._lock:
+                self._feed.keep()
+                for callback in reversed(trainer.callbacks):
+                    callback.after_fit(trainer)
 
-    def _moments(self, item: Any) -> Iterator[Any]:
-        source: Any = self.trainer.parts.source
+    def _learn_from(self, items: Iterator[_Item]) -> None:
+        for item in items:  # with the lock free, since a camera may keep us waiting
+            with self._lock:
+                self.trainer.learn(self._moments(item))
+            if self.trainer.paused:
+                return
+
+    def _moments(self, item: _Item) -> Iterator[Moment]:
+        self._feed.take(item)
         if isinstance(item, Utterance):
-            yield source.hear(item)
-            if self.trainer.parts.memory.missed:
+            yield self._source.hear(item)
+            if self._memory.missed:
                 self.trainer.warn(
-                    "an utterance came with none of its frames waiting. `status` counts them as missed."
+                    "an utterance came with none of its frames waiting. "
+                    "`status` counts them as missed."
                 )
-        elif item[0] < self.time or item[0] == 0 or self._is_due(item[0]):
-            yield source.see(item[0], _compress(item[1], self.size, item[0]))
+        elif self._is_due(item):
+            yield self._source.see(item.time, _compress(item, self.size))
 
-    def _is_due(self, time: float) -> bool:
-        return self.time == -math.inf or slot(time, self.fps) > slot(self.time, self.fps)
+    def _is_due(self, frame: _Frame) -> bool:
+        begins_recording = frame.time == 0 or frame.time < self.time or self.time == -math.inf
+        return begins_recording or slot(frame.time, self.fps) > slot(self.time, self.fps)
 
     @property
     def time(self) -> float:
         "The seconds of the last frame taken in. After a pause, go on with what comes later."
-        return waiting[-1][1] if (waiting := self.trainer.parts.memory.waiting) else -math.inf
+        waiting = self._memory.waiting
+        return waiting[-1][1] if waiting else -math.inf
 
     @property
     def model(self) -> Model:
@@ -224,51 +153,36 @@ class Learner:
     def name(self, image: Any, words: Sequence[str] | None = None) -> list[tuple[str, float]]:
         "Each of `words`, or every word it knows, with its cosine to `image`; the closest first."
         with self._lock:
-            known = (
-                word for word in self.model.vocab.words if self.model.vocab.knows(word)
-            )  # not endings such as 's
-            words = [words] if isinstance(words, str) else list(words or known)
+            vocab = self.model.vocab
+            if isinstance(words, str):
+                words = [words]
+            words = list(words or filter(vocab.knows, vocab.words))  # not endings such as 's
             if not words:
                 return []
             for word in words:
                 check_word(self.model, word)
-            cosines = (
-                embed_words(self.model, words) @ embed_images(self.model, [_picture(image)])[0]
-            )
+            [picture] = embed_images(self.model, [_picture(image)])
+            cosines = embed_words(self.model, words) @ picture
         return sorted(zip(words, cosines.tolist()), key=lambda row: -row[1])
 
     def status(self) -> dict[str, Any]:
         "What it has been through, and what it holds."
         with self._lock:
-            p: Any = self.trainer.parts
-            lived = dict(frames=p.source.cursor, utterances=p.source.said, missed=p.memory.missed)
-            held = dict(
-                frames_held=len(p.memory.store.holds), utterances_held=len(p.memory.multimodal)
-            )
-            learned = dict(updates=self.trainer.step, words=len(p.model.vocab.words))
-            return lived | learned | held | dict(megabytes=round(p.memory.store.nbytes / 2**20, 3))
+            return {
+                "frames": self._source.cursor,
+                "utterances": self._source.said,
+                "missed": self._memory.missed,
+                "updates": self.trainer.step,
+                "words": len(self.trainer.model.vocab.words),
+                "frames_held": len(self._memory.store.holds),
+                "utterances_held": len(self._memory.multimodal),
+                "megabytes": round(self._memory.store.nbytes / 2**20, 3),
+            }
 
     def save(self, folder: str | Path) -> None:
         "Write a run folder. **It holds the frames and utterances in memory.**"
-        with claim(Path(folder), "config.json"):
-            self._write(Path(folder))
-
-    def _write(self, folder: Path) -> None:
-        there = pinned(folder)
-        if there and there.get("endless") != self._record["endless"]:
-            raise UserError(f"{folder} holds another run. Name a new folder.")
-        with self._lock:
-            trainer = self.trainer
-            trainer.check_finite()
-            write_json(folder / "config.json", self._record)
-            state = trainer.state_dict() | {"about": describe(trainer.model)}
-            save_checkpoint(folder, state | {"parts": self._absent | state["parts"]})
-            save_weights(
-                folder / "model.safetensors",
-                trainer.learned,
-                step=trainer.step,
-                frames=trainer.position,
-            )
+        with claim(Path(folder), "config.json"), self._lock:
+            self._run.save(Path(folder))
 
     @classmethod
     def load(
@@ -285,31 +199,18 @@ class Learner:
         record = read_config(folder)
         if "endless" not in record:
             raise UserError(
-                f"{folder} was trained on a whole stream, and has no frames to go on with. Name another."
+                f"{folder} was trained on a whole stream, and has no frames to go on with. "
+                "Name another."
             )
         sampling = {name: record["endless"][name] for name in ("fps", "size")}
         for name, value in sampling.items():
             if options.pop(name, None) not in (None, value):
                 raise UserError(
-                    f"{folder} was begun with {name} = {value}. Leave that out, or name a new folder."
+                    f"{folder} was begun with {name} = {value}. "
+                    "Leave that out, or name a new folder."
                 )
-        before = same_options(folder, record | {"given": []}, options).learning()
-        self = cls(
-            **sampling,
-            edit=edit,
-            callbacks=callbacks,
-            trunk=trunk,
-            _resuming=True,
-            **options | before,
+        public = {name: value for name, value in options.items() if name != "_folder"}
+        options |= same_options(folder, record | {"given": []}, public).learning()
+        return cls(
+            **sampling, edit=edit, callbacks=callbacks, trunk=trunk, _saved=folder, **options
         )
-        same_edits(folder, record, self._record["edits"])
-        self._record, state, present = (
-            record,
-            load_checkpoint(folder),
-            self.trainer.state_dict()["parts"],
-        )
-        self._absent = {
-            name: x for name, x in state["parts"].items() if name not in present
-        }  # other callbacks' state
-        self.trainer.load_state_dict(state)
-        return self

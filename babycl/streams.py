@@ -4,13 +4,14 @@
 
 # %% auto #0
 __all__ = ['MONTH', 'frames_during', 'Recording', 'to_jpeg', 'from_jpeg', 'write_frames', 'write_speech', 'write_manifest',
-           'read_manifest', 'Stream', 'select']
+           'read_manifest', 'Stream', 'in_frames', 'select', 'shuffled_speech']
 
 # %% ../nbs/api/streams.ipynb #855ef227
 import hashlib
 import json
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import asdict, dataclass, field, replace
 from io import BytesIO
 from itertools import islice
@@ -245,38 +246,41 @@ class Stream:
         "A frame's pixels, with the short side shrunk to `size` if given."
         return from_jpeg(self.jpeg(frame), size)
 
+# %% ../nbs/api/streams.ipynb #2e1efd56
+def in_frames(seconds: float, stream: Stream) -> int:
+    "So many seconds, as a count of stored frames; at least one."
+    return max(1, round(seconds * stream.fps))
+
 # %% ../nbs/api/streams.ipynb #1556a2e5
-def _aged(stream: Stream, min_age: float, max_age: float) -> list[Recording]:
+def _in_age_range(stream: Stream, min_age: float, max_age: float) -> list[Recording]:
     if not (min_age or max_age):
         return stream.recordings
     unknown = [r.name for r in stream.recordings if r.age_days is None]
     if unknown:
         raise UserError(
-            f"{unknown[0]} has no age. Prepare {stream.path} again with --birth_date, or ages in a manifest."
+            f"{unknown[0]} has no age. "
+            f"Prepare {stream.path} again with --birth_date, or ages in a manifest."
         )
     ages = [round((r.age_days or 0) / MONTH, 2) for r in stream.recordings]
     kept = [r for r, age in zip(stream.recordings, ages) if min_age <= age < (max_age or np.inf)]
     if not kept:
         raise UserError(
-            f"No recording is in that range of ages. They run from {min(ages):g} to {max(ages):g} months."
+            "No recording is in that range of ages. "
+            f"They run from {min(ages):g} to {max(ages):g} months."
         )
     return kept
 
-
+# %% ../nbs/api/streams.ipynb #95f402aa
 def _held_out(stream: Stream, recordings: list[Recording], holdout: float) -> list[str]:
-    with_speech = {
-        stream.recordings[i].name
-        for i in set(stream.offsets.searchsorted(stream.first, "right") - 1)
-    }
+    said_in = stream.offsets.searchsorted(stream.first, "right") - 1  # each utterance's recording
+    with_speech = {stream.recordings[i].name for i in set(said_in)}
     names = [r.name for r in recordings if r.name in with_speech]
-    n = (
-        max(1, round(holdout * len(names)))
-        if isinstance(holdout, float) and holdout
-        else int(holdout)
-    )
+    is_share = isinstance(holdout, float) and holdout > 0
+    n = max(1, round(holdout * len(names))) if is_share else int(holdout)
     if n and n >= len(names):
         raise UserError(
-            f"Cannot hold out {n} of {len(names)} recording(s) with speech: none would be left. Hold out fewer."
+            f"Cannot hold out {n} of {len(names)} recording(s) with speech: none would be left. "
+            "Hold out fewer."
         )
     return [names[int((i + 0.5) * len(names) / n)] for i in range(n)]
 
@@ -291,14 +295,28 @@ def select(
     seed: int = 0,
 ) -> tuple[Stream, list[Recording]]:
     "The stream to train on, and the recordings held out of it."
-    recordings = _aged(stream, min_age, max_age)
+    recordings = _in_age_range(stream, min_age, max_age)
     held = _held_out(stream, recordings, holdout)
+
     lengths = {}
-    left = max(1, round(hours * 3600 * stream.fps)) if hours else len(stream)
-    for r in (r for r in recordings if r.name not in held and left > 0):
-        lengths[r.name] = min(r.n_frames, left)
-        left = left - r.n_frames
-    names = list(lengths)[:: -1 if order == "reversed" else 1]
-    if order == "shuffled":
+    frames_left = in_frames(hours * 3600, stream) if hours else len(stream)
+    for recording in recordings:
+        if recording.name not in held and frames_left > 0:
+            lengths[recording.name] = min(recording.n_frames, frames_left)
+            frames_left -= recording.n_frames
+
+    names = list(lengths)
+    if order == "reversed":
+        names.reverse()
+    elif order == "shuffled":
         names = [names[i] for i in rng_for(seed, 0, "order").permutation(len(names))]
     return Stream(stream.path, names, lengths), [r for r in recordings if r.name in held]
+
+# %% ../nbs/api/streams.ipynb #309f57cd
+def shuffled_speech(stream: Stream, seed: int) -> Stream:
+    "The same stream, with each utterance's words moved to the time of another."
+    said = stream.utterances
+    order = rng_for(seed, 0, "shuffle_utterances").permutation(len(said))
+    shuffled = copy(stream)
+    shuffled.utterances = [u._replace(text=said[i].text) for u, i in zip(said, order)]
+    return shuffled

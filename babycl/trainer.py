@@ -7,7 +7,7 @@ __all__ = ['Parts', 'Callback', 'Trainer']
 
 # %% ../nbs/08_trainer.ipynb #f4ac9735
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -16,6 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from .config import Config
 from .core import Ids, UserError, rng_for, say
 from .nets.augment import Views
 from .nets.devices import pick_device, seeded
@@ -25,7 +26,7 @@ from .nets.models import Model
 from .nets.objectives import Encoded, Objective
 from .nets.optim import Schedule, average_into
 from .replay.cadence import Cadence
-from .replay.memory import Batch
+from .replay.memory import Batch, ReplayMemory
 from .replay.segmenters import Segmenter
 from .replay.sources import Arrival, Source
 
@@ -38,7 +39,7 @@ class Parts:
     source: Source
     segmenter: Segmenter
     cadence: Cadence
-    memory: Any  # A `Memory`, or a `BudgetMemory`
+    memory: ReplayMemory
     views: Views
     objectives: dict[str, Objective]
     optimizer: Callable[[Model, nn.Module], torch.optim.Optimizer]
@@ -46,6 +47,7 @@ class Parts:
     updates: int  # Expected in the whole run
     fresh: bool = True  # The first update after an admission includes what was admitted
     average: int = 0  # Updates over which the weights are averaged
+    config: Config | None = None  # The options that they were made from, for a recipe to read
 
 # %% ../nbs/08_trainer.ipynb #e17ca23d
 class Callback:
@@ -59,6 +61,20 @@ class Callback:
     def after_fit(
         self, trainer: "Trainer"
     ) -> None: ...  # Finished or paused; called in reverse order
+
+# %% ../nbs/08_trainer.ipynb #473e4227
+def _by_name(callbacks: Sequence[Callback], taken: Collection[str]) -> dict[str, Any]:
+    stateful = [callback for callback in callbacks if hasattr(callback, "state_dict")]
+    stateful.sort(key=lambda callback: not type(callback).__module__.startswith("babycl."))
+    named: dict[str, Any] = {}
+    for callback in stateful:
+        name = kind = type(callback).__name__
+        number = 1
+        while name in named or name in taken:
+            number += 1
+            name = f"{kind} {number}"
+        named[name] = callback
+    return named
 
 # %% ../nbs/08_trainer.ipynb #0ca72a54
 class Trainer:
@@ -78,34 +94,43 @@ class Trainer:
         self.seed = seed
         self.device = pick_device(device)
         self.team = current_team()
-        self.network = Network(parts.model, parts.objectives, self.device, self.team, amp, compile)
-        self.model, self.objectives = parts.model, self.network.objectives
+
+        self.model = parts.model
+        self.model.projection_trained = bool(parts.memory.n_pairs) and any(
+            getattr(objective, "needs", "pairs") == "pairs" and objective.weight
+            for objective in parts.objectives.values()
+        )
+        self.network = Network(self.model, parts.objectives, self.device, self.team, amp, compile)
+        self.objectives = self.network.objectives
         self.learned = self.model  # what is scored and saved
         if parts.average:
-            self.learned = deepcopy(self.model, {id(self.model.vocab): self.model.vocab}).eval()
+            shared = {id(self.model.vocab): self.model.vocab}
+            self.learned = deepcopy(self.model, shared).eval()
         self._forward = self.team.parallel(self.network)
         self.optimizer = parts.optimizer(self.model, self.objectives)
         self.rates = [group["lr"] for group in self.optimizer.param_groups]
         self.scaler = torch.amp.GradScaler(enabled=self.network.dtype == torch.float16)
-        self.queue: deque[tuple[Arrival, int]] = (
-            deque()
-        )  # waiting to be admitted, with the updates each earns
-        self.step = self.done = self.due = (
-            0  # updates made in all; made and earned since the last admission
-        )
-        self.consumed = self.share = 0.0  # of the stream: before the last admission, and in it
+
+        self.queue: deque[tuple[Arrival, int]] = deque()  # to admit, with the updates each earns
+        self.step = 0  # updates made in all
+        self.done = 0  # updates made since the last admission
+        self.due = 0  # updates that it earned
+        self.consumed = 0.0  # the share of the stream before the last admission
+        self.share = 0.0  # and in it
         self.position = 0  # one past the last frame admitted
         self.counts: Counter[str] = Counter()
         self.losses: dict[str, Tensor] = {}  # of the last update
         self.warnings: list[str] = []
-        self.paused = self.finished = False
+        self.paused = False
+        self.finished = False
+        self._absent: dict[str, Any] = {}  # the saved state of callbacks not given this time
 
     def fit(self) -> None:
         "Learn until the source ends or a callback pauses."
         self.paused = False
         for callback in self.callbacks:
             callback.before_fit(self)
-        self._agree()
+        self._synchronize()
         self.learn(iter(self.parts.source))
         if not (self.paused or self.step):
             raise UserError(
@@ -119,74 +144,77 @@ class Trainer:
         "The loop. It returns when paused, or when there is nothing left to do."
         while not self.paused:
             if self.done < self.due:
-                self._rehearse()
+                self._replay()
             elif self.queue:
                 self._admit(*self.queue.popleft())
-            elif arrival := next(arrivals, None):
-                self._receive(arrival)
             else:
-                return
+                arrival = next(arrivals, None)
+                if arrival is None:
+                    return
+                self._receive(arrival)
 
     def _receive(self, arrival: Arrival) -> None:
-        self.parts.memory.store.receive(arrival)
-        for event in self.parts.segmenter.push(arrival, self._embed, self.parts.memory.labels):
+        memory = self.parts.memory
+        memory.store.receive(arrival)
+        for event in self.parts.segmenter.push(arrival, self._embed, memory.labels):
             self.queue.extend(self.parts.cadence(event))
 
     def _admit(self, event: Arrival, updates: int) -> None:
         self.model.vocab.hear(self.parts.memory.store.texts(event.pairs))
         self.parts.memory.admit(event)
-        self.consumed, self.share = self.consumed + self.share, self.parts.source.share(event)
-        self.position = self.position + len(event.frames)
+        self.consumed += self.share
+        self.share = self.parts.source.share(event)
+        self.position += len(event.frames)
         self.done = 0
         self.due = updates
 
-    def _rehearse(self) -> None:
-        batch = self.parts.memory.sample(
-            rng_for(self.seed, self.step, "batch"), self.parts.fresh and self.done == 0
-        )
-        usable = [
-            name for name, objective in self.parts.objectives.items() if objective.usable(batch)
-        ]
-        self.counts.update(
-            f"skipped_{name}" for name in self.parts.objectives if name not in usable
-        )
+    def _replay(self) -> None:
+        fresh = self.parts.fresh and self.done == 0
+        batch = self.parts.memory.sample(rng_for(self.seed, self.step, "batch"), fresh)
+        objectives = self.parts.objectives
+        usable = [name for name, objective in objectives.items() if objective.usable(batch)]
+        self.counts.update(f"skipped_{name}" for name in objectives if name not in usable)
         if usable:
             with seeded(self.seed, self.step, "torch", self.device):
                 self._update(batch, self._load(batch), usable)
-        self.done, self.step = self.done + 1, self.step + bool(usable)
-        for callback in self.callbacks if usable else ():
-            callback.after_step(self)
-        self._agree(hash((*batch.frames.tolist(), *batch.labels.tolist(), *batch.pairs.tolist())))
+        self.done += 1
+        if usable:
+            self.step += 1
+            for callback in self.callbacks:
+                callback.after_step(self)
+        drawn = (*batch.frames.tolist(), *batch.labels.tolist(), *batch.pairs.tolist())
+        self._synchronize(hash(drawn))
 
     def _load(self, batch: Batch) -> Tensor:
+        "The batch's views. Meanwhile the next batch is decoded, unless an admission comes first."
         memory = self.parts.memory
         rng = rng_for(self.seed, self.step, "views")
         images = my_views(batch, self.team, memory.store, self.parts.views, rng, self.device)
-        if (
-            memory.store.workers and self.done + 1 < self.due and memory.foreseeable
-        ):  # never past an admission
-            memory.store.prefetch(
-                my_frames(memory.sample(rng_for(self.seed, self.step + 1, "batch")), self.team)
-            )
-        return images
+        if memory.store.workers and self.done + 1 < self.due and memory.foreseeable:
+            following = memory.sample(rng_for(self.seed, self.step + 1, "batch"))
+            memory.store.prefetch(my_frames(following, self.team))
+        return images  # (views × frames + pairs, 3, size, size)
 
     def _update(self, batch: Batch, images: Tensor, objectives: list[str]) -> None:
         self.model.train()
-        losses, frames, pairs = self._forward(
-            images, batch, len(self.parts.views.frames), objectives
-        )
+        views = len(self.parts.views.frames)
+        losses, frames, pairs = self._forward(images, batch, views, objectives)
+
         for group, rate in zip(self.optimizer.param_groups, self.rates):
             group["lr"] = rate * self.parts.schedule(self.step, self.progress)
         self.optimizer.zero_grad()
         self.scaler.scale(losses["loss"]).backward()
         self.scaler.step(self.optimizer)
         self.scaler.update()
+        if any(weight.grad is not None for weight in self.model.project.parameters()):
+            self.model.projection_trained = self.learned.projection_trained = True  # by any loss
         if self.parts.average:
             average_into(self.learned, self.model, self.step + 1, self.parts.average)
+
         self.encoded = Encoded(batch, frames, pairs)
-        self.losses = {name: x.detach() for name, x in losses.items()}
-        self.parts.memory.update(batch, frames.sum(0), pairs)
-        self.counts["images"] += len(frames) * len(batch.frames) + len(pairs)
+        self.losses = {name: loss.detach() for name, loss in losses.items()}
+        self.parts.memory.update(batch, frames.sum(0), pairs)  # a frame's views are summed
+        self.counts["images"] += views * len(batch.frames) + len(pairs)
 
     def _embed(self, frames: Ids) -> np.ndarray:
         self.counts["embedded"] += len(frames)
@@ -194,15 +222,15 @@ class Trainer:
         self.check_finite(features)
         return features.cpu().numpy()
 
-    def _agree(self, drawn: int = 0) -> None:
-        "A team pauses together, and follows its leader's schedule, since only the leader sees dev scores."
+    def _synchronize(self, drawn: int = 0) -> None:
+        "All DDP processes pause together, and copy rank 0's schedule: only it sees dev scores."
         schedule: Any = self.parts.schedule
-        paused, states, batches = zip(
-            *self.team.tell((self.paused, getattr(schedule, "state_dict", dict)(), drawn))
-        )
+        state = schedule.state_dict() if hasattr(schedule, "state_dict") else {}
+        paused, states, batches = zip(*self.team.tell((self.paused, state, drawn)))
         if len(set(batches)) > 1:
             raise UserError(
-                "The processes drew different batches. A buffer must take its random numbers from `rng`."
+                "The processes drew different batches. "
+                "A buffer must take its random numbers from `rng`."
             )
         self.paused = any(paused)
         if states[0] and not self.team.leads:
@@ -210,18 +238,16 @@ class Trainer:
 
     @property
     def progress(self) -> float:
-        "The share of the stream that has been admitted and rehearsed."
-        return min(
-            1.0, round(self.consumed + self.share * (self.done / self.due if self.due else 1), 9)
-        )
+        "The share of the stream that has been admitted and replayed."
+        replayed = self.done / self.due if self.due else 1
+        return min(1.0, round(self.consumed + self.share * replayed, 9))
 
     def check_finite(self, *tensors: Tensor) -> None:
         "Stop if any of `tensors`, or of the weights, is no longer a number."
         weights = [*self.model.state_dict().values(), *self.objectives.state_dict().values()]
-        floats = [
-            t.to(self.device) for t in [*weights, *tensors] if t.is_floating_point() and t.numel()
-        ]
-        if not torch.stack([t.sum(dtype=torch.float32) for t in floats]).isfinite().all():
+        floats = [t for t in [*weights, *tensors] if t.is_floating_point() and t.numel()]
+        sums = torch.stack([t.to(self.device).sum(dtype=torch.float32) for t in floats])
+        if not sums.isfinite().all():
             raise UserError(
                 f"Training diverged by update {self.step}: its numbers are NaN or infinite. "
                 "Nothing saved earlier is affected. Start a new run with a lower lr."
@@ -235,39 +261,41 @@ class Trainer:
 
     _VALUES = "step", "done", "due", "consumed", "share", "position", "warnings"
 
-    def _stateful(self) -> dict[str, Any]:
+    def _stateful_parts(self) -> dict[str, Any]:
         named = {name: getattr(self.parts, name) for name in Parts.__slots__}
-        named |= {
-            "objectives": self.objectives,
-            "optimizer": self.optimizer,
-            "vocab": self.model.vocab,
-        }
-        named |= {"average": self.learned} if self.parts.average else {}
-        named |= {"scaler": self.scaler} if self.scaler.is_enabled() else {}
-        named |= {type(callback).__name__: callback for callback in self.callbacks}
+        named.update(objectives=self.objectives, optimizer=self.optimizer, vocab=self.model.vocab)
+        if self.parts.average:
+            named["average"] = self.learned
+        if self.scaler.is_enabled():
+            named["scaler"] = self.scaler
         return {name: part for name, part in named.items() if hasattr(part, "state_dict")}
 
     def state_dict(self) -> dict[str, Any]:
-        state = {name: getattr(self, name) for name in self._VALUES}
-        state |= {
+        parts = self._stateful_parts()
+        callbacks = _by_name(self.callbacks, taken=parts)
+        states = {name: each.state_dict() for name, each in (parts | callbacks).items()}
+        return {name: getattr(self, name) for name in self._VALUES} | {
             "counts": dict(self.counts),
-            "queue": [(asdict(event), k) for event, k in self.queue],
-        }
-        return state | {
-            "parts": {name: part.state_dict() for name, part in self._stateful().items()}
+            "queue": [(asdict(event), updates) for event, updates in self.queue],
+            "parts": self._absent | states,
+            "callbacks": list(callbacks),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        vars(self).update(
-            {name: state[name] for name in self._VALUES}, counts=Counter(state["counts"])
-        )
-        self.queue = deque((Arrival(**event), k) for event, k in state["queue"])
-        for saved, group in zip(
-            state["parts"]["optimizer"]["param_groups"], self.optimizer.param_groups
-        ):
-            saved["fused"] = group.get(
-                "fused"
-            )  # that is the device's choice, which may have changed
-        for name, part in self._stateful().items():
-            if name in state["parts"]:
-                part.load_state_dict(state["parts"][name])
+        vars(self).update({name: state[name] for name in self._VALUES})
+        self.counts = Counter(state["counts"])
+        self.queue = deque((Arrival(**event), updates) for event, updates in state["queue"])
+
+        saved = state["parts"]
+        for old, new in zip(saved["optimizer"]["param_groups"], self.optimizer.param_groups):
+            old["fused"] = new.get("fused")  # that is the device's choice, which may have changed
+        parts = self._stateful_parts()
+        if "callbacks" in state:
+            parts |= _by_name(self.callbacks, taken=parts)
+        else:  # with no such list, a name is that of its class's last callback
+            stateful = (each for each in self.callbacks if hasattr(each, "state_dict"))
+            parts |= {type(each).__name__: each for each in stateful}
+        for name, part in parts.items():
+            if name in saved:
+                part.load_state_dict(saved[name])
+        self._absent = {name: each for name, each in saved.items() if name not in parts}

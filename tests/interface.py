@@ -9,7 +9,7 @@ from importlib import import_module
 from pathlib import Path
 
 import babycl
-from babycl.cli import _parser
+from babycl._flags import _parser
 
 SNAPSHOT = Path(__file__).parent / "released" / "interface.json"
 

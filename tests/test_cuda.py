@@ -8,7 +8,7 @@ from babycl.config import make_config
 from babycl.evaluation import evaluate
 from babycl.experiment import train
 from babycl.nets.devices import pick_device
-from babycl.recipes.registry import make_parts
+from babycl.recipes.parts import make_parts
 from babycl.replay.sources import Chronological
 from babycl.replay.store import DeviceStore
 from babycl.running.monitors import Pause

@@ -8,7 +8,7 @@ import torch
 
 from babycl.config import make_config
 from babycl.experiment import train
-from babycl.recipes.registry import make_parts
+from babycl.recipes.parts import make_parts
 from babycl.replay.store import DeviceStore
 from babycl.running.monitors import Pause
 from babycl.runs import load_model

@@ -8,7 +8,7 @@ import torch
 from options import STREAMING, brief
 
 from babycl.config import make_config
-from babycl.recipes.registry import make_parts
+from babycl.recipes.parts import make_parts
 from babycl.streams import Stream, write_frames, write_manifest, write_speech
 from babycl.trainer import Callback, Trainer
 

@@ -11,7 +11,7 @@ import pytest
 
 from babycl.compare.settings import BENCHMARKS
 from babycl.config import Config
-from babycl.evaluation import EXAMS, Settings
+from babycl.eval.registry import EVALUATIONS, Settings
 
 ROOT = Path(__file__).parents[1]
 NOTEBOOKS = [
@@ -130,7 +130,7 @@ def declared(notebook):
 
 def test_every_option_is_a_parameter():
     assert declared(TRAIN) == dict.fromkeys(["stream", "run", "test", *Config.model_fields])
-    assert {*EXAMS, *vars(Settings())} < set(declared(EVALUATE)) and set(BENCHMARKS) < set(
+    assert {*EVALUATIONS, *vars(Settings())} < set(declared(EVALUATE)) and set(BENCHMARKS) < set(
         declared(COMPARE)
     )
 

@@ -12,7 +12,7 @@ from babycl.config import make_config
 from babycl.core import UserError, read_json
 from babycl.evaluation import evaluate
 from babycl.experiment import train
-from babycl.recipes.registry import make_parts
+from babycl.recipes.parts import make_parts
 from babycl.streams import Stream
 from babycl.trainer import Callback, Trainer
 

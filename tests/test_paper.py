@@ -13,7 +13,7 @@ from babycl.config import make_config
 from babycl.experiment import train
 from babycl.nets.optim import Plateau, WarmupCosine
 from babycl.nets.trunks import _GroupNorm
-from babycl.recipes.registry import make_parts
+from babycl.recipes.parts import make_parts
 from babycl.runs import load_model, read_metrics
 from babycl.streams import Stream
 from babycl.trainer import Trainer

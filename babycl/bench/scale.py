@@ -17,7 +17,7 @@ import numpy as np
 from .timing import Row, in_turn
 from ..config import make_config
 from ..core import extra
-from ..recipes.registry import make_parts
+from ..recipes.parts import make_parts
 from ..replay.sources import Arrival
 from ..runs import save_checkpoint
 from ..streams import Recording, Stream, write_frames, write_manifest, write_speech

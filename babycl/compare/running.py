@@ -8,10 +8,12 @@ __all__ = ['compare']
 # %% ../../nbs/api/compare/running.ipynb #fbffc034
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .._plugins import _as_paths
 from .cluster import make_executor, run_all
 from .intervals import COSTS, as_table, differences, summarize
 from .scoring import Scorer, choose_columns
@@ -28,9 +30,13 @@ from babycl.core import (
     say,
     write_json,
 )
+from ..eval.trials import read_trials
 from ..experiment import default_preset, train
 from ..formats.sheets import write_table
 from ..playroom import playroom
+from ..recipes.registry import _use_plugins
+from ..running._run import _best_is_on
+from ..running.callbacks import _contents, fingerprint
 from ..running.parameters import run_folder
 from ..streams import Stream
 from ..trainer import Callback
@@ -38,41 +44,45 @@ from ..viz.figures import save_figure, show_comparison, show_composition
 
 # %% ../../nbs/api/compare/running.ipynb #a3e21c8b
 class _Job(NamedTuple):
+    "One run of the comparison."
+
     setting: str
     options: dict[str, Any]
     config: Config
     run: Path
+    sources: tuple[dict[str, str], ...]  # Of its method's plugins, when it was planned
 
     def file(self, weights: str) -> Path:
-        file = self.run / f"{'best' if weights == 'best' else 'model'}.safetensors"
+        file = self.run / ("best.safetensors" if weights == "best" else "model.safetensors")
         if not file.exists():
             raise UserError(
                 f"{file} is missing. Delete {self.run} to train it again; best weights need dev."
             )
         return file
 
-
+# %% ../../nbs/api/compare/running.ipynb #ab57d325
 def _choose(
     name: str | None, methods: Sequence[str] | str, vary: Any, shared: Mapping[str, Any]
 ) -> Sweep:
+    "The named sweep, or one made of `methods`, crossed with `vary`."
     if name and methods:
         raise UserError(f"{name} has its own methods. Give a sweep or methods, and not both.")
     if name and name not in SWEEPS:
         raise UserError(f"There is no sweep {name}. Choose from {', '.join(SWEEPS)}.")
-    names = methods.replace(",", " ").split() if isinstance(methods, str) else methods
-    sweep = (
-        SWEEPS[name] if name else Sweep("", [], {m: {"method": m} for m in names or ["babycl"]}, "")
-    )
+    if name:
+        sweep = SWEEPS[name]
+    else:
+        names = methods.replace(",", " ").split() if isinstance(methods, str) else methods
+        sweep = Sweep("", [], {method: {"method": method} for method in names or ["babycl"]}, "")
+
     settings = grid(sweep.settings, vary)
     for option in shared:
         if option in ("method", "seed"):
             raise UserError(
                 f"A comparison takes {option}s, in the plural. Give that in place of {option}."
             )
-        if any(
-            option in setting and not isinstance(setting[option], Times)
-            for setting in settings.values()
-        ):
+        values = [setting[option] for setting in settings.values() if option in setting]
+        if not all(isinstance(value, Times) for value in values):
             raise UserError(f"The comparison sets {option} itself. Leave that option out.")
     if sweep.along and vary:
         raise UserError(
@@ -80,81 +90,96 @@ def _choose(
         )
     return sweep._replace(settings=settings)
 
-
+# %% ../../nbs/api/compare/running.ipynb #a179ba23
 def _plan(
-    sweep: Sweep, seeds: int, shared: dict[str, Any], stream: Stream, root: Path
+    sweep: Sweep, seeds: int, shared: dict[str, Any], stream: Stream, root: Path, weights: str
 ) -> list[_Job]:
     if not isinstance(seeds, int) or not 1 <= seeds * len(sweep.settings) <= 10_000:
         raise UserError(
-            f"seeds cannot be {seeds}. Give how many runs each setting gets, up to 10,000 runs in all."
+            f"seeds cannot be {seeds}. "
+            "Give how many runs each setting gets, up to 10,000 runs in all."
         )
+
+    @cache
+    def dev_hashes(dev: str, alias: str) -> tuple[str, str]:
+        trials = read_trials(dev, alias)
+        return fingerprint(trials), _contents(trials)
+
     jobs = []
-    folders = dict[str, Path]()
-    for seed in range(seeds):
-        for name, setting in sweep.settings.items():
-            try:
-                options = resolve(setting, shared | {"seed": seed}, folders)
-                config = make_config(**options)
-            except UserError as e:
-                raise UserError(f"{name}: {e}") from None
-            folders[name] = run_folder(config, stream, root)
-            jobs.append(_Job(name, options, config, folders[name]))
+    folders: dict[str, Path] = {}
+    for seed, (name, setting) in product(range(seeds), sweep.settings.items()):
+        try:
+            options = resolve(setting, shared | {"seed": seed}, folders)
+            config = make_config(**options)
+        except UserError as e:
+            raise UserError(f"{name}: {e}") from None
+        run = run_folder(config, stream, root)
+        if weights == "best":
+            names, contents = dev_hashes(config.dev, config.alias)
+            beside = run.with_name(f"{run.name}-dev{contents[:8]}")
+            if beside.exists() or not _best_is_on(run, config, names, contents):
+                run = beside
+        folders[name] = run
+        jobs.append(_Job(name, options, config, run, config._method.sources))
     return jobs
 
 # %% ../../nbs/api/compare/running.ipynb #57fb9226
 def _train(stream: Path, callbacks: Any, job: _Job) -> dict[str, Any]:
+    if make_config(**job.options)._method.sources != job.sources:
+        raise UserError(
+            f"The plugin of {job.config.method} has changed since the comparison began. "
+            "Run the command again."
+        )
     return train(stream, job.run, callbacks=callbacks, **job.options)
 
 
-def _do(
+def _train_and_score(
     stream: Path,
     callbacks: Any,
-    make_marker: Callable[[], Scorer],
+    make_scorer: Callable[[], Scorer],
     weights: str,
     along: bool,
     job: _Job,
 ) -> None:
     results = _train(stream, callbacks, job)
     if results["finished"]:
-        marker = make_marker()
-        marker.scores(job.run, job.config, job.file(weights))
-        list(marker.along(job.run, job.config, results["updates"]) if along else [])
+        scorer = make_scorer()
+        scorer.scores(job.run, job.config, job.file(weights))
+        if along:
+            list(scorer.along(job.run, job.config, results["updates"]))
 
-
+# %% ../../nbs/api/compare/running.ipynb #db0e87da
 def _on_cluster(
-    executor: Any, jobs: list[_Job], work: Callable[[_Job], None], marker: Scorer, weights: str
-) -> Any:
+    executor: Any, jobs: list[_Job], work: Callable[[_Job], None], scorer: Scorer, weights: str
+) -> dict[Path, str]:
     "What went wrong with each run that had anything left to do."
-    finished = {job.run for job in jobs if (job.run / "results.json").exists()}
-    done = {
-        job.run
-        for job in jobs
-        if job.run in finished and marker.has(job.run, job.config, job.file(weights))
-    }
+
+    def is_done(job: _Job) -> bool:
+        finished = (job.run / "results.json").exists()
+        return finished and scorer.has(job.run, job.config, job.file(weights))
+
+    left = [job for job in jobs if not is_done(job)]
     problems: dict[Path, str] = {}
-    for second in (False, True):
-        wave = {
-            job.run: job
-            for job in jobs
-            if job.run not in done and bool(job.config.segments_from) == second
-        }
-        problems |= zip(wave, run_all(executor, [partial(work, job) for job in wave.values()]))
+    for needs_another in (False, True):
+        wave = {job.run: job for job in left if bool(job.config.segments_from) == needs_another}
+        problems.update(zip(wave, run_all(executor, [partial(work, job) for job in wave.values()])))
     return problems
 
 
-def _collect(job: _Job, problems: Mapping[Path, str]) -> Any:
+def _collect(job: _Job, problems: Mapping[Path, str]) -> dict[str, Any]:
     "What a cluster's job left. It is only read, since this machine may lack the job's device."
     if problems.get(job.run):
         raise UserError(problems[job.run])
-    return read_json(file) if (file := job.run / "results.json").exists() else {"finished": False}
+    file = job.run / "results.json"
+    return read_json(file) if file.exists() else {"finished": False}
 
 # %% ../../nbs/api/compare/running.ipynb #8157c55f
 @dataclass
 class _Report:
     folder: Path
-    order: list[str]
+    order: list[str]  # Of the settings
     against: str
-    paper: dict[tuple[str, str], float]
+    paper: dict[tuple[str, str], float]  # By setting and column
     planned: int
     done: int = 0
     scores: list[dict[str, Any]] = field(default_factory=list)
@@ -162,20 +187,19 @@ class _Report:
     failed: list[dict[str, Any]] = field(default_factory=list)
 
     def add(
-        self, job: _Job, results: dict[str, Any], marker: Scorer, weights: str, along: bool
+        self, job: _Job, results: dict[str, Any], scorer: Scorer, weights: str, along: bool
     ) -> None:
-        file = job.file(weights)
         row = {"setting": job.setting, "seed": job.config.seed}
-        scores = marker.scores(job.run, job.config, file)
-        cost = {name: results[name] for name in COSTS}
+        costs = {name: results[name] for name in COSTS}
+        scores = scorer.scores(job.run, job.config, job.file(weights))
         if along:
             point = row | job.config.model_dump(include={"method", "long", "short_frac"})
-            self.curves += [
-                point | each for each in marker.along(job.run, job.config, results["updates"])
-            ]
-        self.scores += [
-            row | {"measure": m, "score": x, **cost, "run": job.run.name} for m, x in scores.items()
-        ]
+            curve = scorer.along(job.run, job.config, results["updates"])
+            self.curves += [point | each for each in curve]
+        for measure, score in scores.items():
+            self.scores.append(
+                row | {"measure": measure, "score": score, **costs, "run": job.run.name}
+            )
         self.scores.sort(key=lambda row: self.order.index(row["setting"]))
         self.done += 1
 
@@ -187,28 +211,67 @@ class _Report:
             table += (
                 f"\n\nOnly {self.done} of {self.planned} runs are in; {len(self.failed)} failed."
             )
+        table = table.strip()
+
         status = {"finished": self.done == self.planned, "runs": self.done, "failed": self.failed}
         write_json(self.folder / "status.json", status)
-        for name, rows in dict(
+        self._write_tables(
             scores=self.scores, summary=summary, differences=gaps, curves=self.curves
-        ).items():
-            file = self.folder / f"{name}.csv"
-            write_table(file, rows) if rows else file.unlink(missing_ok=True)
-        with atomic(self.folder / "table.md") as text:
-            text.write(f"{table.strip()}\n".encode())
+        )
+        with atomic(self.folder / "table.md") as file:
+            file.write(f"{table}\n".encode())
         (self.folder / "plot.png").unlink(missing_ok=True)
         if plot and summary:
             first = [row for row in self.curves if row["measure"] == self.curves[0]["measure"]]
-            save_figure(
-                show_composition(first) if first else show_comparison(summary),
-                self.folder / "plot.png",
+            figure = show_composition(first) if first else show_comparison(summary)
+            save_figure(figure, self.folder / "plot.png")
+        return status | dict(
+            folder=str(self.folder), summary=summary, differences=gaps, table=table
+        )
+
+    def _write_tables(self, **tables: list[dict[str, Any]]) -> None:
+        for name, rows in tables.items():
+            if rows:
+                write_table(self.folder / f"{name}.csv", rows)
+            else:
+                (self.folder / f"{name}.csv").unlink(missing_ok=True)
+
+# %% ../../nbs/api/compare/running.ipynb #66a6e214
+def _published_beside(
+    sweep: str | None, columns: Mapping[str, tuple[str, Any]]
+) -> dict[tuple[str, str], float]:
+    "The paper's figures, by setting and by the title of the column."
+    figures = published(sweep) if sweep else {}
+    return {
+        (setting, title): figure
+        for (setting, measure), figure in figures.items()
+        for title, (shown, _) in columns.items()
+        if shown == measure
+    }
+
+# %% ../../nbs/api/compare/running.ipynb #7dba46e7
+def _shared_options(given: dict[str, Any], on_playroom: bool) -> dict[str, Any]:
+    "The options for every run, with a preset, and with plugins that any folder can find."
+    shared = {"preset": given.get("preset") or default_preset(given.get("device"))}
+    if on_playroom:
+        given = {"segment_seconds": playroom().event_seconds} | given
+    if "plugin" in given:
+        paths = [Path(name).expanduser().resolve() for name in _as_paths(given["plugin"])]
+        given = given | {"plugin": paths}
+    return shared | given
+
+
+def _check_jobs(jobs: list[_Job], scorer: Scorer, cluster: str | None, plugged: set[str]) -> None:
+    for job in jobs:
+        if not scorer.titles(job.config):
+            raise UserError(
+                f"{job.setting} learns no words, and every benchmark given needs some. Add --probe."
             )
-        return status | {
-            "folder": str(self.folder),
-            "summary": summary,
-            "differences": gaps,
-            "table": table.strip(),
-        }
+        if cluster and job.sources and job.config.method not in plugged:
+            raise UserError(
+                f"{job.config.method} is registered only in this process, and a cluster's job "
+                "runs in another. Put it in a file, and give that as --plugin."
+            )
 
 # %% ../../nbs/api/compare/running.ipynb #9855ee7a
 def compare(
@@ -219,8 +282,7 @@ def compare(
     methods: Sequence[str] | str = (),  # Or these
     vary: Mapping[str, Sequence[Any]] | str = "",  # As for `grid`
     seeds: int = 3,  # How many
-    against: str
-    | None = None,  # The setting to take differences from; by default the sweep's, or the first
+    against: str | None = None,  # The setting to take differences from; the sweep's, or the first
     weights: str = "last",  # Or "best", on `dev`
     images: Any = None,  # As for `Scorer`
     train_lines: Any = None,  # Likewise
@@ -230,58 +292,53 @@ def compare(
     resources: Mapping[str, Any] | str = "",  # For each job, as for `make_executor`
     **given: Any,  # A path for any of `BENCHMARKS`, and options for every run
 ) -> dict[str, Any]:
-    "Train and score every setting with every seed, or carry on doing so. Returns the summary and the table."
+    "Train and score every setting with every seed, or carry on. Returns the summary and the table."
     check_names(given, [*BENCHMARKS, *Config.model_fields])
     paths = {name: given[name] for name in BENCHMARKS if given.get(name)}
-    shared = {
-        name: value for name, value in given.items() if name not in BENCHMARKS and value is not None
-    }
-    chosen = _choose(sweep, methods, vary, shared)
-    if against and against not in chosen.settings:
-        raise UserError(f"against cannot be {against}. Choose from: {'; '.join(chosen.settings)}.")
-    if weights not in ("last", "best") or weights == "best" and not shared.get("dev"):
+    options = {name: x for name, x in given.items() if name not in BENCHMARKS and x is not None}
+    plugged = _use_plugins(options.get("plugin"))
+    chosen = _choose(sweep, methods, vary, options)
+    order = list(chosen.settings)
+    if against and against not in order:
+        raise UserError(f"against cannot be {against}. Choose from: {'; '.join(order)}.")
+    if weights not in ("last", "best") or weights == "best" and not options.get("dev"):
         raise UserError(f"weights cannot be {weights}. Give last, or best together with dev.")
-    if cluster and "preset" not in shared or resources and not cluster:
+    if cluster and "preset" not in options or resources and not cluster:
         raise UserError(
             "Give cluster together with a preset, since its machines may not be like this one."
         )
-    usual = {"preset": shared.get("preset") or default_preset(shared.get("device"))}
-    shared = usual | ({} if stream else {"segment_seconds": playroom().event_seconds}) | shared
+
     data = Stream(stream or playroom().stream)
     out = Path(out).resolve()
-    jobs = _plan(chosen, seeds, shared, data, out / "runs")
-    columns = choose_columns(chosen.measures, paths, not stream)
-    make_marker = partial(
+    shared = _shared_options(options, on_playroom=not stream)
+    jobs = _plan(chosen, seeds, shared, data, out / "runs", weights)
+    columns = choose_columns(chosen.measures, paths, on_playroom=not stream)
+    make_scorer = partial(
         Scorer, columns, shared.get("alias", ""), images, train_lines, exam_epochs
     )
-    marker = make_marker()
-    executor = cluster and make_executor(cluster, resources, out / "jobs")
-    mute = [job.setting for job in jobs if not marker.titles(job.config)]
-    if mute:
-        raise UserError(
-            f"{mute[0]} learns no words, and every benchmark given needs some. Add --probe."
-        )
+    scorer = make_scorer()
+    executor = make_executor(cluster, resources, out / "jobs") if cluster else None
+    _check_jobs(jobs, scorer, cluster, plugged)
 
-    order = list(chosen.settings)
-    paper = published(sweep) if sweep else {}
-    beside = {
-        (name, title): paper[name, m]
-        for name in order
-        for title, (m, _) in columns.items()
-        if (name, m) in paper
-    }
-    base = against or (chosen.against if chosen.against in order else order[0])
-    report = _Report(out / (sweep or "custom"), order, base, beside, len(jobs))
+    against = against or (chosen.against if chosen.against in order else order[0])
+    paper = _published_beside(sweep, columns)
+    report = _Report(out / (sweep or "custom"), order, against, paper, planned=len(jobs))
     with claim(report.folder, "status.json"):
-        work = partial(_do, data.path, callbacks, make_marker, weights, chosen.along)
-        problems = _on_cluster(executor, jobs, work, marker, weights) if executor else {}
+        results_of = partial(_train, data.path, callbacks)
+        if executor:
+            work = partial(
+                _train_and_score, data.path, callbacks, make_scorer, weights, chosen.along
+            )
+            results_of = partial(
+                _collect, problems=_on_cluster(executor, jobs, work, scorer, weights)
+            )
         for i, job in enumerate(jobs, 1):
             say(f"Run {i} of {len(jobs)}: {job.setting}, seed {job.config.seed}.")
             try:
-                results = _collect(job, problems) if executor else _train(data.path, callbacks, job)
+                results = results_of(job)
                 if not results["finished"]:
                     break
-                report.add(job, results, marker, weights, chosen.along)
+                report.add(job, results, scorer, weights, chosen.along)
             except WriteError:
                 raise
             except UserError as e:

@@ -11,8 +11,10 @@ from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
-from ..config import UNUSED, Config, make_config
+from ..config import Config, make_config
 from ..core import UserError, check_names
+from ..eval.registry import EVALUATIONS
+from ..recipes.registry import _find
 
 # %% ../../nbs/api/compare/settings.ipynb #51136679
 Rows = dict[str, dict[str, Any]]  # The options of each setting, by its name
@@ -25,22 +27,19 @@ class Times(NamedTuple):
 class RunOf(NamedTuple):
     setting: str
 
-
+# %% ../../nbs/api/compare/settings.ipynb #dbb9e22c
 def resolve(
     setting: Mapping[str, Any],
     shared: Mapping[str, Any],  # Options for every setting
     earlier: Mapping[str, Any],  # The run folder of each setting before it
 ) -> dict[str, Any]:
     "The options for `train`, with nothing left relative."
-    options = {
-        **shared,
-        **{name: value for name, value in setting.items() if not isinstance(value, Times | RunOf)},
-    }
-    options |= {
-        name: str(earlier[value.setting])
-        for name, value in setting.items()
-        if isinstance(value, RunOf)
-    }
+    options = dict(shared)
+    for name, value in setting.items():
+        if isinstance(value, RunOf):
+            options[name] = str(earlier[value.setting])
+        elif not isinstance(value, Times):
+            options[name] = value
     usual = make_config(**options)
     for name, value in setting.items():
         if isinstance(value, Times):
@@ -52,41 +51,40 @@ def resolve(
 # %% ../../nbs/api/compare/settings.ipynb #edea85a5
 def _choices(vary: Mapping[str, Any] | str) -> dict[str, list[Any]]:
     if not isinstance(vary, str):
-        return {
-            name: list(v) if isinstance(v, list | tuple | range) else [v]
-            for name, v in vary.items()
-        }
+        several = list | tuple | range
+        return {name: list(v) if isinstance(v, several) else [v] for name, v in vary.items()}
     before, *pieces = re.split(r"(?:^|[\s,;]+)([\w-]+)\s*=", vary.strip())
     names = [name.replace("-", "_") for name in pieces[::2]]
     values = [re.findall(r"[^\s,;]+", piece) for piece in pieces[1::2]]
     if before or not all(values) or len(set(names)) < len(names):
         raise UserError(
-            f"vary cannot be {vary}. Name each option once, with its values, like k=4,8 lr=0.001,0.003."
+            f"vary cannot be {vary}. "
+            "Name each option once, with its values, like k=4,8 lr=0.001,0.003."
         )
     return dict(zip(names, values))
 
-
+# %% ../../nbs/api/compare/settings.ipynb #184bb44f
 def grid(
     settings: Rows,
-    vary: Mapping[str, Sequence[Any]]
-    | str,  # Values for some options; as text, "k=4,8 lr=0.001,0.003"
+    vary: Mapping[str, Sequence[Any]] | str,  # Values for some options; as text, "k=4,8 lr=1,3"
 ) -> Rows:
     "Each of `settings` with each combination of the values."
     choices = _choices(vary)
     check_names(choices, Config.model_fields)
     crossed: Rows = {}
     for (name, setting), values in product(settings.items(), product(*choices.values())):
-        unused = UNUSED.get(setting.get("method", "babycl"), [])
-        added = {option: value for option, value in zip(choices, values) if option not in unused}
-        crossed[" ".join([name, *(f"{option}={value}" for option, value in added.items())])] = (
-            setting | added
-        )
+        reads = _find(setting.get("method", "babycl")).reads
+        added = {option: value for option, value in zip(choices, values) if option in reads}
+        labels = [f"{option}={value}" for option, value in added.items()]
+        crossed[" ".join([name, *labels])] = setting | added
+
     for option in choices:
         if option in ("method", "seed"):
             raise UserError(f"{option} is not for vary. Give it as {option}s.")
         if any(option in setting for setting in settings.values()):
             raise UserError(
-                f"The sweep sets {option} itself. Leave it out of vary, or name methods in its place."
+                f"The sweep sets {option} itself. "
+                "Leave it out of vary, or name methods in its place."
             )
         if not any(option in setting for setting in crossed.values()):
             raise UserError(f"{option} changes none of {', '.join(settings)}. Vary another option.")
@@ -95,29 +93,16 @@ def grid(
 # %% ../../nbs/api/compare/settings.ipynb #064f00c2
 class Measure(NamedTuple):
     benchmark: str  # The name under which its path is given
-    exam: str
+    exam: str  # The evaluation
     keys: tuple[str, ...] = ("accuracy",)
-    epochs: int = 10  # For the exams that train
+    epochs: int = 10  # For the evaluations that train
 
 
 MEASURES = {
-    "4AFC": Measure("afc", "afc", ("accuracy_of_all",)),
-    "VTWT": Measure("vtwt", "vtwt"),
-    "Winoground": Measure("winoground", "winoground", ("babycl", "overall", "accuracy")),
-    "Positive context": Measure(
-        "winoground", "winoground", ("babycl", "positive_context", "accuracy")
-    ),
-    "Negative context": Measure(
-        "winoground", "winoground", ("babycl", "negative_context", "accuracy")
-    ),
-    "DevBench": Measure("devbench", "devbench"),
-    "Machine-DevBench": Measure("machine_devbench", "machine_devbench"),
-    "Pointing": Measure("pointing", "pointing"),
-    "Probe": Measure("probe", "probe"),
-    "SVM": Measure("svm", "svm"),
-    "kNN": Measure("knn", "knn"),
-    "Linear": Measure("linear", "linear"),
-    "AP50": Measure("detection", "detection", ("ap50",)),
+    title: Measure(name, name, keys)
+    for name, evaluation in EVALUATIONS.items()
+    for title, keys in evaluation.measures.items()
+} | {
     "Labeled-S probe": Measure("labeled_s", "probe"),
     "Labeled-S SVM": Measure("labeled_s", "svm"),
     "mini-ImageNet probe": Measure("mini_imagenet", "probe"),

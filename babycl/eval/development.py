@@ -24,9 +24,8 @@ from .retrieval import lived, where
 from .trials import Trial
 from ..formats.sheets import read_sheet
 from ..nets.words import tokenize
-from ..recipes.registry import shuffled_speech
 from ..runs import load_model, read_config, read_notes
-from ..streams import Stream
+from ..streams import Stream, shuffled_speech
 
 # %% ../../nbs/28_development.ipynb #94574fe3
 def snapshots_of(run: str | Path) -> list[Path]:

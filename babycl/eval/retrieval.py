@@ -21,8 +21,7 @@ from .afc import embed_words, knows, similarities
 from .probes import unit, usual_layer
 from ..formats.sheets import write_table
 from ..nets.models import frame_features
-from ..running.resume import same_recordings
-from ..runs import read_config
+from ..runs import read_config, same_recordings
 from ..streams import MONTH, Stream
 
 # %% ../../nbs/25_retrieval.ipynb #aad7a000

@@ -25,9 +25,9 @@ from ..replay.store import Store
 # %% ../../nbs/api/nets/forward.ipynb #f792bb58
 def my_frames(batch: Batch, team: Team) -> Ids:
     "The frames whose pixels this process needs."
-    return np.r_[
-        batch.frames[team.mine(len(batch.frames))], batch.pair_frames[team.mine(len(batch.pairs))]
-    ]
+    frames = batch.frames[team.mine(len(batch.frames))]
+    pair_frames = batch.pair_frames[team.mine(len(batch.pairs))]
+    return np.r_[frames, pair_frames]
 
 
 def my_views(
@@ -40,11 +40,12 @@ def my_views(
 ) -> Tensor:
     "This process's views of the batch."
     pixels = iter(store.get(my_frames(batch, team)))
-    sides = [(len(ids), team.mine(len(ids))) for ids in (batch.frames, batch.pairs)]
-    frames, pairs = (
-        [next(pixels) if row in mine else None for row in range(n)] for n, mine in sides
-    )
-    return views(frames, pairs, rng, device)
+
+    def rows(n: int) -> list[Any]:  # None stands for another process's row
+        mine = team.mine(n)
+        return [next(pixels) if row in mine else None for row in range(n)]
+
+    return views(rows(len(batch.frames)), rows(len(batch.pairs)), rng, device)
 
 # %% ../../nbs/api/nets/forward.ipynb #620e9502
 def _pool_statistics(trunk: nn.Module) -> nn.Module:
@@ -80,41 +81,53 @@ class Network(nn.Module):
         self.objectives = nn.ModuleDict(objectives).to(device)
         self.team = team
         self.dtype = precision(device, amp)
-        self._features = torch.compile(model.features) if compile else model.features
+
+        self._with_maps = any(getattr(each, "reads_maps", False) for each in objectives.values())
+        if self._with_maps and type(model).features is not Model.features:
+            raise UserError(
+                f"An objective reads the maps, so {type(model).__name__} must get its features "
+                "from them. Override pool_maps in place of features."
+            )
+        trunk = model.feature_maps if self._with_maps else model.features
+        self._trunk = torch.compile(trunk) if compile else trunk
 
     def autocast(self) -> torch.autocast:
-        return (
-            torch.autocast("cpu", enabled=False)
-            if self.dtype == torch.float32
-            else torch.autocast("cuda", self.dtype)
-        )
+        if self.dtype == torch.float32:
+            return torch.autocast("cpu", enabled=False)
+        return torch.autocast("cuda", self.dtype)
 
     def forward(
         self, images: Tensor, batch: Batch, views: int, names: Sequence[str]
     ) -> tuple[Any, Tensor, Tensor]:
-        "The losses of these names, with their weighted sum as `loss`; and the whole batch's features."
-        team = self.team
-        n = len(batch.frames)
-        m = len(batch.pairs)
+        "The losses of these names, their weighted sum as `loss`; and the whole batch's features."
         with self.autocast():
-            some = (
-                images if len(images) else images.new_zeros(1, *images.shape[1:])
-            )  # every process must take part
-            features = self._features(self.model.standardize(some))[
-                : len(images)
-            ]  # (views × frames + pairs, width)
-            frames, pairs = features.split([views * len(team.mine(n)), len(team.mine(m))])
-            frames = team.gather(
-                frames.unflatten(0, (views, len(team.mine(n)))).transpose(0, 1), n
-            ).transpose(0, 1)
-            encoded = Encoded(batch, frames, team.gather(pairs, m))
+            encoded = self._encode(images, batch, views)
             losses = {name: self.objectives[name](self.model, encoded) for name in names}
             losses["loss"] = sum(self.objectives[name].weight * losses[name] for name in names)
         return losses, encoded.frames.detach(), encoded.pairs.detach()
 
+    def _encode(self, images: Tensor, batch: Batch, views: int) -> Encoded:
+        n = len(images)  # views × frames + pairs, of this process
+        if n == 0:  # DDP needs every process to run the trunk
+            images = images.new_zeros(1, *images.shape[1:])
+        output = self._trunk(self.model.standardize(images))
+        if not self._with_maps:
+            return Encoded(batch, *self._gather(output[:n], batch, views))
+        frames, pairs = self._gather(self.model.pool_maps(output)[:n], batch, views)
+        return Encoded(batch, frames, pairs, *self._gather(output[:n], batch, views))
+
+    def _gather(self, rows: Tensor, batch: Batch, views: int) -> tuple[Tensor, Tensor]:
+        "From this process's rows to the whole batch's: (views, frames, ...) and (pairs, ...)."
+        n_frames = len(self.team.mine(len(batch.frames)))
+        n_pairs = len(self.team.mine(len(batch.pairs)))
+        frames, pairs = rows.split([views * n_frames, n_pairs])
+        frames = frames.unflatten(0, (views, n_frames)).transpose(0, 1)  # (frames, views, ...)
+        frames = self.team.gather(frames, len(batch.frames)).transpose(0, 1)
+        return frames, self.team.gather(pairs, len(batch.pairs))
+
     @torch.no_grad()
     def embed(self, frames: Ids, store: Store, views: Views) -> Tensor:
-        "The features of undistorted frames. Every process gets the same, so all make the same cuts."
+        "The features of undistorted frames. Every process gets the same, so all cut alike."
         model = self.model.eval()
         mine = frames[self.team.mine(len(frames))]
         features = [model.mean.new_zeros(0, model.width)]
@@ -123,4 +136,4 @@ class Network(nn.Module):
             store.prefetch(mine[start + 128 : start + 256])
             with self.autocast():
                 features.append(model.features(model.standardize(images)).float())
-        return self.team.gather(torch.cat(features), len(frames))
+        return self.team.gather(torch.cat(features), len(frames))  # (frames, width)

@@ -24,24 +24,27 @@ from ..replay.memory import Batch
 # %% ../../nbs/api/nets/objectives.ipynb #7b432827
 @dataclass(frozen=True)
 class Encoded:
-    "A batch, and the trunk's features for it."
+    "A batch, and the trunk's features for it. The maps are there if an objective `reads_maps`."
 
     batch: Batch
     frames: Tensor  # (views, frames, width)
     pairs: Tensor  # (pairs, width)
+    frame_maps: Tensor | None = None  # (views, frames, width, rows, columns)
+    pair_maps: Tensor | None = None  # (pairs, width, rows, columns)
 
-
+# %% ../../nbs/api/nets/objectives.ipynb #ed990e52
 class Objective(nn.Module):
     "A loss with its head. A subclass defines `forward(model, encoded)`, which returns one number."
 
-    needs = "frames"  # Or "pairs"
+    needs = "frames"  # Or "pairs", for a loss that ties images to words
+    reads_maps = False  # Whether it wants the feature maps as well as the pooled features
 
     def __init__(self, weight: float = 0.5):
         super().__init__()
         self.weight = weight
 
     def usable(self, batch: Batch) -> bool:
-        "Whether there is anything to learn from. If not, the objective is skipped and the skip is counted."
+        "Whether there is anything to learn from. If not, it is skipped and the skip is counted."
         return len(getattr(batch, self.needs)) > 1
 
 
@@ -116,21 +119,30 @@ class OnTiers(Objective):
         super().__init__(inner.weight)
         self.inner = inner
         self.tiers = {"short": [0], "long": [1], "separate": [0, 1]}[on]
+        self.reads_maps = inner.reads_maps
 
     def _groups(self, batch: Batch) -> list[Ids]:
-        return [rows for tier in self.tiers if len(rows := np.flatnonzero(batch.tiers == tier)) > 1]
+        groups = [np.flatnonzero(batch.tiers == tier) for tier in self.tiers]
+        return [rows for rows in groups if len(rows) > 1]
 
     def usable(self, batch: Batch) -> bool:
         return bool(self._groups(batch))
 
     def forward(self, model: Model, encoded: Encoded) -> Tensor:
-        b = encoded.batch
-        losses = []
-        for rows in self._groups(b):
-            some = replace(b, frames=b.frames[rows], labels=b.labels[rows], tiers=b.tiers[rows])
-            frames = encoded.frames[:, send(rows, encoded.frames.device)]
-            losses.append(self.inner(model, Encoded(some, frames, encoded.pairs)))
-        return torch.stack(losses).mean()
+        groups = self._groups(encoded.batch)
+        return torch.stack(
+            [self.inner(model, _some_frames(encoded, rows)) for rows in groups]
+        ).mean()
+
+
+def _some_frames(encoded: Encoded, rows: Ids) -> Encoded:
+    batch = encoded.batch
+    batch = replace(
+        batch, frames=batch.frames[rows], labels=batch.labels[rows], tiers=batch.tiers[rows]
+    )
+    index = send(rows, encoded.frames.device)
+    maps = None if encoded.frame_maps is None else encoded.frame_maps[:, index]
+    return replace(encoded, batch=batch, frames=encoded.frames[:, index], frame_maps=maps)
 
 # %% ../../nbs/api/nets/objectives.ipynb #d41f9066
 def _normed(a: int, b: int) -> list[nn.Module]:
@@ -162,27 +174,26 @@ class Osiris(Objective):
         hidden: int = 2048,
         temperature: float = 0.1,
         weight: float = 1,
-        original: bool = False,
+        original: bool = False,  # The published weights and heads, and not Memory Storyboard's
     ):
         super().__init__(weight)
         self.head = _head(width, hidden, 128)
-        self.temperature = temperature
         self.current_head = _head(width, hidden, 128) if original else None
+        self.temperature = temperature
 
     def usable(self, batch: Batch) -> bool:
         return bool(batch.tiers.sum() > 1)
 
     def forward(self, model: Model, encoded: Encoded) -> Tensor:
-        old, new = (
-            send(np.flatnonzero(encoded.batch.tiers == tier), encoded.frames.device)
-            for tier in (1, 0)
-        )
-        z1, z2 = self.head(encoded.frames)
-        replayed = send(encoded.batch.tiers == 1, z1.device)
-        loss = cross_group(z1, z2, replayed, self.temperature) + nt_xent(
-            z1[old], z2[old], self.temperature
-        )
+        device = encoded.frames.device
+        is_replayed = encoded.batch.tiers == 1
+        replayed = send(np.flatnonzero(is_replayed), device)
+        current = send(np.flatnonzero(~is_replayed), device)
+
+        z1, z2 = self.head(encoded.frames)  # each (frames, 128)
+        across = cross_group(z1, z2, send(is_replayed, device), self.temperature)
+        within_replayed = nt_xent(z1[replayed], z2[replayed], self.temperature)
         if self.current_head is None:
-            return loss
-        z1, z2 = self.current_head(encoded.frames[:, new])
-        return loss / 2 + nt_xent(z1, z2, self.temperature)
+            return across + within_replayed
+        z1, z2 = self.current_head(encoded.frames[:, current])
+        return (across + within_replayed) / 2 + nt_xent(z1, z2, self.temperature)

@@ -7,46 +7,58 @@ __all__ = ['endless', 'baby_cl_plus']
 
 # %% ../../nbs/api/recipes/plus.ipynb #dbb9f218
 import math
-
-from torch import nn
+from typing import TYPE_CHECKING
 
 from ..config import Config
 from ..core import UserError
-from ..nets.optim import Warmup
 from ..nets.words import Vocab
-from .parts import in_frames, model_for, objectives_for, optimizer_for, views_for
+from .cvcl import _PAIRS_ONLY, _READS_WORDS
+from .registry import register
 from ..replay.budget import BudgetMemory, BudgetStore
 from ..replay.cadence import Steady
 from ..replay.live import Live, Playback
 from ..replay.segmenters import Segmenter
-from ..streams import Stream
-from ..trainer import Parts
+from ..streams import Stream, in_frames
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from babycl.trainer import Parts
 
 # %% ../../nbs/api/recipes/plus.ipynb #5c1dc38f
 def endless(
-    c: Config, fps: float, trunk: nn.Module | None = None, store: BudgetStore | None = None
-) -> Parts:
-    "BabyCL+, waiting for moments. `c.keep` is a count here."
+    c: Config, fps: float, trunk: "nn.Module | None" = None, store: BudgetStore | None = None
+) -> "Parts":
+    "BabyCL+, with a live source. `c.keep` is a count here."
+    from babycl.nets.optim import Warmup
+    from babycl.recipes.parts import model_for, objectives_for, optimizer_for, views_for
+    from babycl.trainer import Parts
+
     if c.keep and c.keep < 8:
         raise UserError(
             "keep leaves room for under eight frames. Give a larger count, or 0 for no limit."
         )
-    segment, advance = (
-        max(1, round(s * fps)) for s in (c.segment_seconds, c.advance or c.segment_seconds)
+    memory = BudgetMemory(
+        store or BudgetStore(c.frame_size, c.cache_mb, c.workers),
+        fps,
+        frames=c.keep or math.inf,
+        nbytes=c.memory_mb * 2**20 or math.inf,
+        n_frames=c.batch_size - c.n_pairs,
+        n_pairs=c.n_pairs,
+        group=c.frames_per_segment,
+        segment=max(1, round(c.segment_seconds * fps)),
+        seed=c.seed,
+        recency=c.recency,
     )
-    store = store or BudgetStore(c.frame_size, c.cache_mb, c.workers)
-    room = (c.keep or math.inf, c.memory_mb * 2**20 or math.inf)
-    n_frames = c.batch_size - c.n_pairs
     model = model_for(c, Vocab(spare=c.max_words, min_count=c.min_count), trunk)
+    advance = max(1, round((c.advance or c.segment_seconds) * fps))
     return Parts(
         model=model,
         source=Live(),
         segmenter=Segmenter(),
         cadence=Steady(c.k, advance),
-        memory=BudgetMemory(
-            store, fps, *room, n_frames, c.n_pairs, c.frames_per_segment, segment, c.seed, c.recency
-        ),
-        views=views_for(c, frames=n_frames > 0),
+        memory=memory,
+        views=views_for(c, frames=memory.n_frames > 0),
         objectives=objectives_for(c, model.width, classes=0),
         optimizer=optimizer_for(c),
         schedule=Warmup(),
@@ -55,12 +67,35 @@ def endless(
     )
 
 # %% ../../nbs/api/recipes/plus.ipynb #01a10fa6
-def baby_cl_plus(c: Config, stream: Stream, trunk: nn.Module | None = None) -> Parts:
-    keep = max(1, int(c.keep * len(stream))) if isinstance(c.keep, float) and c.keep else c.keep
+@register(
+    "babycl-plus",
+    defaults=dict(
+        _PAIRS_ONLY,
+        vocab="online",
+        surround=0.7,
+        average=100,
+        temporal="supcon",
+        frames_per_segment=4,
+        pair_crop=0.5,
+        pair_jitter=0.3,
+        mm_temperature=0.15,
+        word_lr=1e-2,
+        gpu_decode=False,
+    ),
+    presets={
+        "small": dict(batch_size=64, lr=3e-3, head_lr=3e-3, max_words=3000),
+        "tiny": dict(batch_size=16, lr=3e-3, head_lr=3e-3, max_words=3000),
+    },
+    reads=f"""{_READS_WORDS} k advance segment_seconds keep memory_mb recency
+        mm_frac frames_per_segment crop jitter head_dim head_lr
+        instance_weight instance_temperature temporal_weight temporal_temperature""",
+    live=endless,
+)
+def baby_cl_plus(c: Config, stream: Stream, trunk: "nn.Module | None" = None) -> "Parts":
+    if isinstance(c.keep, float) and c.keep:  # a share of the stream
+        c = c.model_copy(update={"keep": max(1, int(c.keep * len(stream)))})
     store = BudgetStore(c.frame_size, c.cache_mb, c.workers, stream)
-    p = endless(c.model_copy(update={"keep": keep}), stream.fps, trunk, store)
-    p.source, p.updates = (
-        Playback(stream),
-        c.k * len(stream) // in_frames(c.advance or c.segment_seconds, stream),
-    )
-    return p
+    parts = endless(c, stream.fps, trunk, store)
+    parts.source = Playback(stream)
+    parts.updates = c.k * len(stream) // in_frames(c.advance or c.segment_seconds, stream)
+    return parts

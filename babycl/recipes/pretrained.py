@@ -124,25 +124,40 @@ def _load_trunk(model: Model, weights: dict[str, Tensor], init: str) -> None:
     model.trunk.load_state_dict({name: weights.get(bare(name), w) for name, w in own.items()})
 
 # %% ../../nbs/api/recipes/pretrained.ipynb #3f5ecaff
+def _load_heads(model: Model, weights: dict[str, Tensor], init: str) -> bool:
+    "Load all but the trunk and the word vectors. False, and nothing, if the projection differs."
+    own = {
+        name: weight
+        for name, weight in model.state_dict().items()
+        if not name.startswith(("trunk.", "words."))
+    }
+    unfit = [name for name in own if name not in weights or weights[name].shape != own[name].shape]
+    if any(name.startswith("project.") for name in unfit):
+        return False
+    if unfit:
+        say(f"{init} has nothing that fits {unfit[0]}, so such layers start from random weights.")
+    model.load_state_dict({name: weights[name] for name in own if name not in unfit}, strict=False)
+    return True
+
+# %% ../../nbs/api/recipes/pretrained.ipynb #0daf65b4
 def _load_run(model: Model, path: Path, init: str) -> None:
     about, weights = read_saved(path)
     for name in ("norm", "activation", "stats"):
         had = about["settings"][name]
         if had != model.settings[name]:
             raise UserError(
-                f"{init} was trained with {name} = {had}, and this run has {model.settings[name]}. Give {name} = {had}."
+                f"{init} was trained with {name} = {had}, and this run has "
+                f"{model.settings[name]}. Give {name} = {had}."
             )
-    _load_trunk(
-        model, {name[6:]: w for name, w in weights.items() if name.startswith("trunk.")}, init
-    )
-    if weights["project.weight"].shape != model.project.weight.shape:
-        return say(
-            f"Only the trunk of {init} is used, since its embed_dim is {about['settings']['embed_dim']}."
+    trunk = {name: weight for name, weight in weights.items() if name.startswith("trunk.")}
+    _load_trunk(model, {name.removeprefix("trunk."): w for name, w in trunk.items()}, init)
+    if not _load_heads(model, weights, init):
+        embed_dim = about["settings"]["embed_dim"]
+        say(
+            f"Only the trunk of {init} is used, since its projection, to {embed_dim}, does not fit."
         )
-    model.project.load_state_dict({name: weights[f"project.{name}"] for name in ("weight", "bias")})
-    model.vocab.hear(
-        about["words"] * model.vocab.min_count
-    )  # an online vocabulary starts by knowing them
+        return
+    model.vocab.hear(about["words"] * model.vocab.min_count)  # an online vocabulary knows them now
     for row, word in enumerate(["<unk>", *about["words"]]):
         if word in model.vocab.index:
             model.words.weight.data[model.vocab.index[word]] = weights["words.weight"][row]

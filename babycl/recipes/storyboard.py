@@ -10,145 +10,284 @@ import math
 from collections.abc import Iterator
 from copy import copy
 from itertools import pairwise
+from typing import TYPE_CHECKING, Any
 
 from PIL import Image
-from torch import nn
 
 from ..buffers import FIFO, Buffer, SideBySide, TwoTier
-from ..config import Config
+from ..config import Config, _has_tiers
 from ..core import UserError
-from ..nets.augment import Recipe, Views
-from ..nets.devices import pick_device
-from ..nets.distributed import current_team
-from ..nets.models import frame_features
-from ..nets.objectives import Instance, Objective, Osiris, SimSiam
 from ..nets.words import Vocab
-from babycl.recipes.parts import (
-    cadence_for,
-    in_frames,
-    make_buffer,
-    model_for,
-    optimizer_for,
-    schedule_for,
-    store_for,
-    temporal_for,
-)
+from .registry import register
 from ..replay.cadence import Cadence
 from ..replay.memory import Memory
 from ..replay.segmenters import Labels, Segmenter
 from ..replay.sources import Chronological, Shuffled
 from ..replay.storyboard import Intervals, Planned, Storyboard
-from ..runs import load_model
 from ..segmentation import segment
-from ..streams import Stream
-from ..trainer import Parts
+from ..streams import Stream, in_frames
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from babycl.nets.objectives import Objective
+    from babycl.trainer import Parts
+from collections.abc import Callable
+
+from .registry import _Recipe
+
+# %% ../../nbs/api/recipes/storyboard.ipynb #619de985
+_SHARED: dict[str, Any] = dict(
+    k=1,
+    advance=2.56,
+    mm_frac=0,
+    short_frac=0.125,
+    instance_weight=1,
+    instance_temperature=0.1,
+    temporal_weight=0,
+    jitter=0.4,
+    lr=1e-3,
+    head_lr=1e-3,
+    weight_decay=0,
+    schedule="constant",
+)
+_SIMSIAM: dict[str, Any] = dict(optimizer="sgd", lr=0.05, head_lr=0.05, weight_decay=1e-4)
+_RESNET = dict(arch="resnet50", norm="group", activation="mish", image_size=112, crop=0.08)
+_PRESETS: dict[str, dict[str, Any]] = {
+    "paper": dict(_RESNET, batch_size=512, short=5000, long=45_000),
+    "small": dict(
+        batch_size=48, short=750, long=2250, merge_after=10, norm="batch", activation="relu"
+    ),
+    "tiny": dict(
+        batch_size=16, short=60, long=200, merge_after=10, norm="batch", activation="relu"
+    ),
+}
+_READS = """k advance warm_start replay buffer short long short_frac subsample
+    crop jitter head_dim head_lr schedule warmup"""
+
+# %% ../../nbs/api/recipes/storyboard.ipynb #66582de7
+def _check_vision_only(c: Config) -> None:
+    if c.freeze:
+        raise UserError(
+            f"{c.method} trains nothing but the trunk, so freeze would leave it nothing to learn."
+        )
+    room = c.short + c.long
+    if c.order != "iid" and c.replay and isinstance(room, int) and room < 2:
+        raise UserError("The memory has no room for two frames. Raise short or long.")
+
+
+def _vision_only(
+    name: str, reads: str, check: Callable[[Config], None] = _check_vision_only, **defaults: Any
+) -> Callable[[_Recipe], _Recipe]:
+    "`register`, with what these methods share."
+    return register(
+        name, defaults=_SHARED | defaults, presets=_PRESETS, reads=f"{_READS} {reads}", check=check
+    )
 
 # %% ../../nbs/api/recipes/storyboard.ipynb #b3554224
 def _rate(c: Config, stream: Stream) -> int:
     return c.subsample or max(1, round(stream.fps / 3))
 
 
-def _warm_start(c: Config, stream: Stream) -> int:
-    size = c.warm_start if c.warm_start is not None else c.long if c.replay else 0
-    frames = round(size * len(stream)) if isinstance(size, float) else size
-    if frames > (len(stream) + 1) // 2:
-        raise UserError(
-            f"{stream.path}: a warm start of {frames:,} frames is over half of the {len(stream):,} to train on. "
-            f"Lower {'long or ' * (c.warm_start is None)}warm_start, or use a smaller preset or more recordings."
-        )
-    return frames
-
-
 def _buffer(c: Config, stream: Stream, labels: Labels, advance: int) -> Buffer | TwoTier:
+    from babycl.recipes.parts import make_buffer
+
     if not c.replay:
         return FIFO(max(2, advance))
     buffer = make_buffer(c, c.short, c.long, c.seed + 1, len(stream), labels)
     if isinstance(buffer, TwoTier):
         return SideBySide(buffer.short, buffer.long, c.seed, c.short_frac, every=_rate(c, stream))
-    current = max(advance, math.ceil(c.batch_size * c.short_frac))
-    return SideBySide(current, buffer, c.seed, c.short_frac) if c.buffer == "reservoir" else buffer
+    if c.buffer == "reservoir":
+        current = max(advance, math.ceil(c.batch_size * c.short_frac))
+        return SideBySide(current, buffer, c.seed, c.short_frac)
+    return buffer
 
-
-def _parts(c: Config, stream: Stream, trunk: nn.Module | None) -> Parts:
-    "All but the labels and the losses."
-    stream = copy(stream)
-    stream.utterances, stream.first, stream.stop = [], stream.first[:0], stream.stop[:0]
-    cadence = cadence_for(c, stream, skip=_warm_start(c, stream))
-    strength = (c.jitter, c.jitter, c.jitter / 2, c.jitter / 4)
-    view = Recipe(
-        (c.crop, 1), jitter=0.8, grey=0.2, blur=0.5, strength=strength, sigma=(0.1, c.blur_sigma)
-    )
-    memory = Memory(store_for(c, stream), None, None, n_frames=c.batch_size, n_pairs=0, group=1)
-    memory.visual = _buffer(c, stream, memory.labels, cadence.n)
-    p = Parts(
-        model_for(c, Vocab(), trunk), Chronological(stream, cadence.n), Segmenter(), cadence, memory,
-        Views(c.image_size, [view, view], view), {}, optimizer_for(c), schedule_for(c, cadence.updates),
-        cadence.updates, fresh=False,
-    )  # fmt: skip
-    if c.order == "iid":  # as many updates, on frames drawn from the whole stream
-        p.source, p.cadence = (
-            Shuffled(len(stream), c.batch_size, p.updates, c.seed, "frames"),
-            Cadence(1),
+# %% ../../nbs/api/recipes/storyboard.ipynb #bab02590
+def _warm_start(c: Config, stream: Stream) -> int:
+    "How many frames only fill the memory, before the first update."
+    if c.warm_start is None:
+        size = c.long if c.replay else 0
+    else:
+        size = c.warm_start
+    frames = round(size * len(stream)) if isinstance(size, float) else size
+    if frames > (len(stream) + 1) // 2:
+        cure = "long or warm_start" if c.warm_start is None else "warm_start"
+        raise UserError(
+            f"{stream.path}: a warm start of {frames:,} frames is over half of the {len(stream):,} "
+            f"to train on. Lower {cure}, or use a smaller preset or more recordings."
         )
+    return frames
+
+
+def _without_speech(stream: Stream) -> Stream:
+    silent = copy(stream)
+    silent.utterances = []
+    silent.first = silent.stop = stream.first[:0]
+    return silent
+
+# %% ../../nbs/api/recipes/storyboard.ipynb #0541d21e
+def _shared_parts(c: Config, stream: Stream, trunk: "nn.Module | None") -> "Parts":
+    "All but the labels and the losses."
+    from babycl.nets.augment import Recipe, Views
+    from babycl.recipes.parts import cadence_for, model_for, optimizer_for, schedule_for, store_for
+    from babycl.trainer import Parts
+
+    stream = _without_speech(stream)
+    cadence = cadence_for(c, stream, skip=_warm_start(c, stream))
+    memory = Memory(store_for(c, stream), None, None, n_frames=c.batch_size, n_pairs=0, group=1)
+    memory.visual = _buffer(c, stream, memory.labels, advance=cadence.n)
+    view = Recipe(
+        area=(c.crop, 1),
+        jitter=0.8,
+        strength=(c.jitter, c.jitter, c.jitter / 2, c.jitter / 4),
+        grey=0.2,
+        blur=0.5,
+        sigma=(0.1, c.blur_sigma),
+    )
+    parts = Parts(
+        model=model_for(c, Vocab(), trunk),
+        source=Chronological(stream, chunk=cadence.n),
+        segmenter=Segmenter(),
+        cadence=cadence,
+        memory=memory,
+        views=Views(c.image_size, [view, view], view),
+        objectives={},
+        optimizer=optimizer_for(c),
+        schedule=schedule_for(c, cadence.updates),
+        updates=cadence.updates,
+        fresh=False,
+    )
+    if c.order == "iid":  # as many updates, on frames drawn from the whole stream
+        parts.source = Shuffled(len(stream), c.batch_size, parts.updates, c.seed, "frames")
+        parts.cadence = Cadence(1)
         memory.visual = FIFO(c.batch_size, total=len(stream))
-    return p
+    return parts
 
 # %% ../../nbs/api/recipes/storyboard.ipynb #c2a8af50
-def _instance(c: Config, width: int) -> Objective:
+def _check_osiris(c: Config) -> None:
+    if not _has_tiers(c):
+        raise UserError(
+            f"{c.method} sets the present against the past. "
+            "It needs replay, in order, from a buffer other than minred."
+        )
+    if min(c.short_frac, 1 - c.short_frac) * c.batch_size < 2:
+        raise UserError(
+            f"{c.method} needs two frames of a batch from a tier that gives fewer. "
+            "Change short_frac or batch_size."
+        )
+    _check_vision_only(c)
+
+# %% ../../nbs/api/recipes/storyboard.ipynb #0c7fd9c1
+def _instance(c: Config, width: int) -> "Objective":
+    from babycl.nets.objectives import Instance, Osiris, SimSiam
+
     if c.method.endswith("simsiam"):
         return SimSiam(width, c.head_dim, c.instance_weight)
     if c.method == "osiris":
-        return Osiris(
-            width, c.head_dim, c.instance_temperature, c.instance_weight, c.osiris == "original"
-        )
+        original = c.osiris == "original"
+        return Osiris(width, c.head_dim, c.instance_temperature, c.instance_weight, original)
     return Instance(width, c.head_dim, c.instance_temperature, c.instance_weight)
 
 
-def instance_only(c: Config, stream: Stream, trunk: nn.Module | None = None) -> Parts:
+@_vision_only(
+    "osiris", "instance_weight instance_temperature osiris", _check_osiris, buffer="reservoir"
+)
+@_vision_only("simsiam", "instance_weight", buffer="reservoir", **_SIMSIAM)
+@_vision_only("simclr", "instance_weight instance_temperature", buffer="reservoir")
+def instance_only(c: Config, stream: Stream, trunk: "nn.Module | None" = None) -> "Parts":
     "SimCLR, SimSiam or Osiris."
-    p = _parts(c, stream, trunk)
-    p.objectives = {"instance": _instance(c, p.model.width)} if c.instance_weight else {}
-    return p
+    parts = _shared_parts(c, stream, trunk)
+    if c.instance_weight:
+        parts.objectives["instance"] = _instance(c, parts.model.width)
+    return parts
 
 # %% ../../nbs/api/recipes/storyboard.ipynb #e925eab3
 def _plan(c: Config, stream: Stream, length: int) -> Iterator[int]:
+    "Each segment's first frame, and then the stream's length."
+    from babycl.nets.devices import pick_device
+    from babycl.nets.models import frame_features
+    from babycl.runs import load_model
+
     model = load_model(c.segments_from).to(pick_device(c.device)) if c.segments_from else None
-    for a, b in pairwise(stream.offsets.tolist()):
+    for start, stop in pairwise(stream.offsets.tolist()):
         if model is None:
-            yield from range(a, b, length)
+            yield from range(start, stop, length)
         else:
-            frames = range(a, b, _rate(c, stream))
+            frames = range(start, stop, _rate(c, stream))
             features = frame_features(model, (Image.fromarray(stream.image(i)) for i in frames))
-            yield from (frames[cut] for cut in [0, *segment(features, round((b - a) / length))])
+            cuts = segment(features, round((stop - start) / length))
+            yield from (frames[cut] for cut in [0, *cuts])
     yield len(stream)
 
+# %% ../../nbs/api/recipes/storyboard.ipynb #ba9bfc11
+_TEMPORAL = "segment_seconds temporal temporal_on temporal_weight temporal_temperature"
 
-def temporal_classification(c: Config, stream: Stream, trunk: nn.Module | None = None) -> Parts:
+
+@_vision_only("tc", _TEMPORAL, buffer="reservoir", instance_weight=0, temporal_weight=1)
+def temporal_classification(c: Config, stream: Stream, trunk: "nn.Module | None" = None) -> "Parts":
     "Labels by the clock, and a temporal loss beside any instance loss."
-    p = instance_only(c, stream, trunk)
-    length = in_frames(c.segment_seconds, stream)
-    planned = Planned(lambda: current_team().once(lambda: list(_plan(c, stream, length))))
-    p.segmenter = planned if c.order == "iid" else Intervals(length)
-    most = 2 * sum(math.ceil(r.n_frames / length) for r in stream.recordings)
-    p.objectives |= {"temporal": temporal_for(c, p.model.width, most)} if c.temporal_weight else {}
-    return p
+    from babycl.nets.distributed import current_team
+    from babycl.recipes.parts import temporal_for
 
+    def plan() -> list[int]:  # under DDP, rank 0 works it out for all
+        return current_team().once(lambda: list(_plan(c, stream, length)))
 
-def memory_storyboard(c: Config, stream: Stream, trunk: nn.Module | None = None) -> Parts:
-    "The same, with events in place of intervals."
-    p = temporal_classification(c, stream, trunk)
+    parts = instance_only(c, stream, trunk)
     length = in_frames(c.segment_seconds, stream)
-    if c.segmenter == "events" and isinstance(tiers := p.memory.visual, SideBySide):
-        span = tiers.short.capacity * tiers.every
-        if span < length or span > len(stream) - length:
-            problem = (
-                "too little to cut" if span < length else "it would never fill, and so never be cut"
-            )
-            raise UserError(
-                f"The short-term memory spans {span / stream.fps:,.0f} s of {len(stream) / stream.fps:,.0f} s, with "
-                f"segments of {c.segment_seconds:g} s: {problem}. Change short, subsample or segment_seconds."
-            )
-        p.segmenter = Storyboard(
-            length, p.memory, c.merge_quantile if c.merge else None, c.merge_after
+    parts.segmenter = Planned(plan) if c.order == "iid" else Intervals(length)
+    if c.temporal_weight:
+        most_segments = 2 * sum(math.ceil(r.n_frames / length) for r in stream.recordings)
+        parts.objectives["temporal"] = temporal_for(c, parts.model.width, most_segments)
+    return parts
+
+# %% ../../nbs/api/recipes/storyboard.ipynb #aa22a4ec
+def _check_storyboard(c: Config) -> None:
+    iid = c.order == "iid"
+    two_tiers = c.replay and c.short and c.long and c.buffer not in ("reservoir", "minred")
+    if not iid and not two_tiers:
+        raise UserError(
+            f"{c.method} needs a short-term and a long-term memory. "
+            "Leave replay on, and use a buffer with two tiers."
         )
-    return p
+    cuts_beforehand = iid and c.segmenter == "events"
+    if cuts_beforehand and not c.segments_from:
+        raise UserError(
+            f"A shuffled {c.method} has no storyboard to cut. "
+            "Give a trained run as segments_from, or segmenter=fixed."
+        )
+    if c.segments_from and not cuts_beforehand:
+        raise UserError(
+            "segments_from is for order=iid with segmenter=events. "
+            "A streaming run finds its own segments."
+        )
+    _check_vision_only(c)
+
+# %% ../../nbs/api/recipes/storyboard.ipynb #96353dcb
+def _check_span(c: Config, stream: Stream, span: int, length: int) -> None:
+    "`span` is the frames that the short-term memory covers, and `length` those of a segment."
+    if length <= span <= len(stream) - length:
+        return
+    problem = "too little to cut" if span < length else "it would never fill, and so never be cut"
+    raise UserError(
+        f"The short-term memory spans {span / stream.fps:,.0f} s of "
+        f"{len(stream) / stream.fps:,.0f} s, with segments of {c.segment_seconds:g} s: "
+        f"{problem}. Change short, subsample or segment_seconds."
+    )
+
+# %% ../../nbs/api/recipes/storyboard.ipynb #f3ce36cf
+_EVENTS = f"{_TEMPORAL} segmenter segments_from merge merge_quantile merge_after instance_weight"
+_SUPCON: dict[str, Any] = dict(temporal="supcon", temporal_on="long", temporal_weight=1)
+
+
+@_vision_only("storyboard-simsiam", _EVENTS, _check_storyboard, **_SUPCON, **_SIMSIAM)
+@_vision_only("storyboard-simclr", f"{_EVENTS} instance_temperature", _check_storyboard, **_SUPCON)
+def memory_storyboard(c: Config, stream: Stream, trunk: "nn.Module | None" = None) -> "Parts":
+    "Temporal classification's parts, with events in place of intervals."
+    parts = temporal_classification(c, stream, trunk)
+    length = in_frames(c.segment_seconds, stream)
+    tiers = parts.memory.visual
+    if c.segmenter == "events" and isinstance(tiers, SideBySide):
+        _check_span(c, stream, tiers.short.capacity * tiers.every, length)
+        quantile = c.merge_quantile if c.merge else None
+        parts.segmenter = Storyboard(length, parts.memory, quantile, c.merge_after)
+    return parts

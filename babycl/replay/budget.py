@@ -13,11 +13,13 @@ from typing import Any
 import numpy as np
 
 from ..core import Ids, Pixels, UserError, rng_for
-from .live import Moment
+from .live import _as_moments
 from .memory import Batch
 from .segmenters import Labels
+from .sources import Arrival
 from .store import Store
 from ..streams import Stream, frames_during, from_jpeg
+from ..transcripts import Utterance
 
 # %% ../../nbs/api/replay/budget.ipynb #3c0a8275
 class PagedBuffer:
@@ -33,10 +35,10 @@ class PagedBuffer:
         self.least = least
         self.recency = recency
         self.draws = 0
+        self.pages: list[list[int]] = []
         self.ids: Ids = np.empty(0, np.int64)  # of the pages
         self.counts: Ids = np.empty(0, np.int64)  # frames on each
         self.lots = np.empty(0)
-        self.pages = list[list[int]]()
 
     def __len__(self) -> int:
         return len(self.pages)
@@ -44,60 +46,57 @@ class PagedBuffer:
     def add(self, page: int, frames: list[int]) -> None:
         "Put `frames` on the last page if that is `page`, or else on a new one."
         if not self.pages or self.ids[-1] != page:
-            self.ids, self.counts = np.append(self.ids, page), np.append(self.counts, 0)
-            self.lots = np.append(self.lots, self._rng().random())
             self.pages.append([])
+            self.ids = np.append(self.ids, page)
+            self.counts = np.append(self.counts, 0)
+            self.lots = np.append(self.lots, self._rng().random())
         self.pages[-1] += frames
         self.counts[-1] += len(frames)
 
     def thin(self) -> tuple[list[int], int | None]:
-        "Give something up. Returns the frames that left, and the page if it left too."
-        i = int(self.counts.argmax())
-        if self.counts[i] > self.least:
-            self.counts[i] -= 1
-            return [self.pages[i].pop(self._rng().integers(len(self.pages[i])))], None
-        i = int(self.lots[: len(self) - len(self) // 10].argmax())
-        page = int(self.ids[i])
-        self.ids, self.counts, self.lots = (
-            np.delete(self.ids, i),
-            np.delete(self.counts, i),
-            np.delete(self.lots, i),
-        )
-        return self.pages.pop(i), page
+        "Evict something. Returns the frames that left, and the page if it left too."
+        fullest = int(self.counts.argmax())
+        if self.counts[fullest] > self.least:
+            self.counts[fullest] -= 1
+            frames = self.pages[fullest]
+            return [frames.pop(self._rng().integers(len(frames)))], None
+
+        not_spared = len(self) - len(self) // 10
+        leaving = int(self.lots[:not_spared].argmax())
+        page = int(self.ids[leaving])
+        self.ids = np.delete(self.ids, leaving)
+        self.counts = np.delete(self.counts, leaving)
+        self.lots = np.delete(self.lots, leaving)
+        return self.pages.pop(leaving), page
 
     def sample(self, n: int, each: int, rng: np.random.Generator) -> tuple[Ids, Ids]:
         "Up to `n` frames, `each` from a page, and the page of every one."
-        pages = list[int]()
-        frames = list[int]()
-        odds = 1 + (self.recency - 1) * np.linspace(0, 1, len(self)) ** 4
-        for i in (
-            rng.choice(len(self), min(n, len(self)), replace=False, p=odds / odds.sum())
-            if self.pages
-            else ()
-        ):
-            held = self.pages[i]
-            wanted = min(each, n - len(frames))
-            chosen = (
-                [held[rng.integers(len(held))]]
-                if wanted == 1
-                else rng.permutation(held)[:wanted].tolist()
-            )
-            pages = pages + [self.ids[i]] * len(chosen)
-            frames = frames + chosen
+        frames: list[int] = []
+        pages: list[int] = []
+        if self.pages:
+            odds = 1 + (self.recency - 1) * np.linspace(0, 1, len(self)) ** 4
+            for i in rng.choice(len(self), min(n, len(self)), replace=False, p=odds / odds.sum()):
+                held = self.pages[i]
+                wanted = min(each, n - len(frames))
+                if wanted == 1:
+                    chosen = [held[rng.integers(len(held))]]
+                else:
+                    chosen = rng.permutation(held)[:wanted].tolist()
+                frames += chosen
+                pages += [self.ids[i]] * len(chosen)
         return np.array(frames, np.int64), np.array(pages, np.int64)
 
     def _rng(self) -> np.random.Generator:
         self.draws += 1
-        return rng_for(self.seed, self.draws, "album")
+        return rng_for(self.seed, self.draws, "album")  # another purpose would change the results
 
     def state_dict(self) -> dict[str, Any]:
-        frames = np.array([frame for page in self.pages for frame in page], np.int64)
         return {
             "draws": self.draws,
             "ids": self.ids,
             "counts": self.counts.copy(),
             "lots": self.lots,
-            "frames": frames,
+            "frames": np.array([frame for page in self.pages for frame in page], np.int64),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -105,12 +104,15 @@ class PagedBuffer:
         self.ids = state["ids"]
         self.counts = state["counts"].copy()
         self.lots = state["lots"]
-        self.pages = [
-            page.tolist() for page in np.split(state["frames"], self.counts.cumsum())[:-1]
-        ]
+        pages = np.split(state["frames"], self.counts.cumsum())[:-1]
+        self.pages = [page.tolist() for page in pages]
 
 # %% ../../nbs/api/replay/budget.ipynb #980f7c10
-_UPKEEP = 400
+_UPKEEP = 400  # bytes
+
+
+def _text_bytes(text: str) -> int:
+    return len(text.encode(errors="replace")) + _UPKEEP
 
 
 class BudgetStore(Store):
@@ -118,90 +120,104 @@ class BudgetStore(Store):
 
     def __init__(
         self,
-        size: int | None = None,
+        size: int | None = None,  # These three are as for `FrameStore`
         cache_mb: float = 0,
         workers: int = 0,
-        stream: Stream | None = None,
+        stream: Stream | None = None,  # Where the frames lie, if they come from a stream folder
     ):
         super().__init__(size, cache_mb, workers)
-        self.holds, self.lengths = Counter[int](), dict[int, int]()  # for each frame
-        self._jpegs = dict[int, bytes]()
-        self._texts = dict[int, str]()
-        self._stream = stream
+        self.holds: Counter[int] = Counter()  # on each frame
+        self.lengths: dict[int, int] = {}  # of each frame's JPEG
         self.nbytes = 0
+        self._peak = 0
+        self._jpegs: dict[int, bytes] = {}
+        self._texts: dict[int, str] = {}
+        self._stream = stream
 
-    def receive(self, moment: Moment) -> None:
-        if moment.utterance:
-            self._texts[int(moment.pairs[0])] = text = moment.utterance.text
-            self.nbytes += len(text.encode(errors="replace")) + _UPKEEP
-        else:
-            self.holds[frame := int(moment.frames[0])] = 1
-            self.lengths[frame] = len(moment.jpeg)
-            self._jpegs[frame] = b"" if self._stream else moment.jpeg
-            self.nbytes += len(moment.jpeg) + _UPKEEP
+    def receive(self, moment: Arrival) -> None:
+        "Hold the frames and pairs that have just arrived."
+        for each in _as_moments(moment, self._stream):
+            if each.utterance:
+                self._texts[int(each.pairs[0])] = each.utterance.text
+                self.nbytes += _text_bytes(each.utterance.text)
+            else:
+                frame = int(each.frames[0])
+                self.holds[frame] = 1
+                self.lengths[frame] = len(each.jpeg)
+                self._jpegs[frame] = b"" if self._stream else each.jpeg
+                self.nbytes += self._frame_bytes(frame)
+        self._peak = max(self._peak, len(self.holds))
 
-    def release(self, frames: list[int], pair: int | None = None) -> None:
+    def release(self, frames: Ids | list[int], pair: int | None = None) -> None:
         "Give up one hold on each frame, and forget the words of `pair`."
-        self.holds.subtract(frames)
-        for frame in (frame for frame in frames if not self.holds[frame]):
-            del self.holds[frame], self._jpegs[frame]
-            self.nbytes -= self.lengths.pop(frame) + _UPKEEP
-            self._uncache(frame)
+        for frame in map(int, frames):
+            self.holds[frame] -= 1
+            if not self.holds[frame]:
+                self.nbytes -= self._frame_bytes(frame)
+                del self.holds[frame], self.lengths[frame], self._jpegs[frame]
+                self._uncache(frame)
         if pair is not None:
-            self.nbytes -= len(self._texts.pop(pair).encode(errors="replace")) + _UPKEEP
+            self.nbytes -= _text_bytes(self._texts.pop(pair))
 
     def texts(self, pairs: Ids) -> list[str]:
+        "The words of each pair that is held."
         return [self._texts[pair] for pair in pairs.tolist()]
+
+    @property
+    def frames_held(self) -> int:
+        "The most that were ever held at once, which is what the budget limits."
+        return self._peak
+
+    def _frame_bytes(self, frame: int) -> int:
+        return self.lengths[frame] + _UPKEEP
 
     def _has(self, frames: Ids) -> np.ndarray:
         return np.array([frame in self.holds for frame in frames.tolist()], bool)
 
     def _read(self, frame: int) -> Pixels:
-        return (
-            self._stream.image(frame, self.size)
-            if self._stream
-            else from_jpeg(self._jpegs[frame], self.size)
-        )
+        if self._stream:
+            return self._stream.image(frame, self.size)
+        return from_jpeg(self._jpegs[frame], self.size)
 
     def state_dict(self) -> dict[str, Any]:
-        frames = np.array(
-            [(frame, n, self.lengths[frame]) for frame, n in self.holds.items()], np.int64
-        ).reshape(-1, 3)
-        jpegs = np.frombuffer(b"".join(self._jpegs[frame] for frame in self.holds), np.uint8)
-        texts = dict.fromkeys(self._texts, "") if self._stream else dict(self._texts)
-        return {"frames": frames, "jpegs": jpegs, "texts": texts, "nbytes": self.nbytes}
+        rows = [(frame, holds, self.lengths[frame]) for frame, holds in self.holds.items()]
+        return {
+            "frames": np.array(rows, np.int64).reshape(-1, 3),
+            "jpegs": np.frombuffer(b"".join(self._jpegs[frame] for frame in self.holds), np.uint8),
+            "texts": dict.fromkeys(self._texts, "") if self._stream else dict(self._texts),
+            "nbytes": self.nbytes,
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        (frames, holds, lengths) = state["frames"].T.tolist()
-        stream = self._stream
+        frames, holds, lengths = state["frames"].T.tolist()
+        jpegs = np.split(state["jpegs"], np.cumsum(lengths, dtype=int))
         self.holds = Counter(dict(zip(frames, holds)))
         self.lengths = dict(zip(frames, lengths))
-        self._jpegs = dict(
-            zip(
-                frames,
-                map(np.ndarray.tobytes, np.split(state["jpegs"], np.cumsum(lengths, dtype=int))),
-            )
-        )
-        self._texts = {
-            pair: stream.utterances[pair].text if stream else text
-            for pair, text in state["texts"].items()
-        }
         self.nbytes = state["nbytes"]
+        self._jpegs = {frame: jpeg.tobytes() for frame, jpeg in zip(frames, jpegs)}
+        self._texts = dict(state["texts"])
+        if self._stream:
+            self._texts = {pair: self._stream.utterances[pair].text for pair in self._texts}
 
 # %% ../../nbs/api/replay/budget.ipynb #42c9998f
+_WAIT = 10  # seconds
+
+
 class BudgetMemory:
     "A memory that stays within a count of frames and a weight in bytes."
+
+    foreseeable = True
 
     def __init__(
         self,
         store: BudgetStore,
         fps: float,
-        frames: float = math.inf,  # The most to hold at once, those waiting and the one just arriving included
-        nbytes: float = math.inf,  # The most to hold between moments
+        frames: float = math.inf,  # The most to hold at once, even those waiting or just arriving
+        nbytes: float = math.inf,  # The most to hold between arrivals
         n_frames: int = 0,  # In a batch
         n_pairs: int = 64,
         group: int = 4,  # Frames drawn together from one segment
-        segment: int = 150,
+        segment: int = 150,  # Frames in a segment
         seed: int = 0,
         recency: float = 1,  # As for `PagedBuffer`
     ):
@@ -213,92 +229,108 @@ class BudgetMemory:
         self.n_pairs = n_pairs
         self.group = group
         self.segment = segment
-        self.visual = PagedBuffer(seed + 1, 4, recency)
-        self.multimodal = PagedBuffer(seed, 1, recency)
+
+        self.visual = PagedBuffer(seed + 1, least=4, recency=recency)
+        self.multimodal = PagedBuffer(seed, least=1, recency=recency)
         self.labels = Labels()
         self.waiting: deque[tuple[int, float]] = deque()  # ids and times
-        self.page = self.peak = self.missed = (
-            0  # this segment's first frame; most frames held; utterances with none
-        )
+        self.page = 0  # the first frame of this segment
+        self.missed = 0  # utterances that had no frame waiting
 
-    def admit(self, moment: Moment) -> None:
-        "Take in a moment, and make room for the next."
-        self.peak = max(self.peak, len(self.store.holds))
-        self._hear(moment) if moment.utterance else self._see(int(moment.frames[0]), moment.time)
-        while len(self.store.holds) >= self.most_frames or self.store.nbytes > self.most_bytes:
+    @property
+    def peak(self) -> int:
+        "The most frames held at once."
+        return self.store.frames_held
+
+    def admit(self, moment: Arrival) -> None:
+        "Take in an arrival, and make room for the next."
+        for each in _as_moments(moment, self.store._stream):
+            if each.utterance:
+                self._hear(int(each.pairs[0]), each.utterance)
+            else:
+                self._see(int(each.frames[0]), each.time)
+        while self._over_budget() and (self.visual or self.multimodal):
             seen = self.visual.counts.sum()
             heard = self.multimodal.counts.sum()
             if heard and heard * self.n_frames >= seen * self.n_pairs:
                 self.store.release(*self.multimodal.thin())
             else:
-                self.store.release(self.visual.thin()[0])
+                frames, _ = self.visual.thin()
+                self.store.release(frames)
+
+    def _over_budget(self) -> bool:
+        return len(self.store.holds) >= self.most_frames or self.store.nbytes > self.most_bytes
 
     def _see(self, frame: int, time: float) -> None:
-        weight = self.store.lengths[frame] + _UPKEEP
+        weight = self.store._frame_bytes(frame)
         if weight > self.most_bytes / 8:
             self.store.release([frame])
             raise UserError(
                 f"A frame takes {weight:,} bytes, so under eight would fit. Raise memory_mb."
             )
-        anew = (
-            bool(self.waiting) and time <= self.waiting[-1][1]
-        )  # the clock went back: another recording
+        new_recording = bool(self.waiting) and time <= self.waiting[-1][1]  # the clock went back
         self.waiting.append((frame, time))
-        while len(self.waiting) > 1 and (anew or time - self.waiting[0][1] > 10 or self._crowded()):
-            self.store.release([self.waiting.popleft()[0]])
+        while len(self.waiting) > 1 and (new_recording or self._too_many_waiting()):
+            oldest, _ = self.waiting.popleft()
+            self.store.release([oldest])
         if self.n_frames:
-            self.page = frame if anew or frame - self.page >= self.segment else self.page
+            if new_recording or frame - self.page >= self.segment:
+                self.page = frame
             self._keep(self.visual, self.page, [frame])
 
-    def _crowded(self) -> bool:
-        weight = sum(self.store.lengths[frame] + _UPKEEP for frame, _ in self.waiting)
-        return len(self.waiting) > self.most_frames / 2 or weight > self.most_bytes / 2
+    def _too_many_waiting(self) -> bool:
+        seconds = self.waiting[-1][1] - self.waiting[0][1]
+        if seconds > _WAIT or len(self.waiting) > self.most_frames / 2:
+            return True
+        weight = sum(self.store._frame_bytes(frame) for frame, _ in self.waiting)
+        return weight > self.most_bytes / 2
 
-    def _hear(self, moment: Any) -> None:
-        pair = int(moment.pairs[0])
+    def _hear(self, pair: int, utterance: Utterance) -> None:
         times = np.array([time for _, time in self.waiting])
-        span = frames_during(times, moment.utterance, self.fps) if self.waiting else range(0)
-        self.missed += not span
+        span = frames_during(times, utterance, self.fps) if self.waiting else range(0)
+        if not span:
+            self.missed += 1
         if span and self.n_pairs:
             self._keep(self.multimodal, pair, [self.waiting[i][0] for i in span])
         else:
             self.store.release([], pair)
 
-    def _keep(self, album: PagedBuffer, page: int, frames: list[int]) -> None:
-        album.add(page, frames)
+    def _keep(self, buffer: PagedBuffer, page: int, frames: list[int]) -> None:
+        buffer.add(page, frames)
         self.store.holds.update(frames)
 
     def sample(self, rng: np.random.Generator, fresh: bool = False) -> Batch:
         "A batch with no frame or pair twice."
-        frames, labels = self.visual.sample(self.n_frames, self.group, rng)
-        seen, pairs = self.multimodal.sample(self.n_pairs, 1, rng)
+        frames, segments = self.visual.sample(self.n_frames, self.group, rng)
+        pair_frames, pairs = self.multimodal.sample(self.n_pairs, 1, rng)
         return Batch(
-            frames,
-            labels,
-            np.ones_like(frames),
-            0,
-            pairs,
-            seen,
-            np.ones_like(pairs),
-            self.store.texts(pairs),
+            frames=frames,
+            labels=segments,
+            tiers=np.ones_like(frames),  # there is only a long-term tier
+            classes=0,
+            pairs=pairs,
+            pair_frames=pair_frames,
+            pair_tiers=np.ones_like(pairs),
+            texts=self.store.texts(pairs),
         )
 
-    foreseeable = True  # as for `Memory`
-
     def update(self, batch: Batch, features: Any, pair_features: Any) -> None:
-        "An album has no use for the network's features."
+        "These buffers have no use for the network's features."
 
     def state_dict(self) -> dict[str, Any]:
-        parts = {
-            name: getattr(self, name).state_dict() for name in ("store", "visual", "multimodal")
-        }
-        return parts | {
+        return {
+            "store": self.store.state_dict(),
+            "visual": self.visual.state_dict(),
+            "multimodal": self.multimodal.state_dict(),
             "waiting": list(self.waiting),
             "numbers": (self.page, self.peak, self.missed),
+            "labels": dict(vars(self.labels)),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        for name in ("store", "visual", "multimodal"):
-            getattr(self, name).load_state_dict(state[name])
+        self.store.load_state_dict(state["store"])
+        self.visual.load_state_dict(state["visual"])
+        self.multimodal.load_state_dict(state["multimodal"])
         self.waiting = deque(state["waiting"])
-        (self.page, self.peak, self.missed) = state["numbers"]
+        self.page, self.store._peak, self.missed = state["numbers"]
+        vars(self.labels).update(state.get("labels", {}))

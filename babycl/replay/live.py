@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core import Ids
+from ..core import Ids, UserError
 from .sources import Arrival, Source
 from ..streams import Stream
 from ..transcripts import Utterance
@@ -72,19 +72,35 @@ class Playback(Live):
 
     def __init__(self, stream: Stream):
         self.stream = stream
-        self.by_end = np.argsort(stream.stop, kind="stable")
+        self.by_end = np.argsort(stream.stop, kind="stable")  # utterances, as they end
 
     def __iter__(self) -> Iterator[Moment]:
         stream = self.stream
-        while self.cursor < len(stream) or self.said < len(self.by_end):
-            if (
-                self.said < len(self.by_end)
-                and stream.stop[pair := self.by_end[self.said]] <= self.cursor
-            ):
+        while self.cursor < len(stream) or self._utterance_is_due():
+            if self._utterance_is_due():
+                pair = self.by_end[self.said]
                 self.said += 1
                 yield _heard(pair, stream.utterances[pair])
             else:
                 yield self.see(stream.time(self.cursor), stream.jpeg(self.cursor))
 
+    def _utterance_is_due(self) -> bool:
+        if self.said == len(self.by_end):
+            return False
+        return self.stream.stop[self.by_end[self.said]] <= self.cursor
+
     def share(self, arrival: Arrival) -> float:
         return len(arrival.frames) / len(self.stream)
+
+# %% ../../nbs/api/replay/live.ipynb #e177afe5
+def _as_moments(arrival: Arrival, stream: Stream | None) -> list[Moment]:
+    if isinstance(arrival, Moment):
+        return [arrival]
+    if stream is None:
+        raise UserError("This source gives only ids. Give the memory's store their stream.")
+    moments = []
+    for place, frame in enumerate(arrival.frames.tolist()):
+        moments.append(_seen(frame, stream.time(frame), stream.jpeg(frame)))
+        for pair in arrival.pairs[arrival.said_by == place].tolist():
+            moments.append(_heard(pair, stream.utterances[pair]))
+    return moments

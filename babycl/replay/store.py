@@ -8,14 +8,16 @@ __all__ = ['Store', 'FrameStore', 'DeviceStore']
 # %% ../../nbs/api/replay/store.ipynb #988df1d8
 from abc import ABC, abstractmethod
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 
 from ..core import Ids, Pixels
 from .sources import Arrival
 from ..streams import Stream
+
+if TYPE_CHECKING:
+    import torch
 
 # %% ../../nbs/api/replay/store.ipynb #da76ca8f
 def _require(what: str, ids: Ids, held: np.ndarray) -> None:
@@ -23,18 +25,41 @@ def _require(what: str, ids: Ids, held: np.ndarray) -> None:
     if len(missing):
         raise LookupError(f"{what} {missing[0]} has been evicted, or has not arrived yet")
 
-
+# %% ../../nbs/api/replay/store.ipynb #e5c180b2
 class Store(ABC):
-    "Decodes frames that are held. A subclass says which those are, and where they lie."
+    "The only way from ids to pixels and words. A subclass says which are held, and where they lie."
 
     def __init__(self, size: int | None, cache_mb: float, workers: int):
         self.size = size
-        self.spare_bytes = cache_mb * 2**20
-        self._cache = dict[int, Pixels]()
         self.workers = workers
+        self.spare_bytes = cache_mb * 2**20
+        self._cache: dict[int, Pixels] = {}
         self._map = ThreadPoolExecutor(workers).map if workers else map
-        self._ahead = ThreadPoolExecutor(1)
-        self._coming = list[Future[dict[int, Pixels]]]()
+        self._prefetcher = ThreadPoolExecutor(1)
+        self._prefetched: Future[dict[int, Pixels]] | None = None
+
+    @abstractmethod
+    def receive(self, arrival: Arrival, /) -> None:
+        "Hold the frames and pairs that have just arrived."
+
+    @abstractmethod
+    def release(self, frames: Ids, /) -> None:
+        "Give up one hold on each frame."
+
+    @abstractmethod
+    def texts(self, pairs: Ids) -> list[str]:
+        "The words of each pair that is held."
+
+    @property
+    @abstractmethod
+    def frames_held(self) -> int:
+        "How many frames the learner needs room for, as its results report."
+
+    @abstractmethod
+    def state_dict(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def load_state_dict(self, state: dict[str, Any]) -> None: ...
 
     @abstractmethod
     def _has(self, frames: Ids) -> np.ndarray: ...
@@ -45,22 +70,28 @@ class Store(ABC):
     def get(self, frames: Ids) -> list[Pixels]:
         "The pixels of frames that are held."
         _require("frame", frames, self._has(frames))
-        early = self._coming.pop().result() if self._coming else {}
-        decoded = {frame: early[frame] for frame in self._missing(frames) if frame in early}
-        missing = [frame for frame in self._missing(frames) if frame not in early]
-        decoded |= zip(missing, self._decode(missing))
+        pending, self._prefetched = self._prefetched, None
+        early = pending.result() if pending else {}
+
+        missing = self._missing(frames)
+        decoded = {frame: early[frame] for frame in missing if frame in early}
+        rest = [frame for frame in missing if frame not in early]
+        decoded.update(zip(rest, self._decode(rest)))
+
         for frame, image in decoded.items():
             if image.nbytes <= self.spare_bytes:
-                self._cache[frame], self.spare_bytes = image, self.spare_bytes - image.nbytes
-        return [
-            decoded[frame] if frame in decoded else self._cache[frame] for frame in frames.tolist()
-        ]
+                self._cache[frame] = image
+                self.spare_bytes -= image.nbytes
+        return [decoded[i] if i in decoded else self._cache[i] for i in frames.tolist()]
 
     def prefetch(self, frames: Ids) -> None:
         "Begin to decode what the next `get` will ask for, if there are threads to do it."
         _require("frame", frames, self._has(frames))
-        if self.workers and (missing := self._missing(frames)):
-            self._coming = [self._ahead.submit(lambda: dict(zip(missing, self._decode(missing))))]
+        missing = self._missing(frames) if self.workers else []
+        if missing:
+            self._prefetched = self._prefetcher.submit(
+                lambda: dict(zip(missing, self._decode(missing)))
+            )
 
     def _missing(self, frames: Ids) -> list[int]:
         return [frame for frame in dict.fromkeys(frames.tolist()) if frame not in self._cache]
@@ -74,7 +105,7 @@ class Store(ABC):
 
 # %% ../../nbs/api/replay/store.ipynb #1db0c802
 class FrameStore(Store):
-    "The only way from ids to a stream's pixels and words."
+    "Reads from a stream folder, and refuses what is not held."
 
     def __init__(
         self,
@@ -115,6 +146,11 @@ class FrameStore(Store):
         _require("utterance", pairs, self.pair_holds[pairs] > 0)
         return [self._stream.utterances[i].text for i in pairs]
 
+    @property
+    def frames_held(self) -> int:
+        "Those held now."
+        return int((self.holds > 0).sum())
+
     def _has(self, frames: Ids) -> np.ndarray:
         return self.holds[frames] > 0
 
@@ -132,26 +168,25 @@ class FrameStore(Store):
 class DeviceStore(FrameStore):
     "A frame store whose pixels are tensors on `device`."
 
-    def __init__(self, stream: Stream, device: torch.device):
+    def __init__(self, stream: Stream, device: "torch.device"):
+        import torch  # the other stores do without
+
         super().__init__(stream, cache_mb=0, workers=1)
         self.device = device
-        self._side = torch.cuda.Stream(device) if device.type == "cuda" else None
+        self._queue = torch.cuda.Stream(device) if device.type == "cuda" else None
 
     def _decode(self, frames: list[int]) -> list[Any]:
-        from torchvision.io import decode_jpeg  # slow to import
+        import torch
+        from torchvision.io import decode_jpeg
 
-        if self._side:
+        if self._queue:
             torch.cuda.set_device(self.device)  # a new thread starts on the first card
-        files = [
-            torch.frombuffer(bytearray(self._stream.jpeg(frame)), dtype=torch.uint8)
-            for frame in frames
-        ]
-        with torch.cuda.stream(self._side):
-            images = decode_jpeg(files, "RGB", self.device) if files else []
-        if self._side:
-            self._side.synchronize()  # waits for the decoding, and not for the update
-            for image in images:
-                image.record_stream(
-                    torch.cuda.default_stream(self.device)
-                )  # or the next batch might overwrite it
+        jpegs = [bytearray(self._stream.jpeg(frame)) for frame in frames]
+        files = [torch.frombuffer(jpeg, dtype=torch.uint8) for jpeg in jpegs]
+        with torch.cuda.stream(self._queue):
+            images = decode_jpeg(files, "RGB", self.device) if files else []  # each (3, h, w)
+        if self._queue:
+            self._queue.synchronize()  # waits for the decoding, and not for the update
+            for image in images:  # or the next batch might overwrite it
+                image.record_stream(torch.cuda.default_stream(self.device))
         return [image.permute(1, 2, 0) for image in images]

@@ -9,15 +9,20 @@ __all__ = ['Metrics', 'Snapshots', 'fingerprint', 'DevScores', 'HoldoutScores', 
 import hashlib
 import json
 import math
+import os
+import shutil
 import time
+import weakref
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryFile
+from typing import IO, Any
 
 import torch
 
-from ..core import UserError, write_json
+from ..core import WriteError, atomic, write_json
 from ..eval.afc import afc
 from ..eval.matching import matching
 from ..eval.trials import Trial
@@ -29,11 +34,16 @@ from ..trainer import Callback, Trainer
 class Metrics(Callback):
     "Writes `metrics.jsonl`."
 
-    def __init__(self, run: Path, every: int = 10):
-        self.path, self.every, self.length = run / "metrics.jsonl", every, 0  # bytes written
-        self.pending: dict[str, list[torch.Tensor]] = defaultdict(list)
+    def __init__(self, run: Path | None, every: int = 10):
+        self.path = None if run is None else run / "metrics.jsonl"
+        self.every = every
+        self.length = 0  # bytes written, less any provisional row
+        self.pending: dict[str, list[torch.Tensor]] = defaultdict(list)  # losses since the last row
         self.latest: dict[str, Any] = {}
         self.listeners: list[Callable[[dict[str, Any]], None]] = []  # each is handed every new row
+        if run is None:
+            self._temporary = TemporaryFile()
+            weakref.finalize(self, self._temporary.close)
 
     def before_fit(self, trainer: Trainer) -> None:
         self._append(b"")
@@ -42,43 +52,75 @@ class Metrics(Callback):
         for name, loss in trainer.losses.items():
             self.pending[name].append(loss.float())
         if trainer.step % self.every == 0:
-            self.after_fit(trainer)
+            self._log_losses(trainer)
 
     def after_fit(self, trainer: Trainer) -> None:
-        if self.pending:
-            means = {
-                name: torch.stack([x.to(trainer.device) for x in xs]).mean()
-                for name, xs in self.pending.items()
-            }
-            trainer.check_finite(*means.values())
-            rate = trainer.optimizer.param_groups[0]["lr"]
-            self.log(trainer, lr=rate, **{name: mean.item() for name, mean in means.items()})
-            self.pending.clear()
+        if trainer.finished:
+            self._log_losses(trainer)
+        elif self.path:
+            self._log_provisional(trainer)
 
     def log(self, trainer: Trainer, **values: float) -> None:
         "Add a row."
-        row = {
-            "step": trainer.step,
-            "progress": trainer.progress,
-            "frames": trainer.position,
-        } | values
+        row = {"step": trainer.step, "progress": trainer.progress, "frames": trainer.position}
+        row |= values
         self._append(json.dumps(row).encode() + b"\n")
         self.latest |= row
         for listener in self.listeners:
             listener(row)
 
+    def _log_losses(self, trainer: Trainer) -> None:
+        if not self.pending:
+            return
+        means = {
+            name: torch.stack([loss.to(trainer.device) for loss in losses]).mean()
+            for name, losses in self.pending.items()
+        }
+        trainer.check_finite(*means.values())
+        rate = trainer.optimizer.param_groups[0]["lr"]
+        self.log(trainer, lr=rate, **{name: mean.item() for name, mean in means.items()})
+        self.pending = defaultdict(list)
+
+    def _log_provisional(self, trainer: Trainer) -> None:
+        length = self.length
+        pending = self.pending
+        self._log_losses(trainer)
+        self.length = length
+        self.pending = pending
+
+    def _open(self) -> AbstractContextManager[IO[bytes]]:
+        return self.path.open("a+b") if self.path else nullcontext(self._temporary)
+
     def _append(self, data: bytes) -> None:
         try:
-            with self.path.open("ab") as f:
-                f.truncate(
-                    min(self.length, f.tell())
-                )  # rows after the checkpoint will be written again
-                f.write(data)
-            self.length = self.path.stat().st_size
+            with self._open() as file:
+                start = min(self.length, file.seek(0, os.SEEK_END))
+                file.truncate(start)  # rows after the checkpoint will be written again
+                file.seek(start)
+                file.write(data)
+                file.flush()
+            self.length = start + len(data)
         except OSError as e:
-            raise UserError(
-                f"{self.path}: cannot write ({e.strerror}). Make room, then run the command again."
+            raise WriteError(
+                f"{self.path or 'The temporary folder'}: cannot write ({e.strerror}). "
+                "Make room, then run the command again."
             ) from e
+
+    def _save_to(self, folder: Path, trainer: Trainer) -> None:
+        "Bring `folder`'s rows up to this update."
+        self._log_provisional(trainer)
+        target = folder / "metrics.jsonl"
+        if not self.path or self.path.resolve() != target.resolve():
+            with self._open() as file, atomic(target) as copy:
+                file.seek(0)
+                shutil.copyfileobj(file, copy)
+
+    def _load_from(self, folder: Path) -> None:
+        "Go on from `folder`'s rows, unless these have a file of their own."
+        saved = folder / "metrics.jsonl"
+        if not self.path and saved.exists():
+            with saved.open("rb") as file:
+                shutil.copyfileobj(file, self._temporary)
 
     def state_dict(self) -> dict[str, Any]:
         return {"length": self.length, "pending": self.pending, "latest": self.latest}
@@ -103,8 +145,9 @@ class _Milestones(Callback):
         self.passed = math.floor(trainer.progress * self.n)
 
     def after_step(self, trainer: Trainer) -> None:
-        if math.floor(trainer.progress * self.n) > self.passed:
-            self.passed = math.floor(trainer.progress * self.n)
+        passed = math.floor(trainer.progress * self.n)
+        if passed > self.passed:
+            self.passed = passed
             self.last_step = trainer.step
             self.reached(trainer)
 
@@ -118,17 +161,11 @@ class _Milestones(Callback):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.last_step = state["last_step"]
 
-
+# %% ../../nbs/api/running/callbacks.ipynb #d6e4c595
 def _save(path: Path, trainer: Trainer, **notes: Any) -> None:
     trainer.check_finite()
-    save_weights(
-        path,
-        trainer.learned,
-        step=trainer.step,
-        progress=trainer.progress,
-        frames=trainer.position,
-        **notes,
-    )
+    when = {"step": trainer.step, "progress": trainer.progress, "frames": trainer.position}
+    save_weights(path, trainer.learned, **when, **notes)
 
 # %% ../../nbs/api/running/callbacks.ipynb #651a017c
 class Snapshots(_Milestones):
@@ -150,10 +187,23 @@ class Snapshots(_Milestones):
 
 # %% ../../nbs/api/running/callbacks.ipynb #e9498417
 def fingerprint(trials: list[Trial]) -> str:
-    "Tells one set of trials from another, wherever its images are kept."
-    return hashlib.sha256(
-        repr([(t.words, [p.name for p in t.images]) for t in trials]).encode()
-    ).hexdigest()[:24]
+    "A hash of the trials' words and file names, wherever the images are kept."
+    named = [(trial.words, [image.name for image in trial.images]) for trial in trials]
+    return hashlib.sha256(repr(named).encode()).hexdigest()[:24]
+
+
+def _contents(trials: list[Trial]) -> str:
+    "A hash of the trials' words and of what is in their images."
+    images = {image for trial in trials for image in trial.images}
+    digests = {image: hashlib.sha256(image.read_bytes()).hexdigest()[:16] for image in images}
+    shown = [(trial.words, [digests[image] for image in trial.images]) for trial in trials]
+    return hashlib.sha256(repr(shown).encode()).hexdigest()[:24]
+
+
+def _chosen_on(best: Path, names: str, contents: str) -> bool:
+    "Whether the weights `best` were chosen on the trials with those two hashes."
+    notes = read_notes(best)
+    return notes["dev_images"] == contents if "dev_images" in notes else notes["exam"] == names
 
 # %% ../../nbs/api/running/callbacks.ipynb #169ceff9
 class DevScores(_Milestones):
@@ -170,9 +220,11 @@ class DevScores(_Milestones):
         self.path = run / "best.safetensors"
         self.metrics = metrics
         self.exam = fingerprint(trials)
+        self._images = _contents(trials)
         self.best = {"dev": -1.0, "step": 0}
-        if self.path.exists() and (notes := read_notes(self.path))["exam"] == self.exam:
-            self.best = {name: notes[name] for name in self.best}
+        if self.path.exists() and _chosen_on(self.path, self.exam, self._images):
+            notes = read_notes(self.path)
+            self.best = {"dev": notes["dev"], "step": notes["step"]}
 
     def after_step(self, trainer: Trainer) -> None:
         schedule = trainer.parts.schedule
@@ -189,7 +241,7 @@ class DevScores(_Milestones):
         self.metrics.log(trainer, dev=score)
         if score > self.best["dev"]:
             self.best = {"dev": score, "step": trainer.step}
-            _save(self.path, trainer, dev=score, exam=self.exam)
+            _save(self.path, trainer, dev=score, exam=self.exam, dev_images=self._images)
 
 # %% ../../nbs/api/running/callbacks.ipynb #1eda542e
 class HoldoutScores(_Milestones):
@@ -211,40 +263,63 @@ def _segments(trainer: Trainer, stream: Stream) -> list[dict[str, Any]]:
             "recording": stream.recordings[stream.locate(first)[0]].name,
             "first": first,
             "stop": stop,
+            "start": stream.time(first),
+            "end": round(stream.time(stop - 1) + 1 / stream.fps, 6),
         }
-        | {"start": stream.time(first), "end": round(stream.time(stop - 1) + 1 / stream.fps, 6)}
         for first, stop, label in trainer.parts.memory.labels.rows.tolist()
     ]
 
 # %% ../../nbs/api/running/callbacks.ipynb #9d3507a2
 class Checkpoints(Callback):
-    "Saves after the first update, every so many seconds, and on stopping. At the end, saves the final weights."
+    "Saves after the first update, every so many seconds, and on stopping."
 
-    def __init__(self, run: Path, stream: Stream, seconds: float = 300):
+    def __init__(
+        self,
+        run: Path | None,  # None for a learner that is saved only on request
+        stream: Stream | None,  # None if there is no end, and so no final weights to wait for
+        seconds: float = 300,
+    ):
         self.run = run
         self.stream = stream
         self.seconds = seconds
         self.spent = 0.0  # seconds of training that the checkpoint stands for
+        self.since = time.monotonic()
+        self._training = False
+        self._write: Callable[[Path, Trainer], None] = self._checkpoint  # a run may add to it
 
     def before_fit(self, trainer: Trainer) -> None:
+        self._training = True
         self.since = time.monotonic()
+
+    while_waiting = before_fit  # which is no training time
 
     def after_step(self, trainer: Trainer) -> None:
-        if trainer.step == 1 or time.monotonic() - self.since >= self.seconds:
-            self._checkpoint(trainer)
+        if self.run and (trainer.step == 1 or time.monotonic() - self.since >= self.seconds):
+            self._write(self.run, trainer)
 
     def after_fit(self, trainer: Trainer) -> None:
-        if trainer.step:
-            self._checkpoint(trainer)
-        write_json(self.run / "segments.json", _segments(trainer, self.stream))
-        if trainer.finished:
-            _save(self.run / "model.safetensors", trainer)
+        self._count_time()
+        self._training = False
+        if self.run and trainer.step:
+            self._write(self.run, trainer)
+        if self.run and self.stream is not None:
+            write_json(self.run / "segments.json", _segments(trainer, self.stream))
 
-    def _checkpoint(self, trainer: Trainer) -> None:
+    def _checkpoint(self, folder: Path, trainer: Trainer) -> None:
         trainer.check_finite(*trainer.losses.values())
-        self.spent = self.spent + time.monotonic() - self.since
-        self.since = time.monotonic()
-        save_checkpoint(self.run, trainer.state_dict() | {"about": describe(trainer.model)})
+        self._count_time()
+        save_checkpoint(folder, trainer.state_dict() | {"about": describe(trainer.model)})
+        if self.stream is None:
+            weights = folder / "model.safetensors"
+            save_weights(weights, trainer.learned, step=trainer.step, frames=trainer.position)
+        elif trainer.finished:
+            _save(folder / "model.safetensors", trainer)
+
+    def _count_time(self) -> None:
+        now = time.monotonic()
+        if self._training:
+            self.spent += now - self.since
+        self.since = now
 
     def state_dict(self) -> dict[str, Any]:
         return {"spent": self.spent}

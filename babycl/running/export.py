@@ -11,12 +11,13 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import nn
 
 from ..core import UserError, atomic, claim, read_json, write_json
-from ..nets.models import Model
+from ..nets.models import Model, TextEncoder
 from ..nets.words import Vocab, tokenize
-from ..runs import FORMAT, load_model, save_weights
+from ..runs import FORMAT, _can_rebuild, load_model, save_weights
 
 # %% ../../nbs/api/running/export.ipynb #bfe49741
 _CARD = """---
@@ -33,16 +34,33 @@ Say here what it was trained on, and what the participants agreed to.
 """
 
 # %% ../../nbs/api/running/export.ipynb #8fc4df04
+@torch.no_grad()
 def _with_words(model: Model, words: list[str]) -> Model:
-    rows = [0, *(model.vocab.index[word] for word in words)]
-    model = deepcopy(model)
-    model.vocab, model.words = (
-        Vocab(words),
-        nn.Embedding.from_pretrained(model.words.weight.detach()[rows]),
-    )
-    return model
+    "A copy that knows only `words`, in that order."
+    rows = [0, *(model.vocab.index[word] for word in words)]  # row 0 is <unk>
+    copy = deepcopy(model).eval()
+    before = copy.encode_text(["<unk>", *words])
+    copy.vocab = Vocab(words)
+    copy.words = nn.Embedding.from_pretrained(model.words.weight[rows])
+    same = torch.allclose(copy.encode_text(["<unk>", *words]), before, atol=1e-4, equal_nan=True)
+    own_class = type(model) is not Model or type(model.text_encoder) is not TextEncoder
+    trunk = model.trunk if model.settings["arch"] == "own" else None
+    if not same or own_class and _can_rebuild(model, trunk) and not _can_rebuild(copy, trunk):
+        raise UserError(
+            "This model has weights for each word outside model.words, which export can neither "
+            "sort nor remove. Keep its word vectors there."
+        )
+    return copy
 
+# %% ../../nbs/api/running/export.ipynb #ff668821
+def _words_named(without: Sequence[str] | str) -> set[str]:
+    "In `Emma's`, the ending is not what is meant."
+    names = (without if isinstance(without, str) else " ".join(without)).split()
+    return {
+        word for name in names for i, word in enumerate(tokenize(name)) if i == 0 or word != "'s"
+    }
 
+# %% ../../nbs/api/running/export.ipynb #e7fa1971
 def save_model(
     model: Model | str | Path,  # A model, or a run
     folder: str | Path,  # A new folder, or one that this function wrote
@@ -50,31 +68,23 @@ def save_model(
 ) -> dict[str, Any]:
     "Write a folder that `load_model` opens, with no frames, utterances or names of recordings."
     model = model if isinstance(model, Model) else load_model(model)
-    folder = Path(folder)
-    names = without.split() if isinstance(without, str) else " ".join(without).split()
-    unwanted = {
-        word for name in names for i, word in enumerate(tokenize(name)) if not (i and word == "'s")
-    }
-    unknown = sorted(unwanted - set(model.vocab.words))
+    unwanted = _words_named(without)
+    unknown = unwanted - set(model.vocab.words)
     if unknown:
         raise UserError(
-            f"The model has no word {unknown[0]} to leave out. Check its spelling, or take it off the list."
+            f"The model has no word {min(unknown)} to leave out. "
+            "Check its spelling, or take it off the list."
         )
     words = sorted(set(model.vocab.words) - unwanted)
     model = _with_words(model, words)
+
+    folder = Path(folder)
+    config = folder / "config.json"
     with claim(folder, "config.json"):
-        config = folder / "config.json"
         if config.exists() and read_json(config).get("model_type") != "babycl":
             raise UserError(f"{folder} holds a run, or another library's model. Name a new folder.")
-        write_json(
-            config,
-            {
-                "format": FORMAT,
-                "model_type": "babycl",
-                **model.settings,
-                "vocab_size": len(words) + 1,
-            },
-        )
+        kind = {"format": FORMAT, "model_type": "babycl"}
+        write_json(config, kind | model.settings | {"vocab_size": len(words) + 1})
         save_weights(folder / "model.safetensors", model)
         with atomic(folder / "vocab.txt") as file:
             file.write("".join(f"{word}\n" for word in model.vocab.index).encode())

@@ -11,125 +11,128 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..config import make_config
 from ..core import UserError, claim, say
-from ..experiment import dev_trials
+from ..eval.candidates import count_trained_on
 from ..learner import Learner
 from ..replay.live import Playback
-from .callbacks import DevScores, Metrics
-from .monitors import Collapse, TensorBoard
-from .resume import pinned, pins
+from .resume import pinned
+from ..runs import pins
 from ..streams import Recording, Stream, read_manifest
-from ..trainer import Callback, Trainer
+from ..trainer import Callback
+from ..transcripts import Utterance
 
 # %% ../../nbs/api/running/follow.ipynb #afa19eda
 def _recordings(stream: Path) -> list[Recording]:
-    return [Recording(**r) for r in read_manifest(stream)["recordings"]]
+    return [Recording(**entry) for entry in read_manifest(stream)["recordings"]]
+
+# %% ../../nbs/api/running/follow.ipynb #a7165bd5
+_NOT_STARTED = -1.0
 
 
 class _Follower(Callback):
-    "Feeds a learner, saves it, and keeps its place in the stream."
+    "Feeds a learner from a stream folder, and keeps its place there."
 
     learner: Learner
 
     def __init__(self, stream: Path, run: Path):
         self.stream = stream
         self.run = run
-        self.saved = time.monotonic()
         self.begun: list[dict[str, Any]] = []  # the pins of the recordings
-        self.last: float | None = (
-            None  # the time reached in the last of them, unless it is finished
-        )
+        self.last: float | None = None  # the time reached in the last of them; None if finished
 
-    def _check(self, recordings: list[Recording]) -> list[Recording]:
-        "Those not yet begun."
-        others = list(recordings)
-        latest = 0
+    def items(self, poll_seconds: float) -> Iterator[tuple[float, bytes] | Utterance]:
+        trainer = self.learner.trainer
+        idle = False
+        while not trainer.paused:
+            recording = self._next()
+            if recording:
+                yield from self._play(recording)
+                self._report(recording)
+                idle = False
+                continue
+            if not idle:
+                self._rest()
+                idle = True
+            for callback in trainer.callbacks:
+                callback.while_waiting(trainer)
+            time.sleep(0 if trainer.paused else poll_seconds)
+
+    def _next(self) -> Stream | None:
+        "The recording under way, or else the first new one that can be learned from."
+        recordings = _recordings(self.stream)
+        places = self._places_of_begun(recordings)
+        if self.last is not None:
+            return Stream(self.stream, [recordings[places[-1]].name])
+        trainer = self.learner.trainer
+        for place, recording in enumerate(recordings):
+            if place in places:
+                continue
+            one = Stream(self.stream, [recording.name])
+            if self.learner.config.n_pairs and not one.utterances:
+                trainer.warn(f"{recording.name} has no utterances, and waits for a transcript.")
+                continue
+            if place < max(places, default=0):
+                trainer.warn(
+                    f"{recording.name} is older than recordings already learned, "
+                    "and comes out of order."
+                )
+            self.begun = self.begun + pins(one.recordings)
+            self.learner._run.record["recordings"] = self.begun
+            self.last = _NOT_STARTED
+            return one
+        return None
+
+    def _places_of_begun(self, recordings: list[Recording]) -> list[int]:
+        "Where each recording that was begun is now. Refuses one that has changed."
+        places: list[int] = []
         for pin in self.begun:
-            same = [r for r in others if r.frames == pin["frames"]]
+            same = [
+                place
+                for place, recording in enumerate(recordings)
+                if recording.frames == pin["frames"] and place not in places
+            ]
             if not same:
                 raise UserError(
-                    f"{self.run} has learned from {pin['name']}, which has changed or is missing in {self.stream}, "
-                    "and may still hold its frames. Use the stream as it was, or delete the run and start again."
+                    f"{self.run} has learned from {pin['name']}, which has changed or is missing "
+                    f"in {self.stream}, and may still hold its frames. "
+                    "Use the stream as it was, or delete the run and start again."
                 )
-            found = min(same, key=lambda r: r.name != pin["name"])
-            others.remove(found)
-            latest = max(latest, recordings.index(found))
+            places.append(min(same, key=lambda place: recordings[place].name != pin["name"]))
+            found = recordings[places[-1]]
             if found.speech != pin["speech"]:
                 self.learner.trainer.warn(
                     f"the transcript of {found.name} has changed since the run began on it."
                 )
-        self.late = {r.name for r in others if recordings.index(r) < latest}
-        return others
+        return places
 
-    def _next(self) -> Stream | None:
-        recordings = _recordings(self.stream)
-        others = self._check(recordings)
-        trainer = self.learner.trainer
-        if self.last is not None:
-            return Stream(
-                self.stream,
-                [next(r.name for r in recordings if r.frames == self.begun[-1]["frames"])],
-            )
-        for one in (Stream(self.stream, [r.name]) for r in others):
-            name = one.recordings[0].name
-            if one.utterances or not self.learner.config.n_pairs:
-                if name in self.late:
-                    trainer.warn(
-                        f"{name} is older than recordings already learned, and comes out of order."
-                    )
-                self.begun = self.begun + pins(one.recordings)
-                self.last = -1.0
-                return one
-            trainer.warn(f"{name} has no utterances, and waits for a transcript.")
-        return None
-
-    def items(self, seconds: float, scores: Sequence[DevScores]) -> Iterator[Any]:
-        trainer = self.learner.trainer
-        idle = False
-        while not trainer.paused:
-            one = self._next()
-            if one:
-                yield from self._play(one)
-                for each in scores:
-                    each.reached(trainer)
-                dev = "".join(f", dev {each.metrics.latest['dev']:.1%}" for each in scores)
-                say(
-                    f"{one.recordings[0].name}: update {trainer.step:,}, {len(trainer.model.vocab.words):,} words{dev}"
-                )
-                idle = False
-                continue
-            if not idle:
-                self.save()
-                say(
-                    f"Saved, and waiting for `babycl prepare` to add to {self.stream}. Ctrl-C stops."
-                )
-            idle = True
-            for callback in trainer.callbacks:
-                callback.while_waiting(trainer)
-            time.sleep(0 if trainer.paused else seconds)
-
-    def _play(self, one: Stream) -> Iterator[Any]:
-        "What is left of a recording. Saving happens only just after a frame, so that frame marks the place."
-        going = self.last == -1
-        for moment in Playback(one):
-            if going:
-                self.last = self.last if moment.utterance else moment.time
-                yield moment.utterance or (moment.time, moment.jpeg)
-            going = going or not moment.utterance and moment.time == self.last
+    def _play(self, recording: Stream) -> Iterator[tuple[float, bytes] | Utterance]:
+        "What is left of a recording."
+        going = self.last == _NOT_STARTED
+        for moment in Playback(recording):
+            if not going:
+                going = not moment.utterance and moment.time == self.last
+            elif moment.utterance:
+                yield moment.utterance
+            else:
+                self.last = moment.time
+                yield moment.time, moment.jpeg
         self.last = None
 
-    def after_step(self, trainer: Trainer) -> None:
-        if (
-            trainer.step == 1
-            or time.monotonic() - self.saved >= self.learner.config.checkpoint_seconds
-        ):
-            self.save()
+    def _report(self, recording: Stream) -> None:
+        trainer = self.learner.trainer
+        facts = [f"update {trainer.step:,}", f"{len(trainer.model.vocab.words):,} words"]
+        dev = self.learner._run.dev
+        if dev and trainer.step:
+            dev.reached(trainer)
+            facts.append(f"dev {dev.metrics.latest['dev']:.1%}")
+        say(f"{recording.recordings[0].name}: {', '.join(facts)}")
 
-    def save(self) -> None:
-        self.learner._record["recordings"] = self.begun
-        self.learner._write(self.run)
-        self.saved = time.monotonic()
+    def _rest(self) -> None:
+        state = "Nothing learned yet"
+        if self.learner.trainer.step:
+            self.learner._run.save(self.run)
+            state = "Saved"
+        say(f"{state}, and waiting for `babycl prepare` to add to {self.stream}. Ctrl-C stops.")
 
     def state_dict(self) -> dict[str, Any]:
         return {"begun": self.begun, "last": self.last}
@@ -148,28 +151,21 @@ def follow(
     **options: Any,  # As for `Learner`
 ) -> dict[str, Any]:
     "Learn from each recording once, as it appears. Returns the learner's status when it is paused."
-    stream, run, fps = Path(stream), Path(run), read_manifest(Path(stream))["fps"]
+    stream = Path(stream)
+    run = Path(run)
     if "fps" in options:
         raise UserError(f"The frame rate is that of {stream}. Leave fps out.")
-    watch = make_config(
-        **{name: options.pop(name, None) for name in ("dev", "alias", "tensorboard", "log_every")}
-    )
-    metrics = Metrics(run, watch.log_every)
     follower = _Follower(stream, run)
-    board = [TensorBoard(run, metrics)] if watch.tensorboard else []
-    options |= {"fps": fps, "callbacks": [*board, metrics, Collapse(), *callbacks, follower]}
-    with claim(run, "config.json"):
-        follower.learner = learner = (
-            Learner.load(run, **options) if pinned(run) else Learner(**options)
-        )
-        scores = (
-            [DevScores(run, dev_trials(watch, pins(_recordings(stream))), metrics)]
-            if watch.dev
-            else []
-        )
-        say(
-            f"babycl-plus, {learner.config.preset} preset, on {learner.trainer.device}: following {stream}."
-        )
-        learner.observe(follower.items(poll_seconds, scores))
-        follower.save()
+    options.update(fps=read_manifest(stream)["fps"], callbacks=[*callbacks, follower], _folder=run)
+
+    metrics = run / "metrics.jsonl"
+    false_start = metrics.is_file() and not metrics.stat().st_size  # it may have no record
+    with claim(run, metrics.name if false_start else "config.json"):
+        learner = Learner.load(run, **options) if pinned(run) else Learner(**options)
+        follower.learner = learner
+        dev_images = {image for trial in learner._run.trials for image in trial.images}
+        count_trained_on("dev", dev_images, pins(_recordings(stream)))
+        c = learner.config
+        say(f"{c.method}, {c.preset} preset, on {learner.trainer.device}: following {stream}.")
+        learner.observe(follower.items(poll_seconds))
     return learner.status()

@@ -6,6 +6,8 @@
 __all__ = ['forecast']
 
 # %% ../../nbs/api/running/forecast.ipynb #4890ef8f
+from typing import Any
+
 import torch
 
 from ..config import Config
@@ -16,7 +18,7 @@ from ..trainer import Trainer
 # %% ../../nbs/api/running/forecast.ipynb #888baaf8
 def _saved_bytes(network: Network, n: int) -> int:
     model = network.model
-    sizes = {}
+    sizes = {}  # by address, since tensors share storage
 
     def note(tensor: torch.Tensor) -> torch.Tensor:
         sizes[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
@@ -27,33 +29,37 @@ def _saved_bytes(network: Network, n: int) -> int:
     return sum(sizes.values())
 
 
+def _weight_bytes(module: torch.nn.Module) -> int:
+    return sum(tensor.nbytes for tensor in module.state_dict().values())
+
+
+def _feature_bytes(visual: Any, width: int) -> int:
+    "Of buffers that keep a feature for each frame, as MinRed does."
+    buffers: list[Any] = [visual, getattr(visual, "short", None), getattr(visual, "long", None)]
+    return sum(4 * buffer.capacity * width for buffer in buffers if hasattr(buffer, "features"))
+
+# %% ../../nbs/api/running/forecast.ipynb #5bb1d79a
 def forecast(trainer: Trainer, config: Config, stream: Stream) -> dict[str, float]:
     "Bytes for the network in each process, for decoded frames, and on the disk."
-    p = trainer.parts
-    network = trainer.network
-    model, weights = (
-        sum(x.nbytes for x in module.state_dict().values()) for module in (network.model, network)
-    )
-    moments = model * bool(p.average) + weights * (
-        1 if isinstance(trainer.optimizer, torch.optim.SGD) else 2
-    )
-    images = (len(p.views.frames) * p.memory.n_frames + p.memory.n_pairs) / trainer.team.size
-    each = _saved_bytes(network, 2) - _saved_bytes(network, 1) + 12 * config.image_size**2
-    buffers = [getattr(p.memory.visual, tier, None) for tier in ("short", "long")] + [
-        p.memory.visual
-    ]
-    features = sum(
-        4 * b.capacity * network.model.width
-        for b in buffers
-        if b is not None and hasattr(b, "features")
-    )
-    checkpoint = (
-        weights + moments + features + 13 * len(stream)
-    )  # at most: a count, a flag and a slot for each frame
+    parts = trainer.parts
+    memory = parts.memory
+    model = _weight_bytes(trainer.model)
+    weights = _weight_bytes(trainer.network)  # the heads too
+    moments = weights if isinstance(trainer.optimizer, torch.optim.SGD) else 2 * weights
+    average = model if parts.average else 0
+    state = weights + moments + average + _feature_bytes(memory.visual, trainer.model.width)
+
+    images = (len(parts.views.frames) * memory.n_frames + memory.n_pairs) / trainer.team.size
+    activations = _saved_bytes(trainer.network, 2) - _saved_bytes(trainer.network, 1)
+    per_image = activations + 12 * config.image_size**2
+
+    checkpoint = state + 13 * len(stream)  # at most a count, a flag and a slot for each frame
+    weight_files = config.snapshots + 1 + bool(config.dev)
+    metrics = 200 * parts.updates / config.log_every
     return {
-        "network": 2 * weights + moments + features + images * each,
-        "frames": min(p.memory.store.spare_bytes, len(stream) * 9 * config.image_size**2),
-        "disk": model * (config.snapshots + 1 + bool(config.dev))
-        + 2 * checkpoint
-        + 200 * p.updates / config.log_every,
+        "network": state
+        + weights
+        + images * per_image,  # the gradients are as large as the weights
+        "frames": min(memory.store.spare_bytes, len(stream) * 9 * config.image_size**2),
+        "disk": model * weight_files + 2 * checkpoint + metrics,
     }

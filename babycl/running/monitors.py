@@ -32,52 +32,52 @@ class Progress(Callback):
 
     def after_step(self, trainer: Trainer) -> None:
         now = time.monotonic()
+        elapsed = now - self.start
+        interval = max(self.seconds, min(elapsed / 10, 300))
+        if now - self.last < interval or trainer.progress <= self.before:
+            return
+        left = elapsed * (1 - trainer.progress) / (trainer.progress - self.before)
         latest = self.metrics.latest
-        if (
-            now - self.last >= max(self.seconds, min((now - self.start) / 10, 300))
-            and trainer.progress > self.before
-        ):
-            left = (now - self.start) * (1 - trainer.progress) / (trainer.progress - self.before)
-            loss = latest.get("loss", trainer.losses["loss"])
-            dev = "".join(
-                f", {name} {latest[name]:.1%}" for name in ("dev", "holdout") if name in latest
-            )
-            say(
-                f"{trainer.progress:4.0%}  update {trainer.step:,}, loss {loss:.2f}{dev}, {clock(left)} left"
-            )
-            self.last = now
+        loss = latest.get("loss", trainer.losses["loss"])
+        scores = [f"{name} {latest[name]:.1%}" for name in ("dev", "holdout") if name in latest]
+        facts = [f"update {trainer.step:,}", f"loss {loss:.2f}", *scores, f"{clock(left)} left"]
+        say(f"{trainer.progress:4.0%}  {', '.join(facts)}")
+        self.last = now
 
 # %% ../../nbs/api/running/monitors.ipynb #a5761d10
+_CURES = {
+    "image": "Check that the video is not blank, or lower lr.",
+    "text": "Check the transcripts: the utterances may all be alike, "
+    "or all their words rarer than min_count.",
+}
+
+
 def _spread(vectors: torch.Tensor) -> float:
     return F.normalize(vectors.float(), dim=1).var(0, correction=0).sum().item()
 
-
+# %% ../../nbs/api/running/monitors.ipynb #34954b39
 class Collapse(Callback):
     "Warns when three looks in a row find no spread."
 
     def __init__(self, every: int = 10):
         self.every = every
-        self.flat = {"image": 0, "text": 0}
+        self.flat = {"image": 0, "text": 0}  # looks in a row
 
     @torch.no_grad()
     def after_step(self, trainer: Trainer) -> None:
         if trainer.step % self.every:
             return
-        model = trainer.model
+        model = trainer.model.eval()  # so that looking changes no statistics
         encoded = trainer.encoded
         sides = {"image": [encoded.frames.flatten(0, 1), model.project(encoded.pairs.float())]}
-        sides |= {"text": [model.encode_text(encoded.batch.texts)]} if encoded.batch.texts else {}
+        if encoded.batch.texts:
+            sides["text"] = [model.encode_text(encoded.batch.texts)]
+        model.train()
         for side, batches in sides.items():
             flat = any(_spread(vectors) < 1e-4 for vectors in batches if len(vectors) > 1)
             self.flat[side] = self.flat[side] + 1 if flat else 0
             if self.flat[side] >= 3:
                 trainer.warn(f"the {side} embeddings have collapsed to one point. {_CURES[side]}")
-
-
-_CURES = {
-    "image": "Check that the video is not blank, or lower lr.",
-    "text": "Check the transcripts: the utterances may all be alike, or all their words rarer than min_count.",
-}
 
 # %% ../../nbs/api/running/monitors.ipynb #65eb488d
 class Pause(Callback):

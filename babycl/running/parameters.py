@@ -37,13 +37,28 @@ def check_params(cells: list[str]) -> None:
             check_names(re.findall(r"(?m)^(\S+) = ", added), _assigned(declared))
 
 # %% ../../nbs/api/running/parameters.ipynb #3af1a66b
+_ALWAYS_IN_NAME = """method preset seed min_age max_age hours order holdout k segment_seconds
+    segmenter subsample merge merge_quantile merge_after segments_from warm_start window advance
+    admit_pairs epochs replay buffer fresh batch_size mm_frac frames_per_segment short long mm_short
+    mm_long short_frac keep memory_mb recency arch norm activation init freeze image_size embed_dim
+    head_dim stats crop pair_jitter pair_crop jitter blur_sigma temporal temporal_on osiris
+    instance_weight temporal_weight mm_weight instance_temperature temporal_temperature
+    mm_temperature vocab min_count max_words shuffle_utterances optimizer lr head_lr word_lr
+    weight_decay schedule warmup""".split()
+
+# %% ../../nbs/api/running/parameters.ipynb #25b0c2f9
 def run_folder(config: Config, stream: Stream, root: str | Path = "runs") -> Path:
     "A folder for this config on this stream."
+    fields = type(config).model_fields
     options = {
-        name: x for name, x in config.learning().items() if x or name not in ("surround", "average")
+        name: value
+        for name, value in config.learning().items()
+        if name in _ALWAYS_IN_NAME or value != fields[name].default
     }
     identity: list[Any] = [options, [(r.frames, r.speech) for r in stream.recordings]]
-    identity += [config.dev] * (config.schedule == "plateau")
+    if config.schedule == "plateau":  # the rate follows the dev score
+        identity.append(config.dev)
+    identity += [source["sha256"] for source in config._method.sources]
     digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:10]
     return Path(root, f"{config.method}-{config.preset}-k{config.k}-seed{config.seed}-{digest}")
 
