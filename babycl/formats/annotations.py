@@ -9,6 +9,7 @@ __all__ = ['read_chat', 'read_elan', 'read_textgrid']
 import re
 from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
+from typing import Any
 from urllib.parse import unquote
 
 from ..core import UserError, extra, say
@@ -25,145 +26,160 @@ _CODES = [
 
 
 def _decode(text: str) -> str:
+    "The plain words of a text with CHAT's codes."
     for pattern, replacement in _CODES:
         text = re.sub(pattern, replacement, text)
     return " ".join(text.split())
 
 # %% ../../nbs/api/formats/annotations.ipynb #7c1eb704
+def _bullet_span(line: str) -> tuple[float | None, float | None]:
+    "The seconds from a line's first time bullet to its last."
+    bullets = re.findall(r"\x15[^\x15]*?(\d+)_(\d+)-?\x15", line)  # (start, end) in milliseconds
+    if not bullets:
+        return None, None
+    return int(bullets[0][0]) / 1000, int(bullets[-1][1]) / 1000
+
+# %% ../../nbs/api/formats/annotations.ipynb #153a0590
 def read_chat(path: Path) -> list[Entry]:
     "A CHAT file."
     pylangacq = extra("pylangacq", "annotations", path)
     text = read_text(path)
-    for number, line in enumerate(
-        text.split("\n"), 1
-    ):  # the library would join a stray line to the one before
+    # The library would join a stray line to the one before.
+    for number, line in enumerate(text.split("\n"), 1):
         if not re.match(r"[@%\s]|\*[^\s:]+:|$", line):
             raise UserError(
                 f"{path}, line {number}: a CHAT line starts with @, %, a tab or *MOT:. Correct it."
             )
+
     chat = pylangacq.CHAT.from_strs([text], strict=False)
     [header] = chat.headers()
-    entries = []
     roles = {p.code: p.role for p in header.participants}
     video = (header.media or {}).get("filename", "")
-    for i, u in enumerate((u for u in chat.utterances() if u.participant), 1):
-        line = u.tiers[u.participant]
+    spoken = [u for u in chat.utterances() if u.participant]
+
+    entries = []
+    for i, utterance in enumerate(spoken, 1):
+        speaker = utterance.participant
+        start, end = _bullet_span(utterance.tiers[speaker])
+        words = _decode(" ".join(token.word for token in utterance.tokens))
         place = f"{path}, utterance {i}"
-        bullets = [
-            int(ms) / 1000
-            for pair in re.findall(r"\x15[^\x15]*?(\d+)_(\d+)-?\x15", line)
-            for ms in pair
-        ]
-        start, end = (bullets[0], bullets[-1]) if bullets else (None, None)
-        words = _decode(" ".join(token.word for token in u.tokens))
-        entries.append(
-            Entry(start, end, words, u.participant, video, roles.get(u.participant), place)
-        )
+        entries.append(Entry(start, end, words, speaker, video, roles.get(speaker), place))
     return entries
 
 # %% ../../nbs/api/formats/annotations.ipynb #2c6c0d21
-def _choose(
+def _choose_tiers(
     path: Path, present: list[str], usual: list[str], wanted: Sequence[str] | None
 ) -> list[str]:
+    "The `wanted` tiers that are present, or the `usual` ones if none is asked for."
     if wanted is None:
         if len(present) > 1:
             say(
-                f"{path}: reading the tiers {', '.join(usual) or '(none)'}. If that is wrong, name them with --tiers."
+                f"{path}: reading the tiers {', '.join(usual) or '(none)'}. "
+                "If that is wrong, name them with --tiers."
             )
         return usual
-    chosen = [
-        name
-        for name in present
-        if name.strip().casefold() in {w.strip().casefold() for w in wanted}
-    ]
+
+    keys = {name.strip().casefold() for name in wanted}
+    chosen = [name for name in present if name.strip().casefold() in keys]
     if not chosen:
         raise UserError(
             f"{path} has no tier {' or '.join(wanted)}. Choose from: {', '.join(present)}."
         )
     return chosen
 
+# %% ../../nbs/api/formats/annotations.ipynb #b2d73897
+def _elan_video(path: Path, text: str) -> str:
+    "The name of the video that an ELAN file annotates, if it gives one."
+    if re.search(r'\bTIME_ORIGIN="0*[1-9]', text):
+        say(
+            f"Warning: {path} gives its media an offset, which is not applied. "
+            "Check the contact sheet."
+        )
+    media = re.search(r'\bMEDIA_URL="([^"]*)"', text)
+    return PureWindowsPath(unquote(media[1])).stem if media else ""
 
+# %% ../../nbs/api/formats/annotations.ipynb #2bf33f35
 def read_elan(path: Path, tiers: Sequence[str] | None = None) -> list[Entry]:
     "An ELAN file."
     elan = extra("rustling.elan", "annotations", path)
     text = read_text(path)
     try:
-        [found] = elan.ELAN.from_strs([text]).tiers()
+        [by_name] = elan.ELAN.from_strs([text]).tiers()
     except ValueError as e:
         why = " ".join(str(e).split())[:120]
         raise UserError(
             f"{path} is not a whole ELAN file ({why}). Open it in ELAN and save it again."
         ) from e
-    media = re.search(r'\bMEDIA_URL="([^"]*)"', text)
-    if re.search(r'\bTIME_ORIGIN="0*[1-9]', text):
-        say(
-            f"Warning: {path} gives its media an offset, which is not applied. Check the contact sheet."
-        )
-    video = PureWindowsPath(unquote(media[1])).stem if media else ""
+    video = _elan_video(path, text)
+    top_level = [name for name, tier in by_name.items() if not tier.parent_id]
+
     entries = []
-    for name in _choose(
-        path, list(found), [name for name, tier in found.items() if not tier.parent_id], tiers
-    ):
-        for i, a in enumerate(found[name].annotations, 1):
-            start, end = (ms and ms / 1000 for ms in (a.start_time, a.end_time))
+    for name in _choose_tiers(path, list(by_name), top_level, tiers):
+        tier = by_name[name]
+        for i, annotation in enumerate(tier.annotations, 1):
+            start = annotation.start_time and annotation.start_time / 1000  # None stays None
+            end = annotation.end_time and annotation.end_time / 1000
+            words = _decode(annotation.value or "")
             place = f"{path}, tier {name}, annotation {i}"
-            entries.append(
-                Entry(
-                    start, end, _decode(a.value or ""), name, video, found[name].participant, place
-                )
-            )
+            entries.append(Entry(start, end, words, name, video, tier.participant, place))
     return entries
 
+# %% ../../nbs/api/formats/annotations.ipynb #c89c5910
+_Item = tuple[list[float], str]  # an interval's two times or a point's one, and its label
+_Tier = tuple[dict[str, Any], list[_Item]]  # as praatio describes it, and its items
 
-def read_textgrid(path: Path, tiers: Sequence[str] | None = None) -> list[Entry]:
-    "A Praat TextGrid, in the long form or the short."
+
+def _interval_tiers(grid: list[_Tier]) -> list[_Tier]:
+    return [(tier, items) for tier, items in grid if tier["class"] == "IntervalTier"]
+
+
+def _check_interval_count(path: Path, text: str, grid: list[_Tier]) -> None:
+    long_form = r"intervals: ?size ?= ?(\d+)"
+    short_form = r'"IntervalTier"\s+".*"\s+\S+\s+\S+\s+(\d+)\s'
+    sizes = [int(long or short) for long, short in re.findall(f"{long_form}|{short_form}", text)]
+    count = sum(len(items) for _, items in _interval_tiers(grid))
+    if sizes and sum(sizes) != count:
+        raise UserError(
+            f"{path} does not hold the intervals that it promises. "
+            "Copy it again, or save it from Praat."
+        )
+
+# %% ../../nbs/api/formats/annotations.ipynb #995bbd8d
+def _parse_textgrid(path: Path) -> list[_Tier]:
     parser = extra("praatio.utilities.textgrid_io", "annotations", path)
     text = read_text(path)
+    errors = ValueError, LookupError, TypeError, AttributeError, parser.errors.PraatioException
+    grid = []
     try:
-        grid = parser.parseTextgridStr(text + "\n", includeEmptyIntervals=True)
-        rows = [
-            (t, [([*map(float, times)], label) for *times, label in t["entries"]])
-            for t in grid["tiers"]
-        ]
-        spans = [(tier, marks) for tier, marks in rows if tier["class"] == "IntervalTier"]
-        if not rows or not all(marks for _, marks in spans):
+        for tier in parser.parseTextgridStr(text + "\n", includeEmptyIntervals=True)["tiers"]:
+            items = [(list(map(float, times)), label) for *times, label in tier["entries"]]
+            grid.append((tier, items))
+        if not grid or not all(items for _, items in _interval_tiers(grid)):
             raise ValueError("an interval tier always has an interval")
-    except (
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        parser.errors.PraatioException,
-    ) as e:
+    except errors as e:
         raise UserError(
             f"{path} is not a whole TextGrid. Open it in Praat and save it as a text file."
         ) from e
-    promised = re.findall(
-        r'intervals: ?size ?= ?(\d+)|"IntervalTier"\s+".*"\s+\S+\s+\S+\s+(\d+)\s', text
-    )  # either form
-    if promised and sum(int(long or short) for long, short in promised) != sum(
-        len(marks) for _, marks in spans
-    ):
-        raise UserError(
-            f"{path} does not hold the intervals that it promises. Copy it again, or save it from Praat."
-        )
-    names = [
-        tier["name"].strip()
-        for tier, _ in spans
-        if not re.search(r"(?i)\b(phon|syll|segment)", tier["name"])
-    ]
-    usual = [name for name in names if not re.search(r"(?i)\bwords?$", name)] or names
-    chosen = _choose(path, [tier["name"].strip() for tier, _ in rows], usual, tiers)
-    return [
-        Entry(
-            times[0],
-            times[1] if times[1:] else None,
-            label,
-            name,
-            place=f"{path}, tier {name}, item {i}",
-        )
-        for tier, marks in rows
-        if (name := tier["name"].strip()) in chosen
-        for i, (times, label) in enumerate(marks, 1)
-        if label.strip()  # an empty interval is silence
-    ]
+    _check_interval_count(path, text, grid)
+    return grid
+
+# %% ../../nbs/api/formats/annotations.ipynb #c045b5cb
+def read_textgrid(path: Path, tiers: Sequence[str] | None = None) -> list[Entry]:
+    "A Praat TextGrid, in the long form or the short."
+    grid = _parse_textgrid(path)
+    names = [tier["name"].strip() for tier, _ in _interval_tiers(grid)]
+    speech = [name for name in names if not re.search(r"(?i)\b(phon|syll|segment)", name)]
+    phrases = [name for name in speech if not re.search(r"(?i)\bwords?$", name)]
+    present = [tier["name"].strip() for tier, _ in grid]
+    chosen = _choose_tiers(path, present, phrases or speech, tiers)
+
+    entries = []
+    for name, (_, items) in zip(present, grid):
+        if name not in chosen:
+            continue
+        for i, (times, label) in enumerate(items, 1):
+            if label.strip():  # an empty interval is silence
+                end = times[1] if len(times) > 1 else None
+                place = f"{path}, tier {name}, item {i}"
+                entries.append(Entry(times[0], end, label, name, place=place))
+    return entries

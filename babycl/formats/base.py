@@ -40,32 +40,39 @@ class OtherKindOfFile(UserError):
     "The file is not damaged, but is not what we are looking for."
 
 # %% ../../nbs/api/formats/base.ipynb #0852e72a
+_LIMITS = {".srt": 20, ".vtt": 20, ".json": 2000}  # in MB
+
+
 def check_size(path: Path, unpacked: int = 0) -> None:
     "Refuse a file that is missing or far too large."
-    limit = {".srt": 20, ".vtt": 20, ".json": 2000}.get(path.suffix.lower(), 100)
+    limit = _LIMITS.get(path.suffix.lower(), 100)
     try:
         size = max(path.stat().st_size, unpacked)
     except OSError as e:
         raise UserError(f"{path}: cannot read ({e.strerror}). Check the path.") from e
     if size > limit * 10**6:
         raise UserError(
-            f"{path} holds over {limit:,} MB, more than babycl reads of this kind. Check or split it."
+            f"{path} holds over {limit:,} MB, more than babycl reads of this kind. "
+            "Check or split it."
         )
 
-
+# %% ../../nbs/api/formats/base.ipynb #981d220c
 def read_text(path: Path) -> str:
     "The text of a file, with plain newlines."
     check_size(path)
+    encodings = ["utf_8", "utf_16", "cp1252"]
     try:
-        matches = charset_normalizer.from_path(
-            path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=0.5
-        )
+        matches = charset_normalizer.from_path(path, cp_isolation=encodings, threshold=0.5)
     except OSError as e:
         raise UserError(f"{path}: cannot read ({e.strerror}). Check the path.") from e
+
+    # Bytes are seldom valid UTF-8 by chance, so it wins whenever it fits.
     match = min(matches, key=lambda m: m.encoding != "utf_8", default=None)
-    if match is None:  # UTF-8 is no accident
+    if match is None:
         raise UserError(f"{path}: cannot tell how this text is encoded. Save it as UTF-8.")
-    return re.sub(r"\r*\n|\r", "\n", str(match).replace("\ufeff", "").rstrip("\x1a\x00"))
+
+    text = str(match).replace("\ufeff", "").rstrip("\x1a\x00")
+    return re.sub(r"\r*\n|\r", "\n", text)
 
 # %% ../../nbs/api/formats/base.ipynb #d99831fa
 _CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]?\d(?:\.\d*)?)")
@@ -77,17 +84,19 @@ def to_seconds(cell: str, place: str) -> float | None:
     text = cell.strip().lower()
     if text in ("", "na", "n/a", "#n/a", "nan", "null", "none", "-"):
         return None
-    text = re.sub(
-        r"(?<=\d)[\s'.,](?=\d{3}[.,]\d)|(?<=\d)\s(?=\d{3})| ?s$", "", text
-    )  # thousands; the unit
-    text = re.sub(r"^(\d+:\d+:\d+):(\d{3})$", r"\1.\2", text.replace(",", "."))
+
+    # Remove thousands separators and the unit.
+    text = re.sub(r"(?<=\d)[\s'.,](?=\d{3}[.,]\d)|(?<=\d)\s(?=\d{3})| ?s$", "", text)
+    text = text.replace(",", ".")
+    text = re.sub(r"^(\d+:\d+:\d+):(\d{3})$", r"\1.\2", text)  # Datavyu's milliseconds
+
     if _NUMBER.fullmatch(text):
         return float(text)
     clock = _CLOCK.fullmatch(text)
     if clock:
-        return round(
-            sum(float(part) * unit for part, unit in zip(clock.groups("0"), (3600, 60, 1))), 6
-        )
+        hours, minutes, seconds = map(float, clock.groups("0"))
+        return round(sum([hours * 3600, minutes * 60, seconds]), 6)
+
     raise UserError(
         f"{place}: cannot read the time {cell[:40]!r}. Write seconds (62.5) or a clock (1:02.5)."
     )

@@ -20,58 +20,71 @@ class Framing:
     "A turn, and then a crop. Make one with `framing`."
 
     rotate: int = 0  # Degrees clockwise
-    crop: (
-        tuple[float, ...] | str
-    ) = ()  # Left, top, right and bottom, as shares of the turned picture; or "saycam"
+    # Left, top, right and bottom, as shares of the turned picture; or "saycam"
+    crop: tuple[float, ...] | str = ()
 
     def __call__(self, image: Image.Image, size: int) -> Image.Image:
         "The framed image, with its short side shrunk to `size` if it is longer."
-        image = image.rotate(-self.rotate, expand=True) if self.rotate else image
+        if self.rotate:
+            image = image.rotate(-self.rotate, expand=True)
+
         if isinstance(self.crop, str):
             image = _saycam(image)
         elif self.crop:
-            left, top, right, bottom = (
-                round(share * side) for share, side in zip(self.crop, image.size * 2)
-            )
+            sides = image.width, image.height, image.width, image.height
+            left, top, right, bottom = (round(share * n) for share, n in zip(self.crop, sides))
             image = image.crop((left, top, max(right, left + 1), max(bottom, top + 1)))
+
         scale = min(1, size / min(image.size))
-        return image.resize(
-            (round(image.width * scale), round(image.height * scale)), Image.Resampling.BICUBIC
-        )
+        shape = round(image.width * scale), round(image.height * scale)
+        return image.resize(shape, Image.Resampling.BICUBIC)
 
-
+# %% ../../nbs/api/formats/framing.ipynb #014d759b
 def _saycam(upright: Image.Image) -> Image.Image:
+    "CVCL's square, from a frame that is already the right way up."
     short = min(256, *upright.size)
     width, height = (side * short // min(upright.size) for side in upright.size)
-    side = short * 7 // 8
+    resized = upright.resize((width, height), Image.Resampling.BICUBIC)
+
+    side = short * 7 // 8  # 224 of 256
     right = width - round((width - side) / 2)
     bottom = height - round((height - side) / 2) + short // 16
-    return upright.resize((width, height), Image.Resampling.BICUBIC).crop(
-        (right - side, bottom - side, right, bottom)
+    return resized.crop((right - side, bottom - side, right, bottom))
+
+# %% ../../nbs/api/formats/framing.ipynb #8a4d37bd
+def _crop_box(crop: Sequence[float] | str) -> tuple[float, ...]:
+    "Left, top, right and bottom."
+    parts: Sequence[float | str] = crop
+    if isinstance(crop, str):
+        parts = crop.replace(";", " ").replace(", ", " ").split()
+    try:
+        if len(parts) == 1:
+            parts = str(parts[0]).split(",")
+        left, top, right, bottom = (float(str(part).replace(",", ".")) for part in parts)
+        if 0 <= left < right <= 1 and 0 <= top < bottom <= 1:
+            return left, top, right, bottom
+    except (ValueError, IndexError):
+        pass
+    raise UserError(
+        f"crop cannot be {crop}. Give saycam, or left,top,right,bottom as shares, like 0.1,0,0.9,1."
     )
 
 # %% ../../nbs/api/formats/framing.ipynb #086f5e15
 def framing(rotate: int | str | None = None, crop: Sequence[float] | str | None = None) -> Framing:
     "A framing from values as people type them."
     saycam = isinstance(crop, str) and crop.strip().lower() == "saycam"
-    turn = (
-        str(180 * saycam if rotate is None else rotate).strip().removesuffix("°").removesuffix(".0")
-    )
+    if rotate is None:
+        rotate = 180 if saycam else 0
+    turn = str(rotate).strip().removesuffix("°").removesuffix(".0")
     if turn not in ("0", "90", "180", "270", "-90"):
         raise UserError(f"rotate cannot be {rotate}. Give 0, 90, 180 or 270 degrees clockwise.")
-    if saycam or not crop or crop == "none":
-        return Framing(int(turn) % 360, "saycam" if saycam else ())
-    try:
-        parts = crop.replace(";", " ").replace(", ", " ").split() if isinstance(crop, str) else crop
-        parts = str(parts[0]).split(",") if len(parts) == 1 else parts
-        left, top, right, bottom = (float(str(part).replace(",", ".")) for part in parts)
-        if 0 <= left < right <= 1 and 0 <= top < bottom <= 1:
-            return Framing(int(turn) % 360, (left, top, right, bottom))
-    except (ValueError, IndexError):
-        pass
-    raise UserError(
-        f"crop cannot be {crop}. Give saycam, or left,top,right,bottom as shares, like 0.1,0,0.9,1."
-    )
+    degrees = int(turn) % 360
+
+    if saycam:
+        return Framing(degrees, "saycam")
+    if not crop or crop == "none":
+        return Framing(degrees)
+    return Framing(degrees, _crop_box(crop))
 
 # %% ../../nbs/api/formats/framing.ipynb #49b0864f
 def check_sampling(fps: float, size: int) -> None:

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, pairwise
 from pathlib import Path, PureWindowsPath
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -42,9 +42,8 @@ def read_image(path: Path) -> Image.Image:
         with Image.open(path) as file:
             return upright(file)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as e:
-        raise UserError(
-            f"{path}: cannot read the image ({getattr(e, 'strerror', None) or e}). Replace it."
-        ) from e
+        why = getattr(e, "strerror", None) or e
+        raise UserError(f"{path}: cannot read the image ({why}). Replace it.") from e
 
 # %% ../../nbs/api/formats/images.ipynb #32b1df90
 @dataclass(frozen=True)
@@ -69,91 +68,129 @@ class Stills:
 # %% ../../nbs/api/formats/images.ipynb #bec59e07
 def frame_number(path: Path) -> int | None:
     "The last number in an image's name."
-    numbers = re.findall(r"[0-9]+", path.stem) if path.suffix.lower() in IMAGE_SUFFIXES else []
+    if path.suffix.lower() not in IMAGE_SUFFIXES:
+        return None
+    numbers = re.findall(r"[0-9]+", path.stem)
     return int(numbers[-1]) if numbers else None
 
-
+# %% ../../nbs/api/formats/images.ipynb #0fb8b878
 def numbered(images: list[Path], frames_fps: float | None, fps: float) -> Stills:
     "The numbered images of one folder, as a recording."
-    rows = sorted((n, path) for path in images if (n := frame_number(path)) is not None)
-    for (n, one), (m, other) in pairwise(rows):
+    candidates = [(frame_number(path), path) for path in images]
+    frames = sorted((n, path) for n, path in candidates if n is not None)
+    for (n, one), (m, other) in pairwise(frames):
         if n == m:
             raise UserError(
                 f"{one} and {other.name} are both frame {n}. Give each recording its own folder."
             )
-    step = min((m - n for (n, _), (m, _) in pairwise(rows)), default=1)
+
+    first_number, first_path = frames[0]
+    last_number, last_path = frames[-1]
+    step = min((m - n for (n, _), (m, _) in pairwise(frames)), default=1)
     if step > 1 and frames_fps is None:
         raise UserError(
-            f"The numbers in {rows[0][1].parent} go up by {step}. Say how many make a second: --frames_fps."
+            f"The numbers in {first_path.parent} go up by {step}. "
+            "Say how many make a second: --frames_fps."
         )
+
     rate = frames_fps or fps
-    zero = min(1, rows[0][0])
-    if (rows[-1][0] - zero) / rate > 2 * 24 * 3600:
+    zero = min(1, first_number)
+    if (last_number - zero) / rate > 2 * 24 * 3600:
         raise UserError(
-            f"{rows[-1][1]} would be over two days into its recording. Number the frames from 0."
+            f"{last_path} would be over two days into its recording. Number the frames from 0."
         )
-    return Stills([(round((n - zero) / rate, 6), path) for n, path in rows], rate / step)
+    shots = [(round((n - zero) / rate, 6), path) for n, path in frames]
+    return Stills(shots, rate / step)
 
 # %% ../../nbs/api/formats/images.ipynb #0288eae4
-def _shots(row: dict[str, Any], rate: float) -> list[tuple[float, str]]:
+_Shots = list[tuple[float, str]]  # each frame's time and file name
+
+
+def _shots(row: dict[str, Any], rate: float) -> _Shots:
     names = [PureWindowsPath(name).as_posix() for name in row["frame_filenames"]]
     times = row.get("timestamps")
     if times and len(times) == len(names):
         return list(zip(map(float, times), names))
+
     numbers = [int(re.findall(r"[0-9]+", Path(name).stem)[-1]) for name in names]
-    return [
-        (float(times[n]) if times else (n - 0.5) / rate, name) for n, name in zip(numbers, names)
-    ]
+    if times:
+        return [(float(times[n]), name) for n, name in zip(numbers, names)]
+    return [((n - 0.5) / rate, name) for n, name in zip(numbers, names)]
+
+# %% ../../nbs/api/formats/images.ipynb #89101ab2
+class _Row(NamedTuple):
+    "One utterance of an index."
+
+    video: str
+    number: int  # Its place among the video's utterances
+    entry: Entry
+    shots: _Shots
 
 
+def _read_row(row: Any, index: Path, i: int, rate: float) -> _Row:
+    place = f"{index}, entry {i}"
+    try:
+        shots = sorted(_shots(row, rate))
+        if not isinstance(row["utterance"], str) or not all(0 <= t < 10**6 for t, _ in shots):
+            raise ValueError
+        start = shots[0][0] if shots else None
+        end = shots[-1][0] + 0.01 if shots else None
+        entry = Entry(start, end, row["utterance"], place=place)
+        return _Row(str(row["video_filename"]), int(row.get("utterance_num", i)), entry, shots)
+    except (LookupError, TypeError, ValueError, AttributeError) as e:
+        raise UserError(
+            f"{place} needs an utterance, a video_filename, "
+            "and numbered frame_filenames that fit any timestamps. Correct it."
+        ) from e
+
+# %% ../../nbs/api/formats/images.ipynb #cfdb6764
 def _frames_folder(index: Path, names: list[str]) -> Path:
     "The folder beside the index, or up to two below, that holds its frames."
-    for folder in chain(
-        [index.parent], sorted(index.parent.glob("*/")), sorted(index.parent.glob("*/*/"))
-    ):
-        if any((folder / name).is_file() for name in names[:: len(names) // 20 + 1]):
+    top = index.parent
+    sample = names[:: len(names) // 20 + 1]
+    for folder in [top, *sorted(top.glob("*/")), *sorted(top.glob("*/*/"))]:
+        if any((folder / name).is_file() for name in sample):
             return folder
     raise UserError(
-        f"{index}: cannot find {names[0]}. Put the folder of frames beside it, or name it with --frames."
+        f"{index}: cannot find {names[0]}. "
+        "Put the folder of frames beside it, or name it with --frames."
     )
 
 
+def _stills(rows: list[_Row], folder: Path, rate: float) -> Stills:
+    "One video's frames. Where utterances share a time, the first one's image is used."
+    by_time = {}
+    for row in reversed(rows):
+        for seconds, name in row.shots:
+            by_time[round(seconds, 3)] = folder / name
+    return Stills(sorted(by_time.items()), rate)
+
+# %% ../../nbs/api/formats/images.ipynb #9a0e71a1
 def read_index(
     index: Path, frames: Path | None = None, frames_fps: float | None = None
 ) -> dict[str, tuple[Stills, list[Entry]]]:
     "Each video in a CVCL or EgoBabyVLM index, with its frames and utterances in time order."
     content = load_json(index)
+    items = content.get("data") if isinstance(content, dict) else content
+    if not isinstance(items, list):
+        items = []
+
     videos = defaultdict(list)
-    timed = False
-    rows = content.get("data") if isinstance(content, dict) else content
-    for i, row in enumerate(rows if isinstance(rows, list) else [], 1):
-        try:
-            shots = sorted(_shots(row, frames_fps or 1))
-            timed = timed or bool(row.get("timestamps"))
-            if not isinstance(row["utterance"], str) or not all(0 <= t < 10**6 for t, _ in shots):
-                raise ValueError
-            start, end = (shots[0][0], shots[-1][0] + 0.01) if shots else (None, None)
-            entry = Entry(start, end, row["utterance"], place=f"{index}, entry {i}")
-            videos[str(row["video_filename"])].append(
-                (int(row.get("utterance_num", i)), entry, shots)
-            )
-        except (LookupError, TypeError, ValueError, AttributeError) as e:
-            needs = "an utterance, a video_filename, and numbered frame_filenames that fit any timestamps"
-            raise UserError(f"{index}, entry {i} needs {needs}. Correct it.") from e
-    names = [name for said in videos.values() for *_, shots in said for _, name in shots]
+    for i, item in enumerate(items, 1):
+        row = _read_row(item, index, i, frames_fps or 1)
+        videos[row.video].append(row)
+
+    names = [name for row in chain(*videos.values()) for _, name in row.shots]
     if not names:
         raise UserError(
             f"{index} lists no frames. Name a folder of videos, or a train.json of CVCL's kind."
         )
     folder = frames or _frames_folder(index, names)
+    usual_rate = 5 if any(item.get("timestamps") for item in items) else 1
+
     found = {}
-    for video, said in videos.items():
-        said.sort(key=lambda row: row[0])
-        by_time = {
-            round(t, 3): folder / name for *_, shots in reversed(said) for t, name in shots
-        }  # one image a time
-        found[video] = (
-            Stills(sorted(by_time.items()), frames_fps or (5 if timed else 1)),
-            [row[1] for row in said],
-        )
+    for video, rows in videos.items():
+        rows.sort(key=lambda row: row.number)
+        stills = _stills(rows, folder, frames_fps or usual_rate)
+        found[video] = stills, [row.entry for row in rows]
     return found

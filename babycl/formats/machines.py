@@ -35,59 +35,67 @@ def _time(item: dict[str, Any], key: str, place: str) -> float | None:
 
 def _items(items: Any, key: str, place: str) -> Iterator[tuple[dict[str, Any], str]]:
     "Each object in a list, checked to have text under `key`, with its place."
-    for i, item in enumerate(items if isinstance(items, list) else [items], 1):
+    if not isinstance(items, list):
+        items = [items]
+    for i, item in enumerate(items, 1):
         if not isinstance(item, dict) or not isinstance(item.get(key), str):
             raise UserError(f'{place} {i} has no "{key}". Add it, or remove the entry.')
         yield item, f"{place} {i}"
 
 # %% ../../nbs/api/formats/machines.ipynb #aa585be5
 def _whisper(path: Path, segments: Any) -> Iterator[Entry]:
-    for s, place in _items(segments, "text", f"{path}, segment"):
-        speaker = None if s.get("speaker") is None else str(s["speaker"])
-        yield Entry(
-            _time(s, "start", place), _time(s, "end", place), s["text"], speaker, place=place
-        )
+    for segment, place in _items(segments, "text", f"{path}, segment"):
+        start = _time(segment, "start", place)
+        end = _time(segment, "end", place)
+        speaker = None if segment.get("speaker") is None else str(segment["speaker"])
+        yield Entry(start, end, segment["text"], speaker, place=place)
+
+# %% ../../nbs/api/formats/machines.ipynb #0104bae3
+_PASSES = ("narration_pass_1", "narration_pass_2")
+
+
+def _narrations(video: dict[str, Any], passes: Sequence[str]) -> Any:
+    "The narrations of the first pass that has any."
+    for name in passes:
+        if isinstance(video.get(name), dict) and video[name].get("narrations"):
+            return video[name]["narrations"]
+    return []
 
 
 def _ego4d(path: Path, videos: dict[str, Any], passes: Sequence[str]) -> Iterator[Entry]:
     for uid, video in videos.items():
-        told = (
-            video[name].get("narrations") for name in passes if isinstance(video.get(name), dict)
-        )
-        for n, place in _items(
-            next(filter(None, told), []), "narration_text", f"{path}, {uid}, narration"
-        ):
-            tags = [tag.upper() for tag in re.findall(r"#(\w+)", n["narration_text"])]
-            if "SUMMARY" not in tags:
-                text = re.sub(r"(?i:#c\s+c\b)|#\w+|\bC\b(?:'s)?", " ", n["narration_text"])
-                speaker = next((tag for tag in tags if tag in ("C", "O")), None)
-                yield Entry(_time(n, "timestamp_sec", place), None, text, speaker, uid, place=place)
+        narrations = _narrations(video, passes)
+        for narration, place in _items(narrations, "narration_text", f"{path}, {uid}, narration"):
+            tagged = narration["narration_text"]
+            tags = [tag.upper() for tag in re.findall(r"#(\w+)", tagged)]
+            if "SUMMARY" in tags:
+                continue
+            start = _time(narration, "timestamp_sec", place)
+            text = re.sub(r"(?i:#c\s+c\b)|#\w+|\bC\b(?:'s)?", " ", tagged)
+            speaker = next((tag for tag in tags if tag in ("C", "O")), None)
+            yield Entry(start, None, text, speaker, uid, place=place)
+
+# %% ../../nbs/api/formats/machines.ipynb #179212c4
+def _is_ego4d(content: Any) -> bool:
+    if not isinstance(content, dict) or not all(isinstance(v, dict) for v in content.values()):
+        return False
+    return any(name in video for video in content.values() for name in _PASSES)
 
 
 def read_json_transcript(path: Path, tiers: Sequence[str] | None = None) -> list[Entry]:
     "Whisper's segments, or Ego4D's narrations."
     content = load_json(path)
-    passes = ["narration_pass_1", "narration_pass_2"]
     if isinstance(content, dict) and "segments" in content:
         return list(_whisper(path, content["segments"]))
-    if (
-        content == []
-        or isinstance(content, list)
-        and isinstance(content[0], dict)
-        and "text" in content[0]
-    ):
-        return list(_whisper(path, content))
-    videos = (
-        content
-        if isinstance(content, dict) and all(isinstance(v, dict) for v in content.values())
-        else {}
-    )
-    if any(name in video for video in videos.values() for name in passes):
-        return list(
-            _ego4d(path, videos, [name for name in tiers or () if name in passes] or passes)
-        )
+    if isinstance(content, list):
+        if not content or (isinstance(content[0], dict) and "text" in content[0]):
+            return list(_whisper(path, content))
+    if _is_ego4d(content):
+        chosen = [name for name in tiers or () if name in _PASSES]
+        return list(_ego4d(path, content, chosen or _PASSES))
     raise OtherKindOfFile(
-        f"{path} has neither Whisper's segments nor Ego4D's narrations. Check that it is a transcript."
+        f"{path} has neither Whisper's segments nor Ego4D's narrations. "
+        "Check that it is a transcript."
     )
 
 # %% ../../nbs/api/formats/machines.ipynb #9c4c9796
@@ -99,32 +107,38 @@ def read_rttm(path: Path) -> dict[str, Turns]:
     found: dict[str, Turns] = defaultdict(lambda: defaultdict(list))
     for number, line in enumerate(read_text(path).split("\n"), 1):
         fields = line.split()
+        if not fields or fields[0].startswith((";", "#", "SPKR-INFO")):
+            continue
+
         place = f"{path}, line {number}"
-        if fields and not fields[0].startswith((";", "#", "SPKR-INFO")):
-            start, length = (
-                to_seconds(field, place) for field in (fields[3:5] if len(fields) > 7 else ["", ""])
+        start = length = None
+        if len(fields) > 7:
+            start = to_seconds(fields[3], place)
+            length = to_seconds(fields[4], place)
+        if fields[0].upper() != "SPEAKER" or start is None or length is None:
+            raise UserError(
+                f"{place} should be like SPEAKER day1 1 3.20 0.85 <NA> <NA> FEM <NA> <NA>. "
+                "Correct it."
             )
-            if fields[0].upper() != "SPEAKER" or start is None or length is None:
-                raise UserError(
-                    f"{place} should be like SPEAKER day1 1 3.20 0.85 <NA> <NA> FEM <NA> <NA>. Correct it."
-                )
-            found[fields[1]][fields[7].upper()].append((start, start + length))
+
+        recording = fields[1]
+        voice = fields[7].upper()
+        found[recording][voice].append((start, start + length))
     return dict(found)
 
-
+# %% ../../nbs/api/formats/machines.ipynb #c9168248
 def main_voices(turns: Turns, spans: Sequence[tuple[float, float]]) -> list[str | None]:
-    "The voice heard most during each span. One timed in whole seconds may have no length, and gets a second."
-    voices = {
-        voice: np.array(times).T for voice, times in turns.items() if voice != "SPEECH"
-    }  # SPEECH is any of them
+    "The voice heard most during each span."
+    # Each is (2, turns): starts and ends. SPEECH stands for any voice, and would always win.
+    voices = {voice: np.array(times).T for voice, times in turns.items() if voice != "SPEECH"}
+
     found = []
     for start, end in spans:
-        end = end if end > start else start + 1
-        heard = {
-            voice: (b.clip(start, end) - a.clip(start, end)).sum().round(6)
-            for voice, (a, b) in voices.items()
-        }
-        found.append(
-            max((v for v in heard if heard[v]), key=lambda v: (heard[v], v == "KCHI"), default=None)
-        )
+        end = end if end > start else start + 1  # a span timed in whole seconds may have no length
+        heard = {}
+        for voice, (starts, ends) in voices.items():
+            seconds = (ends.clip(start, end) - starts.clip(start, end)).sum().round(6)
+            if seconds:
+                heard[voice] = seconds
+        found.append(max(heard, key=lambda voice: (heard[voice], voice == "KCHI"), default=None))
     return found

@@ -30,35 +30,40 @@ class Sheet(NamedTuple):
     "A table, with every cell as text."
 
     columns: list[str]  # As `column_key` spells them
-    rows: list[
-        tuple[str, dict[str, str]]
-    ]  # Each row's place, for messages, and its cells by column
+    rows: list[tuple[str, dict[str, str]]]  # Each row's place, for messages, and cells by column
 
 # %% ../../nbs/api/formats/sheets.ipynb #65c56ae5
-_Rows = Iterable[tuple[int, list[str]]]
+_Rows = Iterable[tuple[int, list[str]]]  # each row's line number and cells
 
 
+def _unquote(cell: str) -> str:
+    quoted = re.fullmatch(r'"((?:[^"]|"")*)"', cell)
+    return quoted[1].replace('""', '"') if quoted else cell
+
+
+def _swallowed_a_row(row: list[str], delimiter: str) -> bool:
+    "Whether a cell holds a line that looks like a whole row, as it does after an unclosed quote."
+    for cell in row:
+        for line in cell.split("\n")[1:]:
+            if re.search(rf"\d[{delimiter}]", line) and line.count(delimiter) >= len(row) - 1 > 0:
+                return True
+    return False
+
+# %% ../../nbs/api/formats/sheets.ipynb #fac21f43
 def _split(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     "Each row, with its line number."
     lines = text.split("\n")
-    if (
-        delimiter == "\t" and len({line.count("\t") for line in lines if line.strip()}) == 1
-    ):  # quotes may be plain text
+    if delimiter == "\t" and len({line.count("\t") for line in lines if line.strip()}) == 1:
+        # Every line is a whole row, so a lone quote is plain text.
         for number, line in enumerate(lines, 1):
-            quoted = (re.fullmatch(r'"((?:[^"]|"")*)"|(.*)', cell) for cell in line.split("\t"))
-            yield number, [m[2] if m[1] is None else m[1].replace('""', '"') for m in quoted if m]
+            yield number, [_unquote(cell) for cell in line.split("\t")]
         return
+
     reader = csv.reader(StringIO(text + "\n"), delimiter=delimiter, skipinitialspace=True)
     number = 1
     try:
         for row in reader:
-            swallowed = (
-                line
-                for cell in row
-                for line in cell.split("\n")[1:]
-                if re.search(rf"\d[{delimiter}]", line)
-            )
-            if any(line.count(delimiter) >= len(row) - 1 > 0 for line in swallowed):
+            if _swallowed_a_row(row, delimiter):
                 raise csv.Error
             yield number, row
             number = reader.line_num + 1
@@ -67,43 +72,47 @@ def _split(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[st
             f"{path}, row {number}: a quote is opened and not closed. Close it, or remove it."
         ) from None
 
-
+# %% ../../nbs/api/formats/sheets.ipynb #d04c66f4
 def _cell(value: Any) -> str:
     if isinstance(value, timedelta):
-        return f"{value // timedelta(hours=1)}:{datetime.min + value:%M:%S.%f}".removesuffix(
-            ".000000"
-        )
+        hours = value // timedelta(hours=1)
+        return f"{hours}:{datetime.min + value:%M:%S.%f}".removesuffix(".000000")
     return "" if value is None else str(value)
 
 
 def _workbook(path: Path) -> dict[str, _Rows]:
+    "The rows of each worksheet, by its title."
     import openpyxl  # slow to import
 
     check_size(path)
     try:
         with zipfile.ZipFile(path) as archive:
             check_size(path, unpacked=sum(member.file_size for member in archive.infolist()))
+        by_title: dict[str, _Rows] = {}
         with path.open("rb") as file, catch_warnings(action="ignore"):
-            sheets = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
-            for sheet in sheets:
+            for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
                 sheet.reset_dimensions()  # some programs record the wrong size
-            return {
-                s.title: list(enumerate(([*map(_cell, row)] for row in s.values), 1))
-                for s in sheets
-            }
+                rows = [list(map(_cell, row)) for row in sheet.values]
+                by_title[sheet.title] = list(enumerate(rows, 1))
+        return by_title
     except (zipfile.BadZipFile, KeyError, SyntaxError, OSError) as e:
         raise UserError(
             f"{path} is not a readable workbook. Save it again as .xlsx, with no password."
         ) from e
 
-
+# %% ../../nbs/api/formats/sheets.ipynb #2dfeb208
 def _header(rows: _Rows, fits: Callable[[list[str]], bool]) -> tuple[int, list[str]] | None:
     "The first row that fits, among the first thirty with anything in them."
-    filled = ((number, [column_key(cell) for cell in row]) for number, row in rows if any(row))
-    return next(((number, keys) for number, keys in islice(filled, 30) if fits(keys)), None)
+    filled = ((number, row) for number, row in rows if any(row))
+    for number, row in islice(filled, 30):
+        columns = [column_key(cell) for cell in row]
+        if fits(columns):
+            return number, columns
+    return None
 
 
 def _sheet(path: Path, rows: _Rows, top: int, columns: list[str]) -> Sheet:
+    "The rows below line `top`."
     body = []
     for number, row in rows:
         cells = [cell.strip() for cell in row]
@@ -117,6 +126,37 @@ def _sheet(path: Path, rows: _Rows, top: int, columns: list[str]) -> Sheet:
         body.append((place, dict(zip(columns, cells + [""] * len(columns)))))
     return Sheet(columns, body)
 
+# %% ../../nbs/api/formats/sheets.ipynb #37c48cb8
+def _table_in_workbook(path: Path, fits: Callable[[list[str]], bool]) -> Sheet | None:
+    tables = {}
+    for title, rows in _workbook(path).items():
+        header = _header(rows, fits)
+        if header:
+            tables[title] = rows, header
+    if not tables:
+        return None
+    if len(tables) > 1:
+        raise UserError(
+            f"{path} has such a table on several sheets ({', '.join(tables)}). "
+            "Give each its own file."
+        )
+
+    [(rows, (top, columns))] = tables.values()
+    width = max(len(row) for _, row in rows)  # a note beside the table shifts nothing here
+    return _sheet(path, rows, top, columns + [""] * (width - len(columns)))
+
+# %% ../../nbs/api/formats/sheets.ipynb #08e32905
+def _table_in_text(path: Path, fits: Callable[[list[str]], bool]) -> Sheet | None:
+    text = read_text(path)
+    first_lines = [line[:9999] for line in text.split("\n", 300)[:300]]
+    for delimiter in "\t;,|":
+        rows = (next(csv.reader([line], delimiter=delimiter), []) for line in first_lines)
+        header = _header(enumerate(rows, 1), fits)
+        if header:
+            top, columns = header
+            return _sheet(path, _split(path, text, delimiter), top, columns)
+    return None
+
 # %% ../../nbs/api/formats/sheets.ipynb #bc8547ad
 def read_sheet(
     path: Path,  # CSV, TSV or xlsx
@@ -125,37 +165,18 @@ def read_sheet(
 ) -> Sheet:
     "The table in `path`, from its row of column names down."
     if path.suffix.lower() == ".xlsx":
-        found = {
-            name: (rows, top)
-            for name, rows in _workbook(path).items()
-            if (top := _header(rows, fits))
-        }
-        if len(found) > 1:
-            raise UserError(
-                f"{path} has such a table on several sheets ({', '.join(found)}). Give each its own file."
-            )
-        for rows, top in found.values():
-            width = max(len(row) for _, row in rows)  # a note beside the table shifts nothing here
-            return _sheet(path, rows, top[0], top[1] + [""] * (width - len(top[1])))
+        sheet = _table_in_workbook(path, fits)
     else:
-        text = read_text(path)
-        for delimiter in "\t;,|":
-            lines = (
-                next(csv.reader([line[:9999]], delimiter=delimiter), [])
-                for line in text.split("\n", 300)[:300]
-            )
-            top = _header(enumerate(lines, 1), fits)
-            if top:
-                return _sheet(path, _split(path, text, delimiter), *top)
-    raise OtherKindOfFile(f"{path}: found no row of column names with {needs}")
+        sheet = _table_in_text(path, fits)
+    if sheet is None:
+        raise OtherKindOfFile(f"{path}: found no row of column names with {needs}")
+    return sheet
 
 # %% ../../nbs/api/formats/sheets.ipynb #7e835701
 def _as_text(cell: Any) -> Any:
-    return (
-        f"'{cell}"
-        if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-        else cell
-    )
+    if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")):
+        return f"'{cell}"
+    return cell
 
 
 def write_table(path: str | Path | None, rows: Iterable[Mapping[str, Any]]) -> None:
@@ -167,7 +188,8 @@ def write_table(path: str | Path | None, rows: Iterable[Mapping[str, Any]]) -> N
         text = TextIOWrapper(file, "utf-8-sig", "replace", newline="")
         writer = csv.writer(text)
         for i, row in enumerate(rows):
-            writer.writerows(
-                [*([map(_as_text, row)] if i == 0 else []), map(_as_text, row.values())]
-            )
+            if i == 0:
+                writer.writerow(map(_as_text, row.keys()))
+            writer.writerow(map(_as_text, row.values()))
+
         text.detach()

@@ -29,32 +29,36 @@ _MEANT_AS_TIMING = re.compile(
 
 
 def _clock(hours: str, minutes: str, seconds: str, fraction: str) -> str:
+    "A time padded with zeros, so that times compare as text."
     return f"{hours:0>2}:{minutes:0>2}:{seconds:0>2}.{fraction:0<3}"
+
+# %% ../../nbs/api/formats/subtitles.ipynb #477f0f85
+def _checked_timing(line: str, place: str) -> str:
+    "A cue's line of times, in the standard spelling."
+    match = _TIMING.fullmatch(line)
+    if not match:
+        raise UserError(
+            f"{place}: cannot read the times in {line[:60]!r}. "
+            "Write them like 00:01:02,500 --> 00:01:04,000."
+        )
+    start = _clock(*match.groups("")[:4])
+    end = _clock(*match.groups("")[4:])
+    if end < start:
+        raise UserError(f"{place}: the cue ends ({end}) before it starts ({start}). Correct it.")
+    return f"{start} --> {end}"
 
 
 def _checked_lines(path: Path) -> list[str]:
     "The lines of `path`, with every cue's times in one spelling."
-    checked: list[str] = []
+    checked = []
     for number, line in enumerate(read_text(path).split("\n"), 1):
         line = line.strip()
         if _MEANT_AS_TIMING.search(line):
-            match = _TIMING.fullmatch(line)
-            if not match:
-                raise UserError(
-                    f"{path}, line {number}: cannot read the times in {line[:60]!r}. "
-                    "Write them like 00:01:02,500 --> 00:01:04,000."
-                )
-            start = _clock(*match.groups("")[:4])
-            end = _clock(*match.groups("")[4:])
-            if end < start:
-                raise UserError(
-                    f"{path}, line {number}: the cue ends ({end}) before it starts ({start}). Correct it."
-                )
-            line = f"{start} --> {end}"
+            line = _checked_timing(line, f"{path}, line {number}")
         checked.append(line)
     return checked
 
-
+# %% ../../nbs/api/formats/subtitles.ipynb #a0249f21
 def _blocks(lines: list[str]) -> Iterator[tuple[int, list[str]]]:
     "Each paragraph, with the number of its first line."
     start = 0
@@ -86,37 +90,50 @@ class _Cue(NamedTuple):
     def follows(self, other: "_Cue") -> bool:
         return self.speaker == other.speaker and other.start <= self.start <= other.end + 0.05
 
-
+# %% ../../nbs/api/formats/subtitles.ipynb #732d508c
 def _carried(before: _Cue, cue: _Cue) -> int:
     "How many of the cue's first lines are the last lines of the one before."
+    if not cue.follows(before):
+        return 0
     old = before.lines[-3:]
     new = cue.lines
-    return max(
-        (n for n in range(1, len(old) + 1) if new[:n] == old[-n:] and cue.follows(before)),
-        default=0,
-    )
+    return max((n for n in range(1, len(old) + 1) if new[:n] == old[-n:]), default=0)
 
 
+def _shown_again(before: _Cue, cue: _Cue) -> bool:
+    "Whether the cue is the one before with its highlight moved, or a plain duplicate."
+    if cue.lines != before.lines or not cue.follows(before):
+        return False
+    return cue.raw != before.raw or (cue.start, cue.end) == (before.start, before.end)
+
+
+def _as_entry(cue: _Cue) -> Entry:
+    text = html.unescape(" ".join(cue.lines))
+    named = re.match(r"\[([^\]]+)\]: ?(.*)", text)  # how speech recognisers name a speaker
+    if named:
+        return Entry(cue.start, cue.end, text=named[2], speaker=named[1])
+    return Entry(cue.start, cue.end, text, cue.speaker)
+
+# %% ../../nbs/api/formats/subtitles.ipynb #dfc9e396
 def _merge(cues: list[_Cue]) -> Iterator[Entry]:
+    "The cues in time order. One that adds no words only extends the one before."
     cues = sorted((cue for cue in cues if cue.lines), key=lambda cue: cue.start)
-    rolls = sum(0 < _carried(a, b) < len(b.lines) for a, b in pairwise(cues))
+    rolls = sum(0 < _carried(before, cue) < len(cue.lines) for before, cue in pairwise(cues))
     rolling = rolls > 0 and rolls >= (len(cues) - 1) / 4
+
     merged = cues[:1]
     for before, cue in pairwise(cues):
-        again = (
-            cue.lines == before.lines
-            and cue.follows(before)
-            and (cue.raw != before.raw or cue[:2] == before[:2])
-        )
-        new = [] if again else cue.lines[_carried(before, cue) if rolling else 0 :]
-        if new:
-            merged.append(cue._replace(text="\n".join(new)))
+        new_lines = cue.lines
+        if _shown_again(before, cue):
+            new_lines = []
+        elif rolling:
+            new_lines = new_lines[_carried(before, cue) :]
+
+        if new_lines:
+            merged.append(cue._replace(text="\n".join(new_lines)))
         else:
             merged[-1] = merged[-1]._replace(end=max(merged[-1].end, cue.end))
-    for cue in merged:
-        text = html.unescape(" ".join(cue.lines))
-        named = re.match(r"\[([^\]]+)\]: ?(.*)", text)  # how speech recognisers name a speaker
-        yield Entry(cue.start, cue.end, *((named[2], named[1]) if named else (text, cue.speaker)))
+    yield from map(_as_entry, merged)
 
 # %% ../../nbs/api/formats/subtitles.ipynb #8ee90f12
 def _cues(subtitles: pysubs2.SSAFile) -> list[_Cue]:
@@ -127,38 +144,34 @@ def _cues(subtitles: pysubs2.SSAFile) -> list[_Cue]:
 def read_srt(path: Path) -> Iterator[Entry]:
     "SubRip."
     lines = _checked_lines(path)
-    first = next((i for i, line in enumerate(lines) if "-->" in line), len(lines))
-    if first == len(lines) and any(lines):
+    first_timing = next((i for i, line in enumerate(lines) if "-->" in line), len(lines))
+    if first_timing == len(lines) and any(lines):
         raise _untimed(path, 1)
     for number, block in _blocks(lines):
-        if (
-            number > first
-            and len(block) > 1
-            and block[0].isdigit()
-            and not any("-->" in line for line in block)
-        ):
+        numbered = len(block) > 1 and block[0].isdigit()
+        if number > first_timing and numbered and not any("-->" in line for line in block):
             raise _untimed(path, number)
-    text = re.sub(
-        r"<font[^<>\n]*>", "<u>", "\n".join(lines)
-    )  # pysubs2 would drop a coloured highlight unseen
+
+    # pysubs2 drops font tags, which would hide a coloured highlight from `_merge`.
+    text = re.sub(r"<font[^<>\n]*>", "<u>", "\n".join(lines))
     return _merge(_cues(pysubs2.SSAFile.from_string(text, format_="srt")))
 
-
+# %% ../../nbs/api/formats/subtitles.ipynb #b98dd919
 def read_ass(path: Path) -> Iterator[Entry]:
     "Advanced SubStation, where the speaker is in the Name field."
     lines = [line.strip() for line in read_text(path).split("\n")]
     for number, line in enumerate(lines, 1):
         if line.startswith("Dialogue:"):
             fields = line.split(",", 9)
-            place = f"{path}, line {number}"
-            if len(fields) < 10 or not all(
-                re.fullmatch(_CLOCK, field.strip()) for field in fields[1:3]
-            ):
+            timed = all(re.fullmatch(_CLOCK, field.strip()) for field in fields[1:3])
+            if len(fields) < 10 or not timed:
                 raise UserError(
-                    f"{place}: a Dialogue needs ten fields, with times like 0:01:02.50. Correct it."
+                    f"{path}, line {number}: a Dialogue needs ten fields, "
+                    "with times like 0:01:02.50. Correct it."
                 )
     if any(lines) and "[events]" not in map(str.lower, lines):
         raise UserError(f"{path} has no [Events] section. Check that it is an ASS file.")
+
     try:
         with catch_warnings(action="ignore"):  # about margins and styles
             return _merge(_cues(pysubs2.SSAFile.from_string("\n".join(lines), format_="ass")))
@@ -167,30 +180,44 @@ def read_ass(path: Path) -> Iterator[Entry]:
             f"{path}: cannot read these subtitles ({e}). Save them again from their editor."
         ) from e
 
+# %% ../../nbs/api/formats/subtitles.ipynb #6802221c
+def _fill_blank_starts(lines: list[str]) -> None:
+    "YouTube starts some cues with a blank line, which would end them. Put an empty tag there."
+    for i in range(1, len(lines) - 1):
+        if "-->" in lines[i - 1] and not lines[i]:
+            following = lines[i + 1]
+            next_cue = "-->" in "".join(lines[i + 1 : i + 3])
+            if following and not next_cue and not following.startswith("NOTE"):
+                lines[i] = "<c></c>"
 
+
+def _voice_cues(block: list[str]) -> Iterator[str]:
+    "A cue for each voice in a paragraph, which may hold several cues with no blank line between."
+    timings = [i for i, line in enumerate(block) if "-->" in line]
+    for start, stop in zip(timings, [*timings[1:], None]):
+        timing, *words = block[start:stop]
+        if stop and len(words) > 1 and words[-1].isdigit():  # the next cue's number
+            words.pop()
+        for turn in re.split(r"(?=<v[ .])", "\n".join(words)):
+            if turn.strip():
+                yield f"{timing}\n{turn.strip()}"
+
+# %% ../../nbs/api/formats/subtitles.ipynb #94371300
 def read_vtt(path: Path) -> Iterator[Entry]:
     "WebVTT, where `<v Mum>` names a speaker."
     lines = _checked_lines(path)
-    texts = []
-    for i in range(1, len(lines) - 1):  # YouTube starts some cues with a blank line
-        if (
-            "-->" in lines[i - 1]
-            and not lines[i]
-            and lines[i + 1]
-            and "-->" not in "".join(lines[i + 1 : i + 3])
-        ):
-            lines[i] = "" if lines[i + 1].startswith("NOTE") else "<c></c>"
+    _fill_blank_starts(lines)
+
+    paragraphs = ["WEBVTT"]
     for number, block in _blocks(lines):
-        timings = [i for i, line in enumerate(block) if "-->" in line]
-        if not timings and not block[0].startswith(("WEBVTT", "NOTE", "STYLE", "REGION")):
+        if any("-->" in line for line in block):
+            paragraphs.extend(_voice_cues(block))
+        elif not block[0].startswith(("WEBVTT", "NOTE", "STYLE", "REGION")):
             raise _untimed(path, number)
-        for i, j in zip(timings, [*timings[1:], None]):  # cues may lack the blank line between them
-            timing, *words = block[i:j]
-            words = words[:-1] if j and len(words) > 1 and words[-1].isdigit() else words
-            turns = re.split(r"(?=<v[ .])", "\n".join(words))  # one cue for each voice
-            texts += [f"{timing}\n{turn.strip()}" for turn in turns if turn.strip()]
-    captions = webvtt.from_string("\n\n".join(["WEBVTT", *texts])).captions
-    times = ([to_seconds(time, str(path)) or 0.0 for time in (c.start, c.end)] for c in captions)
-    return _merge(
-        [_Cue(start, end, c.text, c.raw_text, c.voice) for (start, end), c in zip(times, captions)]
-    )
+
+    cues = []
+    for caption in webvtt.from_string("\n\n".join(paragraphs)).captions:
+        start = to_seconds(caption.start, str(path)) or 0.0
+        end = to_seconds(caption.end, str(path)) or 0.0
+        cues.append(_Cue(start, end, caption.text, caption.raw_text, caption.voice))
+    return _merge(cues)

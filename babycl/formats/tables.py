@@ -8,8 +8,8 @@ __all__ = ['LONGEST', 'read_table']
 # %% ../../nbs/api/formats/tables.ipynb #64a485d8
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from itertools import groupby
 from pathlib import Path
 from statistics import median
 
@@ -19,222 +19,242 @@ from .sheets import Sheet, column_key, read_sheet
 
 # %% ../../nbs/api/formats/tables.ipynb #a4c2171a
 _NAMES = {  # where a table has several, the earlier name wins
-    "start": "start start_time starttime start_timestamp token_start_time onset onset_time begin begin_time tmin xmin "
-    "from time timestamp",
-    "end": "end end_time endtime end_timestamp stop stop_time stop_timestamp token_end_time offset offset_time tmax "
-    "xmax to",
+    "start": "start start_time starttime start_timestamp token_start_time onset onset_time "
+    "begin begin_time tmin xmin from time timestamp",
+    "end": "end end_time endtime end_timestamp stop stop_time stop_timestamp token_end_time "
+    "offset offset_time tmax xmax to",
     "duration": "duration dur",
-    "text": "text utterance transcript transcription narration sentence gloss speech caption words content",
+    "text": "text utterance transcript transcription narration sentence gloss speech caption "
+    "words content",
     "speaker": "speaker speaker_id speaker_code speaker_name speaker_type who talker",
-    "video": "video video_name video_id video_filename video_file video_uid recording filename file_name file",
+    "video": "video video_name video_id video_filename video_file video_uid recording filename "
+    "file_name file",
 }
+_TIME_ROLES = ("start", "end", "duration")
 _SECONDS = "(_in)?_(s|secs?|seconds|ss_msec|hh_mm_ss(_ms)?|mm_ss)"
 _MILLISECONDS = "(_in)?_(ms|msec|millis|milliseconds)"
 
 # %% ../../nbs/api/formats/tables.ipynb #df64ece1
+def _usual_columns(role: str, columns: list[str]) -> Iterator[str]:
+    "The columns that have one of the role's usual names, best first."
+    unit = f"({_SECONDS}|{_MILLISECONDS})?" if role in _TIME_ROLES else ""
+    for name in _NAMES[role].split():
+        for column in columns:
+            if re.fullmatch(name + unit, column):
+                yield column
+
+
 def _roles(columns: list[str], mapping: Mapping[str, str]) -> dict[str, str]:
     "The column for each role that has one."
     given = {role.removesuffix("_ms"): column_key(name) for role, name in mapping.items()}
     roles = {role: name for role, name in given.items() if name in columns}
+    free = [column for column in columns if column not in given.values()]
     for role in _NAMES.keys() - roles.keys():
-        unit = f"({_SECONDS}|{_MILLISECONDS})?" if role in ("start", "end", "duration") else ""
-        found = (
-            c for name in _NAMES[role].split() for c in columns if re.fullmatch(name + unit, c)
-        )
-        roles |= (
-            {role: column}
-            if (column := next((c for c in found if c not in given.values()), None))
-            else {}
-        )
+        column = next(_usual_columns(role, free), None)
+        if column:
+            roles[role] = column
     return roles
 
-
+# %% ../../nbs/api/formats/tables.ipynb #4ec45784
 def _times(sheet: Sheet, column: str, milliseconds: bool) -> list[float | None]:
+    "A column's times in seconds. `milliseconds` applies to plain numbers, and not to clocks."
     cells = [row[column] for _, row in sheet.rows if row[column]]
-    if (
-        len(set(cells)) > 3
-        and all(re.fullmatch(r"\d+:\d\d:00", cell) for cell in cells)
-        and max(cells) > "01"
-    ):
+    whole_minutes = all(re.fullmatch(r"\d+:\d\d:00", cell) for cell in cells)
+    if whole_minutes and len(set(cells)) > 3 and max(cells) > "01":
         raise UserError(
-            f"{sheet.rows[0][0]}: every {column} is a whole minute, like {max(cells)}, as when a spreadsheet takes "
-            "minutes:seconds for hours:minutes. Write the times as seconds, or with decimals (1:02:00.0)."
+            f"{sheet.rows[0][0]}: every {column} is a whole minute, like {max(cells)}, "
+            "as when a spreadsheet takes minutes:seconds for hours:minutes. "
+            "Write the times as seconds, or with decimals (1:02:00.0)."
         )
-    times = [to_seconds(row[column], place) for place, row in sheet.rows]
-    return [
-        t and t / 1000 if milliseconds and ":" not in row[column] else t
-        for t, (_, row) in zip(times, sheet.rows)
-    ]
 
+    times = []
+    for place, row in sheet.rows:
+        time = to_seconds(row[column], place)
+        if time and milliseconds and ":" not in row[column]:
+            time /= 1000
+        times.append(time)
+    return times
 
+# %% ../../nbs/api/formats/tables.ipynb #482204d7
 def _is_whisper(path: Path, sheet: Sheet) -> bool:
-    "Whisper's TSV is in milliseconds, and does not say so. But no one speaks for a hundred seconds at a time."
     if path.suffix.lower() != ".tsv" or not {"start", "end"} <= set(sheet.columns):
         return False
-    times = zip(_times(sheet, "start", False), _times(sheet, "end", False))
-    spans = [(a, b) for a, b in times if a is not None and b is not None]
-    return (
-        bool(spans)
-        and all(a % 1 == b % 1 == 0 for a, b in spans)
-        and median(b - a for a, b in spans) >= 100
-    )
+    starts = _times(sheet, "start", milliseconds=False)
+    ends = _times(sheet, "end", milliseconds=False)
+    spans = [(a, b) for a, b in zip(starts, ends) if a is not None and b is not None]
+    if not spans:
+        return False
+    whole_numbers = all(start % 1 == end % 1 == 0 for start, end in spans)
+    return whole_numbers and median(end - start for start, end in spans) >= 100
 
 
+def _named_milliseconds(column: str) -> bool:
+    "Whether a name ends in milliseconds. `hh_mm_ss_ms` is a clock, and does not count."
+    return bool(re.search(f"{_MILLISECONDS}$", column)) and not re.search(f"{_SECONDS}$", column)
+
+# %% ../../nbs/api/formats/tables.ipynb #35aa830e
 def _entries(
     path: Path, sheet: Sheet, roles: dict[str, str], mapping: Mapping[str, str]
 ) -> Iterator[Entry]:
-    times: dict[str, list[float | None]] = {
-        role: [None] * len(sheet.rows) for role in ("end", "duration")
-    }
+    "An entry for each row."
     whisper = _is_whisper(path, sheet)
-    for role in sorted({"start", "end", "duration"} & roles.keys(), reverse=True):
-        named = re.search(f"{_MILLISECONDS}$", roles[role]) and not re.search(
-            f"{_SECONDS}$", roles[role]
-        )
-        times[role] = _times(sheet, roles[role], bool(named) or f"{role}_ms" in mapping or whisper)
-    for (place, row), start, end, duration in zip(
-        sheet.rows, times["start"], times["end"], times["duration"]
-    ):
+
+    def times(role: str) -> list[float | None]:
+        if role not in roles:
+            return [None] * len(sheet.rows)
+        milliseconds = _named_milliseconds(roles[role]) or f"{role}_ms" in mapping or whisper
+        return _times(sheet, roles[role], milliseconds)
+
+    rows = zip(sheet.rows, times("start"), times("end"), times("duration"))
+    for (place, row), start, end, duration in rows:
         if end is None and start is not None and duration is not None:
             end = round(start + duration, 6)
-        if (
-            start is not None
-            and end is not None
-            and "start_ms" in mapping
-            and end - start > 100
-            and end >= start * 1000
-        ):
-            raise UserError(
-                f"{place}: an utterance from {start:g} s to {end:g} s. If the ends are in milliseconds, say so too, "
-                "as in --columns start_ms=Onset,end_ms=Offset."
-            )
-        speaker, video = (
-            row[roles[role]] if role in roles else "" for role in ("speaker", "video")
-        )
+        if "start_ms" in mapping and start is not None and end is not None:
+            if end - start > 100 and end >= start * 1000:
+                raise UserError(
+                    f"{place}: an utterance from {start:g} s to {end:g} s. If the ends are in "
+                    "milliseconds, say so too, as in --columns start_ms=Onset,end_ms=Offset."
+                )
+        speaker = row[roles["speaker"]] if "speaker" in roles else ""
+        video = row[roles["video"]] if "video" in roles else ""
         yield Entry(start, end, row[roles["text"]], speaker or None, video, place=place)
 
 # %% ../../nbs/api/formats/tables.ipynb #07a3adf4
 def _join_tokens(sheet: Sheet, tokens: list[Entry]) -> Iterator[Entry]:
-    rows = sorted(
-        zip(((t.video, row["utterance_id"]) for t, (_, row) in zip(tokens, sheet.rows)), tokens),
-        key=_first,
-    )
-    for _, group in groupby(rows, _first):
-        words = [token for _, token in group]
-        starts, ends = (
-            [time for time in times if time is not None]
-            for times in zip(*(word[:2] for word in words))
-        )
+    "An entry for each utterance, from an entry for each of the sheet's rows."
+    utterances = defaultdict(list)
+    for token, (_, row) in zip(tokens, sheet.rows):
+        utterances[token.video, row["utterance_id"]].append(token)
+
+    for key in sorted(utterances):
+        words = utterances[key]
+        start = min((word.start for word in words if word.start is not None), default=None)
+        end = max((word.end for word in words if word.end is not None), default=None)
         speakers = [word.speaker for word in words]
-        speaker = max(dict.fromkeys(speakers), key=speakers.count)
-        yield words[0]._replace(
-            start=min(starts, default=None), end=max(ends, default=None), speaker=speaker
-        )
-
-
-def _first(pair: tuple[tuple[str, str], Entry]) -> tuple[str, str]:
-    return pair[0]
+        speaker = max(dict.fromkeys(speakers), key=speakers.count)  # the first, in a tie
+        yield words[0]._replace(start=start, end=end, speaker=speaker)
 
 # %% ../../nbs/api/formats/tables.ipynb #fc742dfb
 LONGEST = 6.4  # seconds given to an utterance whose end is not known: CVCL's 32 frames
 
 
 def _minutes_first(cell: str, place: str, has_hours: bool = False) -> float | None:
-    if not cell or re.fullmatch(
-        r"\d*[:.,;]\d{3,}", cell
-    ):  # a fraction of a day, left by a spreadsheet
+    "The seconds in a time that was typed as minutes and then seconds."
+    day_fraction = re.fullmatch(r"\d*[:.,;]\d{3,}", cell)  # left by a spreadsheet
+    if not cell or day_fraction:
         return None
     if not re.fullmatch(r"\d+|\d*[:.,;]\d\d?([:.,;]\d\d?)?", cell):
         raise UserError(
             f"{place}: cannot read the time {cell[:40]!r}. Write minutes and seconds, like 2:07."
         )
+
     first, second, third = [*re.split("[:.,;]", cell), "", ""][:3]
     if third and has_hours:
         return float(first or 0) * 3600 + float(second) * 60 + float(third)
-    return float(first or 0) * 60 + float(second or 0) * (10 if second in tuple("12345") else 1)
+    seconds = float(second or 0)
+    if second in ("1", "2", "3", "4", "5"):  # 2.30 that has lost its zero
+        seconds *= 10
+    return float(first or 0) * 60 + seconds
 
-
+# %% ../../nbs/api/formats/tables.ipynb #dde4f413
 def _sentences(text: str) -> list[str]:
-    marks = r"\*[^*]*\*|\[[^\]]*\]|\([^)]*\)|\binaudible\b"
-    text = re.sub(
-        marks, lambda mark: " <unk> " if "inaudible" in mark[0].lower() else " ", text
-    ).replace("*", " ")
-    split = re.split(r"(?<=[.!?])(?<!\bMr\.)(?<!\bMrs\.)(?<!\bDr\.)\s+", text.strip())
-    return [sentence for sentence in split if re.search(r"\w", sentence)] or [""]
+    "A cell's sentences, without the typist's notes. There is always one, if only an empty one."
+
+    def replacement(note: re.Match[str]) -> str:
+        return " <unk> " if "inaudible" in note[0].lower() else " "
+
+    text = re.sub(r"\*[^*]*\*|\[[^\]]*\]|\([^)]*\)|\binaudible\b", replacement, text)
+    text = text.replace("*", " ").strip()
+    sentences = re.split(r"(?<=[.!?])(?<!\bMr\.)(?<!\bMrs\.)(?<!\bDr\.)\s+", text)
+    return [sentence for sentence in sentences if re.search(r"\w", sentence)] or [""]
+
+# %% ../../nbs/api/formats/tables.ipynb #12e9d82c
+def _saycam_spans(sheet: Sheet) -> list[tuple[float | None, float | None]]:
+    "Each row's start, and its end if one was typed."
+    typed = []
+    has_hours = False
+    for place, row in sheet.rows:
+        start, end, *_ = [*map(str.strip, re.split("[-–—]", row["time"])), ""]
+        typed.append((place, start, end))
+        if any(re.fullmatch(r"\d*\D\d+\D0?[1-9]\d?", cell) for cell in (start, end)):
+            has_hours = True  # three parts, and the last is not zero
+    return [
+        (_minutes_first(start, place, has_hours), _minutes_first(end, place, has_hours))
+        for place, start, end in typed
+    ]
+
+
+def _saycam_video(sheet: Sheet) -> str:
+    "The video that the sheet names, if it names only one."
+    cells = [row["video_name"] for _, row in sheet.rows]
+    names = {Path(cell).stem for cell in cells if "part" not in cell} - {""}
+    return names.pop() if len(names) == 1 else ""
 
 # %% ../../nbs/api/formats/tables.ipynb #79cbc09d
 def _saycam(sheet: Sheet) -> Iterator[Entry]:
-    cells = [
-        [cell.strip() for cell in [*re.split("[-–—]", row["time"]), ""][:2]]
-        for _, row in sheet.rows
-    ]
-    hours = any(re.fullmatch(r"\d*\D\d+\D0?[1-9]\d?", cell) for pair in cells for cell in pair)
-    spans = [
-        [_minutes_first(cell, place, hours) for cell in pair]
-        for pair, (place, _) in zip(cells, sheet.rows)
-    ]
-    names = {
-        Path(row["video_name"]).stem for _, row in sheet.rows if "part" not in row["video_name"]
-    } - {""}
-    video = names.pop() if len(names) == 1 else ""
-    following = None
+    "An entry for each sentence, from the last to the first, since a row ends where the next starts."
+    spans = _saycam_spans(sheet)
+    video = _saycam_video(sheet)
+    next_start = None
     for (place, row), (start, end) in reversed(list(zip(sheet.rows, spans))):
         sentences = _sentences(row["utterance"])
         speaker = row.get("speaker") or None
         if start is None:
             yield Entry(None, None, " ".join(sentences), speaker, video, place=place)
             continue
-        if following is not None and following < start:
+        if next_start is not None and next_start < start:
             raise UserError(
-                f"{place}: the time {row['time']} is later than the next row's. Correct one of them."
+                f"{place}: the time {row['time']} is later than the next row's. "
+                "Correct one of them."
             )
-        end = (
-            end
-            if end and end >= start
-            else start + LONGEST * len(sentences)
-            if following is None
-            else following
+
+        n = len(sentences)
+        if not end or end < start:
+            end = start + LONGEST * n if next_start is None else next_start
+        edges = [start + math.floor((end - start) * i / n) for i in range(n)] + [end]
+        for i in reversed(range(n)):
+            stop = min(edges[i + 1], round(edges[i] + LONGEST, 3))
+            yield Entry(edges[i], stop, sentences[i], speaker, video, place=place)
+        next_start = start
+
+# %% ../../nbs/api/formats/tables.ipynb #6f23e69d
+def _check_columns(
+    path: Path, columns: list[str], roles: dict[str, str], mapping: Mapping[str, str]
+) -> None:
+    absent = [name for name in mapping.values() if column_key(name) not in columns]
+    if absent:
+        raise UserError(
+            f"{path} has no column {absent[0]}, only {', '.join(columns)}. Correct --columns."
         )
-        edges = [
-            start + math.floor((end - start) * i / len(sentences)) for i in range(len(sentences))
-        ] + [end]
-        for a, b, sentence in reversed(list(zip(edges, edges[1:], sentences))):
-            yield Entry(a, min(b, round(a + LONGEST, 3)), sentence, speaker, video, place=place)
-        following = start
+    twice = [name for name in roles.values() if columns.count(name) > 1]
+    if twice:
+        raise UserError(
+            f"{path} has two columns called {twice[0]}. Rename the one that is not meant."
+        )
 
 # %% ../../nbs/api/formats/tables.ipynb #c443c500
 def read_table(path: Path, columns: Mapping[str, str] | str | None = None) -> list[Entry]:
     "A transcript in CSV, TSV or xlsx."
     mapping = as_mapping(columns or {}, "columns")
-    odd = [role for role in mapping if role.removesuffix("_ms") not in _NAMES]
-    if odd:
+    unknown = [role for role in mapping if role.removesuffix("_ms") not in _NAMES]
+    if unknown:
         raise UserError(
-            f"columns has no role {odd[0]}. Use {', '.join(_NAMES)}; add _ms to a time in milliseconds."
+            f"columns has no role {unknown[0]}. "
+            f"Use {', '.join(_NAMES)}; add _ms to a time in milliseconds."
         )
-    needs = "a start and a text. Name them so, or give their names, as in --columns start=Onset,text=Words."
-    sheet = read_sheet(
-        path, lambda names: {"start", "text"} <= _roles(names, mapping).keys(), needs
-    )
+
+    def fits(names: list[str]) -> bool:
+        return {"start", "text"} <= _roles(names, mapping).keys()
+
+    cure = "Name them so, or give their names, as in --columns start=Onset,text=Words."
+    sheet = read_sheet(path, fits, needs=f"a start and a text. {cure}")
     roles = _roles(sheet.columns, mapping)
-    absent = [name for name in mapping.values() if column_key(name) not in sheet.columns]
-    if absent:
-        raise UserError(
-            f"{path} has no column {absent[0]}, only {', '.join(sheet.columns)}. Correct --columns."
-        )
-    twice = [name for name in roles.values() if sheet.columns.count(name) > 1]
-    if twice:
-        raise UserError(
-            f"{path} has two columns called {twice[0]}. Rename the one that is not meant."
-        )
-    if not mapping and (roles["start"], roles["text"], roles.get("video")) == (
-        "time",
-        "utterance",
-        "video_name",
-    ):
+    _check_columns(path, sheet.columns, roles, mapping)
+
+    layout = roles["start"], roles["text"], roles.get("video")
+    if not mapping and layout == ("time", "utterance", "video_name"):
         return list(_saycam(sheet))[::-1]
     entries = list(_entries(path, sheet, roles, mapping))
-    return (
-        list(_join_tokens(sheet, entries))
-        if {"utterance_id", "token"} <= set(sheet.columns)
-        else entries
-    )
+    if {"utterance_id", "token"} <= set(sheet.columns):
+        return list(_join_tokens(sheet, entries))
+    return entries
