@@ -28,70 +28,91 @@ _TIERED = {".eaf": read_elan, ".textgrid": read_textgrid, ".json": read_json_tra
 TRANSCRIPT_SUFFIXES = (*_TIERED, *_PLAIN, ".xlsx", ".csv", ".tsv", ".txt")
 
 
+def _read_by_suffix(
+    path: Path, tiers: list[str] | None, columns: Mapping[str, str] | str | None
+) -> Iterable[Entry]:
+    suffix = path.suffix.lower()
+    if suffix not in TRANSCRIPT_SUFFIXES:
+        raise UserError(
+            f"{path}: not a transcript format that babycl reads. "
+            f"Use {' '.join(TRANSCRIPT_SUFFIXES)}."
+        )
+    if suffix in _PLAIN:
+        return _PLAIN[suffix](path)
+    if suffix in _TIERED:
+        return _TIERED[suffix](path, tiers)
+    return read_table(path, columns)
+
+# %% ../nbs/api/transcripts.ipynb #ea837831
 def read_entries(
     path: Path, tiers: list[str] | None = None, columns: Mapping[str, str] | str | None = None
 ) -> dict[str, list[Entry]]:
     "What a transcript says about each video that it names. If it names none, the name is empty."
-    suffix = path.suffix.lower()
-    if suffix not in TRANSCRIPT_SUFFIXES:
-        raise UserError(
-            f"{path}: not a transcript format that babycl reads. Use {' '.join(TRANSCRIPT_SUFFIXES)}."
-        )
-    entries: Iterable[Entry] = (
-        _PLAIN[suffix](path)
-        if suffix in _PLAIN
-        else _TIERED[suffix](path, tiers)
-        if suffix in _TIERED
-        else read_table(path, columns)
-    )
+    entries = _read_by_suffix(path, tiers, columns)
     if not path.stat().st_size:
         say(f"Warning: {path} is an empty file.")
+
     by_video: dict[str, list[Entry]] = defaultdict(list)
     for entry in entries:
         by_video[entry.video].append(entry)
+
     if "" in by_video and len(by_video) > 2:
         raise UserError(
-            f"{by_video[''][0].place} names no video, and the file covers several. Fill in its video."
+            f"{by_video[''][0].place} names no video, and the file covers several. "
+            "Fill in its video."
         )
     if "" in by_video and len(by_video) == 2:  # the name was typed only once
-        return {max(by_video): [entry for entries in by_video.values() for entry in entries]}
+        [video] = by_video.keys() - {""}
+        return {video: [entry for group in by_video.values() for entry in group]}
     return dict(by_video) or {"": []}
 
 # %% ../nbs/api/transcripts.ipynb #d461f744
+def _plain_text(entry: Entry, path: Path) -> str:
+    "An entry's text, without notes in brackets, terminal colours or control characters."
+    if len(entry.text) > 10_000:
+        raise UserError(
+            f"{entry.place or path}: {entry.text[:30]!r}… is over 10,000 characters. "
+            "Split it into utterances."
+        )
+    text = normalize("NFC", entry.text)
+    text = re.sub(r"\[[^\[\]]*\]|\x1b\[[\d;]*m|[\x00-\x1f\x7f]", " ", text)
+    return " ".join(text.split())
+
+
+def _check_times(start: float, end: float, place: str | Path) -> None:
+    if not 0 <= start <= end <= 7 * 24 * 3600:
+        problem = "ends before it starts" if end < start else "is not within a week of the start"
+        raise UserError(f"{place}: {start:g} to {end:g} s {problem}. Correct the times.")
+
+# %% ../nbs/api/transcripts.ipynb #0cd10508
 def _timed(
     entries: list[Entry], path: Path, dropped: Counter[str]
 ) -> list[tuple[Utterance, Entry]]:
-    starts = sorted(e.start for e in entries if e.start is not None)
+    "Utterances in time order, each with its entry. Those left out are counted in `dropped`."
+    starts = sorted(entry.start for entry in entries if entry.start is not None)
     kept = []
-    for e in entries:
-        if len(e.text) > 10_000:
-            raise UserError(
-                f"{e.place or path}: {e.text[:30]!r}… is over 10,000 characters. Split it into utterances."
-            )
-        text = " ".join(
-            re.sub(
-                r"\[[^\[\]]*\]|\x1b\[[\d;]*m|[\x00-\x1f\x7f]", " ", normalize("NFC", e.text)
-            ).split()
-        )
-        if not re.search(r"[^\W_]", text) or e.start is None:
-            dropped["no time" if re.search(r"[^\W_]", text) else "no words"] += 1
+    for entry in entries:
+        text = _plain_text(entry, path)
+        if not re.search(r"[^\W_]", text):
+            dropped["no words"] += 1
             continue
-        i = bisect_right(starts, e.start)
-        later = starts[i : i + 1]
-        end = min([round(e.start + LONGEST, 6), *later]) if e.end is None else e.end
-        if not 0 <= e.start <= end <= 7 * 24 * 3600:
-            problem = (
-                "ends before it starts" if end < e.start else "is not within a week of the start"
-            )
-            raise UserError(
-                f"{e.place or path}: {e.start:g} to {end:g} s {problem}. Correct the times."
-            )
-        kept.append(
-            (Utterance(float(e.start), float(end), text, e.speaker and e.speaker.strip()), e)
-        )
-    return sorted(kept, key=lambda pair: pair[0][:2])
+        if entry.start is None:
+            dropped["no time"] += 1
+            continue
 
+        end = entry.end
+        if end is None:
+            end = round(entry.start + LONGEST, 6)
+            following = bisect_right(starts, entry.start)
+            if following < len(starts):
+                end = min(end, starts[following])
+        _check_times(entry.start, end, entry.place or path)
 
+        speaker = entry.speaker and entry.speaker.strip()
+        kept.append((Utterance(float(entry.start), float(end), text, speaker), entry))
+    return sorted(kept, key=lambda pair: (pair[0].start, pair[0].end))
+
+# %% ../nbs/api/transcripts.ipynb #3f89e517
 def sift(
     entries: list[Entry],
     path: Path,  # Where they came from
@@ -101,85 +122,91 @@ def sift(
 ) -> tuple[list[Utterance], Counter[str]]:
     "The utterances that are wanted, in time order, and how many were left out for each reason."
     dropped = Counter[str]()
-    kept = []
     timed = _timed(entries, path, dropped)
-    if (speakers or drop_speakers) and timed and not turns and not any(u.speaker for u, _ in timed):
+    has_speakers = turns or any(u.speaker for u, _ in timed)
+    if (speakers or drop_speakers) and timed and not has_speakers:
         raise UserError(
-            f"{path} names no speakers, so it cannot be filtered by them. Leave them out, or give an RTTM."
+            f"{path} names no speakers, so it cannot be filtered by them. "
+            "Leave them out, or give an RTTM."
         )
-    wanted, unwanted = (
-        {name.strip().casefold() for name in names or ()} for names in (speakers, drop_speakers)
-    )
-    for (u, entry), voice in zip(timed, main_voices(turns or {}, [u[:2] for u, _ in timed])):
+
+    wanted = {name.strip().casefold() for name in speakers or ()}
+    unwanted = {name.strip().casefold() for name in drop_speakers or ()}
+    voices = main_voices(turns or {}, [(u.start, u.end) for u, _ in timed])
+
+    kept = []
+    for (u, entry), voice in zip(timed, voices):
         names = {name.casefold() for name in (u.speaker, entry.role, voice) if name}
         if voice == "KCHI":
             dropped["the child's own voice"] += 1
-        elif names & unwanted or wanted and not names & wanted:
+        elif names & unwanted or (wanted and not names & wanted):
             dropped["another speaker"] += 1
         else:
             kept.append(u._replace(speaker=u.speaker or voice))
     return kept, dropped
 
-# %% ../nbs/api/transcripts.ipynb #a482bd68
+# %% ../nbs/api/transcripts.ipynb #ea33debf
 def as_names(names: str | Iterable[str] | None) -> list[str] | None:
     "A list of names, which may come as one text with commas."
-    return (
-        None
-        if names is None
-        else [n.strip() for n in (names.split(",") if isinstance(names, str) else names)]
-    )
+    if names is None:
+        return None
+    if isinstance(names, str):
+        names = names.split(",")
+    return [name.strip() for name in names]
 
-
+# %% ../nbs/api/transcripts.ipynb #a482bd68
 def _pick(path: Path, names: Iterable[str], video: str | None) -> str:
     "Which of the videos that a file covers is meant."
     names = sorted(names)
     wanted = {(video or path.stem).casefold(), Path(video or path.name).stem.casefold()}
-    matches = [name for name in names if {name.casefold(), Path(name).stem.casefold()} & wanted]
-    if matches or len(names) == 1 and not (video and names[0]):
-        return (matches or names)[0]
+    for name in names:
+        if {name.casefold(), Path(name).stem.casefold()} & wanted:
+            return name
+    if len(names) == 1 and not (video and names[0]):  # unless it names another than `video`
+        return names[0]
     raise UserError(
-        f"{path} covers {len(names)} recording(s), such as {', '.join(names[:3])}. Name one as `video`."
+        f"{path} covers {len(names)} recording(s), such as {', '.join(names[:3])}. "
+        "Name one as `video`."
     )
+
+
+def _turns(rttm: Path, video: str | None, default: str) -> Turns | None:
+    "The voices in `video`, or in `default` if none is named and the file covers several."
+    recordings = read_rttm(rttm)
+    if not recordings:
+        return None
+    if not video and len(recordings) > 1:
+        video = default
+    return recordings[_pick(rttm, recordings, video)]
 
 # %% ../nbs/api/transcripts.ipynb #af6bfb93
 def read_transcript(
     path: str | Path,
-    speakers: Iterable[str]
-    | None = None,  # Keep only these, by code or by role, in any letter case
+    speakers: Iterable[str] | None = None,  # Keep only these, by code or role, in any letter case
     tiers: Iterable[str] | None = None,  # ELAN or Praat tiers to read, or an Ego4D pass
     *,
     drop_speakers: Iterable[str] | None = None,  # Leave these out
-    columns: Mapping[str, str]
-    | str
-    | None = None,  # A table's column for start, end, duration, text, speaker or video
+    # A table's column for start, end, duration, text, speaker or video
+    columns: Mapping[str, str] | str | None = None,
     video: str | None = None,  # Which one, if the file covers several
     rttm: str | Path | None = None,  # Voice types, to leave out the child's own speech
 ) -> list[Utterance]:
     "The utterances in `path`, without markup, in time order."
     path = Path(path)
-    turns = None
     if tiers is not None and path.suffix.lower() not in _TIERED:
         raise UserError(
             f"{path}: this format has no tiers. Leave out `tiers`, or filter with `speakers`."
         )
+
     by_video = read_entries(path, as_names(tiers), columns)
     name = _pick(path, by_video, video)
-    if rttm and (recordings := read_rttm(Path(rttm))):
-        turns = recordings[
-            _pick(
-                Path(rttm),
-                recordings,
-                video or (None if len(recordings) == 1 else name or path.stem),
-            )
-        ]
-    utterances, dropped = sift(
-        by_video[name], path, as_names(speakers), as_names(drop_speakers), turns
-    )
+    entries = by_video[name]
+    turns = _turns(Path(rttm), video, default=name or path.stem) if rttm else None
+    utterances, dropped = sift(entries, path, as_names(speakers), as_names(drop_speakers), turns)
+
     if dropped["no time"]:
         say(f"Warning: {path}: {dropped['no time']} utterance(s) have no time, and are left out.")
     if dropped["another speaker"] and not utterances:
-        present = sorted({entry.speaker for entry in by_video[name] if entry.speaker})
-        say(
-            f"Warning: {path}: no utterance is by the speakers asked for. It has {', '.join(present)}."
-        )
+        present = ", ".join(sorted({entry.speaker for entry in entries if entry.speaker}))
+        say(f"Warning: {path}: no utterance is by the speakers asked for. It has {present}.")
     return utterances

@@ -26,95 +26,97 @@ _Container = av.container.InputContainer
 _DAY = 24 * 3600
 
 
+def _stated(container: _Container, track: av.VideoStream) -> float:
+    "The length that the file claims, or 0."
+    if container.format.name == "avi" and track.average_rate:
+        # For a file cut short, `duration` is scaled to fit.
+        return float(track.frames / track.average_rate)
+    return float(track.duration * track.time_base) if track.duration and track.time_base else 0.0
+
+
+def _main_track(container: _Container, path: Path) -> av.VideoStream:
+    cover = av.stream.Disposition.attached_pic
+    tracks = [t for t in container.streams.video if not t.disposition & cover and t.codec_context]
+    if not tracks:
+        raise UserError(f"{path} has no picture that can be decoded.")
+
+    track = max(tracks, key=lambda t: (t.frames != 1, t.width * t.height))
+    if max(track.width, track.height) > 2**14 or _stated(container, track) > 2 * _DAY:
+        raise UserError(
+            f"{path} is over 16,384 pixels wide or over two days long. Shrink or split it."
+        )
+    return track
+
+# %% ../nbs/api/video.ipynb #b07b4c44
 @contextmanager
 def open_video(path: Path) -> Iterator[tuple[_Container, av.VideoStream]]:
     "A file and its main picture. Whatever goes wrong while they are read becomes a `UserError`."
     try:
         with path.open("rb") as file, av.open(file, "r", metadata_errors="ignore") as container:
-            moving = [
-                t
-                for t in container.streams.video
-                if not t.disposition & av.stream.Disposition.attached_pic
-            ]
-            moving = [track for track in moving if track.codec_context]
-            if not moving:
-                raise UserError(f"{path} has no picture that can be decoded.")
-            track = max(moving, key=lambda track: (track.frames != 1, track.width * track.height))
-            if max(track.width, track.height) > 2**14 or _stated(container, track) > 2 * _DAY:
-                raise UserError(
-                    f"{path} is over 16,384 pixels wide or over two days long. Shrink or split it."
-                )
+            track = _main_track(container, path)
             try:
                 yield container, track
-            finally:  # stop the decoder's threads: freeing it while one logs through Python would hang
+            finally:
+                # Stop the decoder's threads: freeing it while one logs through Python would hang.
                 track.codec_context.flush_buffers()
     except (av.FFmpegError, OSError) as e:
         raise UserError(
             f"{path}: cannot read the video ({e.strerror}). Copy it from the camera again."
         ) from e
 
+# %% ../nbs/api/video.ipynb #43eab49e
+class _Clock:
+    "Turns each timestamp into seconds from the first."
 
-def _stated(container: _Container, track: av.VideoStream) -> float:
-    "The length that the file claims, or 0."
-    if (
-        container.format.name == "avi" and track.average_rate
-    ):  # for a file cut short, `duration` is scaled to fit
-        return float(track.frames / track.average_rate)
-    return float(track.duration * track.time_base) if track.duration and track.time_base else 0.0
+    def __init__(self, track: av.VideoStream):
+        self.unit = float(track.time_base or 0)  # seconds in one tick of a timestamp
+        self.period = 1 / float(track.guessed_rate or 30)
+        self.zero: float | None = None  # the file's time at our 0
+        self.now = -self.period
 
+    def __call__(self, pts: int | None) -> float:
+        if pts is None:
+            self.now += self.period
+        else:
+            file_time = pts * self.unit
+            if self.zero is None or file_time - self.zero < self.now - 1:  # a start or a restart
+                self.zero = file_time - self.now - self.period
+            self.now = file_time - self.zero
+        return round(self.now, 6) + 0.0  # adding zero turns -0.0 into 0.0
 
+# %% ../nbs/api/video.ipynb #f54e8e1b
 def measure(path: Path) -> tuple[float, int, int]:
     "A video's length in seconds, its width and its height, without decoding it."
     with open_video(path) as (container, track):
         seconds = _stated(container, track)
-        if not seconds or container.format.name.startswith("mpeg"):  # only a guess
+        if not seconds or container.format.name.startswith("mpeg"):
             clock = _Clock(track)
-            period = 1 / float(track.guessed_rate or 30)
-            times = (clock(p.pts) for p in container.demux(track) if p.size)
-            seconds = max(times, default=-period) + period
+            times = (clock(packet.pts) for packet in container.demux(track) if packet.size)
+            seconds = max(times, default=-clock.period) + clock.period
         return seconds, track.width, track.height
 
 
 def lead_in(path: Path) -> float:
     "The seconds of sound before the first frame. A player counts them, and we do not."
     with open_video(path) as (container, track):
-        tracks = [track, *container.streams.audio]
+        if track.start_time is None:
+            return 0.0
         starts = [
             float(t.start_time * t.time_base)
-            for t in tracks
+            for t in [track, *container.streams.audio]
             if t.start_time is not None and t.time_base
         ]
-        return round(starts[0] - min(starts), 3) if track.start_time is not None else 0.0
+        return round(starts[0] - min(starts), 3)
 
-# %% ../nbs/api/video.ipynb #43eab49e
-class _Clock:
-    "Turns each timestamp into seconds from the first."
-
-    def __init__(self, track: av.VideoStream):
-        self.unit = float(track.time_base or 0)
-        self.period = 1 / float(track.guessed_rate or 30)
-        self.zero: float | None = None
-        self.now = -self.period
-
-    def __call__(self, pts: int | None) -> float:
-        if pts is not None and (self.zero is None or pts * self.unit - self.zero < self.now - 1):
-            self.zero = pts * self.unit - self.now - self.period
-        self.now = (
-            self.now + self.period
-            if pts is None or self.zero is None
-            else pts * self.unit - self.zero
-        )
-        return round(self.now, 6) + 0.0
-
-
+# %% ../nbs/api/video.ipynb #bcb48af9
 class _Skipper:
-    "Spares the decoder frames that no other frame is built on, if an earlier one has already filled their slot."
+    "Skips decoding a frame that no other is built on, if an earlier one has filled its slot."
 
     def __init__(self, track: av.VideoStream, clock: _Clock, fps: float):
         self.codec = track.codec_context
         self.clock = clock
         self.fps = fps
-        self.recent = deque[int](maxlen=16)
+        self.recent = deque[int](maxlen=16)  # timestamps, in the order of decoding
         # Elsewhere a clock may restart, or a frame so marked may be built on after all.
         self.safe = self.codec.name == "h264" and "mp4" in track.container.format.name
 
@@ -124,76 +126,90 @@ class _Skipper:
             zero = self.clock.zero
             if zero is not None:
                 before = max((pts for pts in self.recent if pts < packet.pts), default=-(2**62))
-                then, now = (
-                    slot(round(pts * self.clock.unit - zero, 6), self.fps)
-                    for pts in (before, packet.pts)
-                )
-                needed = then != now
+                needed = self._slot(before, zero) != self._slot(packet.pts, zero)
             self.recent.append(packet.pts)
         self.codec.skip_frame = "DEFAULT" if needed else "NONREF"
 
+    def _slot(self, pts: int, zero: float) -> int:
+        return slot(round(pts * self.clock.unit - zero, 6), self.fps)
 
+# %% ../nbs/api/video.ipynb #69cbb52e
+def _check_whole(
+    path: Path,
+    container: _Container,
+    track: av.VideoStream,
+    length: float,  # Seconds of picture that were found
+    file_end: float,  # When the last packet of any track ended
+) -> None:
+    stated = _stated(container, track)
+    if not stated and "matroska" in container.format.name:
+        # Only the whole file has a length, and sound may outlast the picture.
+        stated = (container.duration or 0) / av.time_base
+        if length:
+            length = file_end
+    if not length or length < stated - 0.5 - stated / 200:
+        raise UserError(
+            f"{path} is cut short: it ends at {length:.1f} s of {stated:.1f} s. "
+            "Copy it from the camera again."
+        )
+
+# %% ../nbs/api/video.ipynb #39a100d6
 def _decode(path: Path, fps: float, threads: int) -> Iterator[tuple[float, av.VideoFrame, float]]:
     "Every frame that may be the first in its slot, with its time and the shape of its pixels."
     with open_video(path) as (container, track):
-        track.thread_type, track.thread_count, clock, reached, length = (
-            "AUTO",
-            threads,
-            _Clock(track),
-            0.0,
-            0.0,
-        )
+        clock = _Clock(track)
+        track.thread_type = "AUTO"
+        track.thread_count = threads
         skip = _Skipper(track, clock, fps)
+        length = 0.0
+        file_end = 0.0
+
         for packet in container.demux():
-            if packet.pts is not None and packet.time_base:  # sound may outlast the picture
-                reached = max(
-                    reached, float((packet.pts + (packet.duration or 0)) * packet.time_base)
-                )
+            end_pts = None if packet.pts is None else packet.pts + (packet.duration or 0)
+            if end_pts is not None and packet.time_base:
+                file_end = max(file_end, float(end_pts * packet.time_base))
             if packet.stream.index != track.index:
                 continue
+
             skip(packet)
-            if (
-                skip.safe and packet.pts is not None and clock.zero is not None
-            ):  # its frame may never come
-                length = max(
-                    length, (packet.pts + (packet.duration or 0)) * clock.unit - clock.zero
-                )
+            if skip.safe and end_pts is not None and clock.zero is not None:
+                length = max(length, end_pts * clock.unit - clock.zero)  # its frame may never come
+
             for frame in track.decode(packet):
-                if frame.is_corrupt or (seconds := clock(frame.pts)) > 2 * _DAY:
+                seconds = clock(frame.pts)
+                if frame.is_corrupt or seconds > 2 * _DAY:
                     raise UserError(
                         f"{path} is damaged at {length:.1f} s. Copy it from the camera again."
                     )
-                length = max(
-                    length, seconds + max(clock.period, (frame.duration or 0) * clock.unit)
-                )
+                duration = max(clock.period, (frame.duration or 0) * clock.unit)
+                length = max(length, seconds + duration)
                 yield seconds, frame, float(track.sample_aspect_ratio or 1)
-        stated = _stated(container, track)
-        if not stated and "matroska" in container.format.name:
-            stated = (container.duration or 0) / av.time_base
-            length = length and reached
-        if not length or length < stated - 0.5 - stated / 200:
-            raise UserError(
-                f"{path} is cut short: it ends at {length:.1f} s of {stated:.1f} s. Copy it from the camera again."
-            )
+
+        _check_whole(path, container, track, length, file_end)
 
 # %% ../nbs/api/video.ipynb #58f588a2
 def _upright(
     frame: av.VideoFrame, pixel_aspect: float, size: float, scalers: list[VideoReformatter]
 ) -> Image.Image:
-    shrink, convert = (
-        partial(scaler.reformat, interpolation="AREA", threads=1) for scaler in scalers
-    )
+    "The frame in RGB, with square pixels and a short side of at most `size`."
+    shrink = partial(scalers[0].reformat, interpolation="AREA", threads=1)
+    convert = partial(scalers[1].reformat, interpolation="AREA", threads=1)
+
     width = frame.width * pixel_aspect
     height = frame.height
     scale = min(size, frame.width, frame.height, width) / min(width, height)
     shape = round(width * scale), round(height * scale)
+
     if frame.interlaced_frame:
-        field = convert(frame, shape[0], frame.height, "rgb24").to_ndarray()[::2]
-        image = Image.fromarray(field).resize(shape, Image.Resampling.BILINEAR)
+        both_fields = convert(frame, shape[0], frame.height, "rgb24").to_ndarray()  # (h, w, 3)
+        image = Image.fromarray(both_fields[::2]).resize(shape, Image.Resampling.BILINEAR)
     else:
         small = shrink(frame, *shape) if frame.format.name in ("yuv420p", "yuvj420p") else frame
         image = Image.fromarray(convert(small, *shape, "rgb24").to_ndarray())
-    return image.rotate(90 * round(frame.rotation / 90), expand=True) if frame.rotation else image
+
+    if frame.rotation:
+        image = image.rotate(90 * round(frame.rotation / 90), expand=True)
+    return image
 
 # %% ../nbs/api/video.ipynb #e7afa233
 def read_frames(
@@ -210,11 +226,13 @@ def read_frames(
         raise UserError(
             f"fps must be above 0 and at most 1000, and size at least 1; got {fps} and {size}."
         )
-    filled = -1
     scalers = [VideoReformatter(), VideoReformatter()]
     frame_it = framing(rotate, crop)
+    decoded_size = math.inf if crop else size  # a crop is taken at full resolution
+
+    last_slot = -1
     for seconds, frame, pixel_aspect in _decode(Path(path), fps, threads):
-        if slot(seconds, fps) > filled:
-            filled = slot(seconds, fps)
-            image = _upright(frame, pixel_aspect, math.inf if crop else size, scalers)
-            yield seconds, np.array(frame_it(image, size))
+        if slot(seconds, fps) > last_slot:
+            last_slot = slot(seconds, fps)
+            image = _upright(frame, pixel_aspect, decoded_size, scalers)
+            yield seconds, np.array(frame_it(image, size))  # (height, width, 3)

@@ -192,7 +192,7 @@ def _saycam_video(sheet: Sheet) -> str:
 
 # %% ../../nbs/api/formats/tables.ipynb #79cbc09d
 def _saycam(sheet: Sheet) -> Iterator[Entry]:
-    "An entry for each sentence, from the last to the first, since a row ends where the next starts."
+    "An entry for each sentence, last first, since a row ends where the next one starts."
     spans = _saycam_spans(sheet)
     video = _saycam_video(sheet)
     next_start = None
