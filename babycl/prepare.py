@@ -8,7 +8,7 @@ __all__ = ['preview', 'prepare', 'inspect']
 # %% ../nbs/api/prepare.ipynb #fa4c0f62
 import shutil
 from collections import Counter
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +21,26 @@ from .ingest.extract import Job, decode_all, size_up, stamp, widen_spans
 from .ingest.manifest import EVERYTHING, SpanError, could_be
 from .ingest.match import Speech, find_speech, find_voices
 from .ingest.summary import as_text, order_row, save_sheets, summarize
-from .ingest.transcribe import whisper
+from .ingest.transcribe import Recogniser, whisper
 from .streams import Recording, Stream, read_manifest, write_manifest
 
 # %% ../nbs/api/prepare.ipynb #bb9cf6b2
+def _clips(found: Survey) -> list[Clip]:
+    return [clip for chapters in found.recordings for clip in chapters]
+
+
+def _check_none_vanished(folder: Path, old: dict[str, Any], found: Survey) -> None:
+    present = {clip.name for clip in _clips(found)}
+    withdrawn = [clip.name for clip in found.others if clip.exclude == EVERYTHING]
+    for recording in old["recordings"]:
+        for name in recording["files"]:
+            if name not in present and not any(could_be(listed, name) for listed in withdrawn):
+                raise UserError(
+                    f"{folder} holds {name}, which is not among the recordings now. "
+                    "Put it back, or exclude all of it in a manifest, or name a new folder."
+                )
+
+# %% ../nbs/api/prepare.ipynb #9f68a90f
 def _earlier(folder: Path, found: Survey, fps: float, size: int) -> dict[str, Any]:
     "What `folder` holds already, if it can be brought up to date."
     if not (folder / "stream.json").exists():
@@ -32,22 +48,18 @@ def _earlier(folder: Path, found: Survey, fps: float, size: int) -> dict[str, An
     old = read_manifest(folder)
     if not old["recordings"] and not old.get("pending"):
         return {"recordings": [], "excludes": old.get("excludes")}
+
     if (old["fps"], old["size"]) != (fps, size):
         raise UserError(
-            f"{folder} has fps {old['fps']:g} and size {old['size']}. Use those, or name a new folder."
+            f"{folder} has fps {old['fps']:g} and size {old['size']}. "
+            "Use those, or name a new folder."
         )
     if old.get("excludes") and not found.manifest:
         raise UserError(
-            f"{folder} was made with a manifest that excludes some of the video. Pass it as --manifest."
+            f"{folder} was made with a manifest that excludes some of the video. "
+            "Pass it as --manifest."
         )
-    here = {clip.name for chapters in found.recordings for clip in chapters}
-    withdrawn = [clip.name for clip in found.others if clip.exclude == EVERYTHING]
-    for name in (name for r in old["recordings"] for name in r["files"]):
-        if name not in here and not any(could_be(listed, name) for listed in withdrawn):
-            raise UserError(
-                f"{folder} holds {name}, which is not among the recordings now. "
-                "Put it back, or exclude all of it in a manifest, or name a new folder."
-            )
+    _check_none_vanished(folder, old, found)
     return old
 
 # %% ../nbs/api/prepare.ipynb #403fec93
@@ -56,16 +68,26 @@ class _Plan:
     found: Survey
     intake: Intake
     fps: float
-    old: dict[str, Any]
-    jobs: list[Job]
-    stored: dict[str, Recording]  # Those that need no decoding
-    voices: dict[str, Turns]
-    speech: dict[str, Speech]
-    bad_words: list[str]
-    bad_pictures: list[str]
+    old: dict[str, Any]  # The stream's `stream.json`, before this run
+    voices: dict[str, Turns]  # By clip
+    speech: dict[str, Speech]  # By clip
+    bad_transcripts: list[str]  # A message for each
+    bad_videos: list[str] = field(default_factory=list)
+    jobs: list[Job] = field(default_factory=list)
+    stored: dict[str, Recording] = field(default_factory=dict)  # Those that need no decoding
 
 
+def _refusal(problems: list[str]) -> UserError:
+    lines = [
+        f"{len(problems)} file(s) cannot be used:",
+        *(f"  {problem}" for problem in problems),
+        "Mend these and run the command again, or add --skip_damaged to go on without them.",
+    ]
+    return UserError("\n".join(lines))
+
+# %% ../nbs/api/prepare.ipynb #baf0a9ab
 def _intake(source: Path, folder: Path, fps: float, size: int, options: dict[str, Any]) -> Intake:
+    "The options, once all the arguments have been checked."
     check_names(options, [f.name for f in fields(Intake)])
     check_sampling(fps, size)
     intake = Intake(**options)
@@ -77,88 +99,83 @@ def _intake(source: Path, folder: Path, fps: float, size: int, options: dict[str
         )
     return intake
 
+# %% ../nbs/api/prepare.ipynb #d9356ae5
+def _add_jobs(plan: _Plan, folder: Path, size: int) -> None:
+    earlier = plan.old["recordings"] + plan.old.get("pending", [])
+    by_stamp = {r["source"]: Recording(**r) for r in earlier}
+    for chapters in plan.found.recordings:
+        try:
+            for clip in chapters:
+                widen_spans(clip)
+            known = by_stamp.get(stamp(chapters))
+            if known and (folder / "data" / f"{known.frames}.arrow").exists():
+                plan.stored[known.name] = known
+                job = Job(chapters, known.source, list(known.files.values()), known.n_frames)
+            else:
+                job = size_up(chapters, plan.fps, size)
+            plan.jobs.append(job)
+        except SpanError:
+            raise
+        except UserError as e:
+            plan.bad_videos.append(str(e))
 
+# %% ../nbs/api/prepare.ipynb #c0ac2c90
 def _check_speech(plan: _Plan, job: Job, folder: Path) -> None:
     for clip, start in zip(job.chapters, job.starts):
         try:
-            speech = plan.speech.pop(clip.name, None)
-            speech = speech or machine_speech(
-                folder, clip, None, plan.intake, plan.voices.get(clip.name)
-            )
+            speech = plan.speech.pop(clip.name, None)  # put back only if it fits
+            if not speech:
+                speech = machine_speech(folder, clip, None, plan.intake, plan.voices.get(clip.name))
             if speech:
                 check_fit(speech, clip.name, sum(job.lengths) - start)
                 plan.speech[clip.name] = speech
         except UserError as e:
-            plan.bad_words.append(str(e))
+            plan.bad_transcripts.append(str(e))
 
-
+# %% ../nbs/api/prepare.ipynb #4864507f
 def _given(intake: Intake) -> list[str]:
     "The options in use that change what is stored, by name."
-    names = (
-        "birth_date rotate crop frames_fps transcripts speakers drop_speakers tiers rttm".split()
-    )
-    return [name for name in names if getattr(intake, name) is not None]
+    names = "birth_date rotate crop frames_fps transcripts speakers drop_speakers tiers rttm"
+    return [name for name in names.split() if getattr(intake, name) is not None]
 
 
 def _check_options(plan: _Plan) -> None:
-    filtered = any("another speaker" in s.dropped for s in plan.speech.values())
-    if filtered and not any(s.utterances for s in plan.speech.values()):
+    filtered = any("another speaker" in speech.dropped for speech in plan.speech.values())
+    if filtered and not any(speech.utterances for speech in plan.speech.values()):
         raise UserError(
-            "No utterance is by the speakers asked for. Run --dry_run without them to see who there is."
+            "No utterance is by the speakers asked for. "
+            "Run --dry_run without them to see who there is."
         )
     if plan.intake.drop_speakers and not filtered:
         say("Warning: --drop_speakers matches nobody. --dry_run lists the speakers.")
-    forgotten = [
-        f"--{name}" for name in plan.old.get("options", []) if name not in _given(plan.intake)
-    ]
+
+    given = _given(plan.intake)
+    forgotten = [f"--{name}" for name in plan.old.get("options", []) if name not in given]
     if forgotten:
         say(
-            f"Warning: the stream was prepared with {' and '.join(forgotten)}, and is now being prepared without."
+            f"Warning: the stream was prepared with {' and '.join(forgotten)}, "
+            "and is now being prepared without."
         )
 
-
+# %% ../nbs/api/prepare.ipynb #e7ddbf1d
 def _plan(source: Path, folder: Path, fps: float, size: int, options: dict[str, Any]) -> _Plan:
     intake = _intake(source, folder, fps, size, options)
     found = survey(source, intake, fps)
-    fps = min(
-        fps,
-        max(
-            clip.stills.rate if clip.stills else fps
-            for chapters in found.recordings
-            for clip in chapters
-        ),
-    )
+    densest = max(clip.stills.rate if clip.stills else fps for clip in _clips(found))
+    fps = min(fps, densest)  # images may have been taken more slowly than was asked for
     old = _earlier(folder, found, fps, size)
+
     voices = find_voices(found, intake.rttm)
-    plan = _Plan(found, intake, fps, old, [], {}, voices, *find_speech(found, intake, voices), [])
-    known = {r["source"]: Recording(**r) for r in old["recordings"] + old.get("pending", [])}
-    for chapters in found.recordings:
-        try:
-            for clip in chapters:
-                widen_spans(clip)
-            r = known.get(stamp(chapters))
-            if r and (folder / "data" / f"{r.frames}.arrow").exists():
-                plan.stored[r.name] = r
-                plan.jobs.append(Job(chapters, r.source, list(r.files.values()), r.n_frames))
-            else:
-                plan.jobs.append(size_up(chapters, fps, size))
-        except SpanError:
-            raise
-        except UserError as e:
-            plan.bad_pictures.append(str(e))
+    speech, bad_transcripts = find_speech(found, intake, voices)
+    plan = _Plan(found, intake, fps, old, voices, speech, bad_transcripts)
+    _add_jobs(plan, folder, size)
+
     for job in plan.jobs:
         _check_speech(plan, job, folder)
-    if plan.bad_words and not intake.skip_damaged:
-        raise _refusal(plan.bad_words + plan.bad_pictures)
+    if plan.bad_transcripts and not intake.skip_damaged:
+        raise _refusal(plan.bad_transcripts + plan.bad_videos)
     _check_options(plan)
     return plan
-
-
-def _refusal(problems: list[str]) -> UserError:
-    cure = "Mend these and run the command again, or add --skip_damaged to go on without them."
-    return UserError(
-        "\n".join([f"{len(problems)} file(s) cannot be used:", *(f"  {p}" for p in problems), cure])
-    )
 
 # %% ../nbs/api/prepare.ipynb #a6612fcb
 def preview(
@@ -171,36 +188,49 @@ def preview(
         said = [plan.speech[clip.name] for clip in job.chapters if clip.name in plan.speech]
         expected = described(Recording(job.name, job.frames, ""), job, said)
         order.append(order_row(expected, sum(len(speech.utterances) for speech in said)))
-    frames, utterances = (sum(row[key] for row in order) for key in ("frames", "utterances"))
-    speakers = Counter(
-        u.speaker for speech in plan.speech.values() for u in speech.utterances if u.speaker
-    )
-    summary: dict[str, Any] = {
+
+    frames = sum(row["frames"] for row in order)
+    megabytes = round(sum(job.bytes for job in plan.jobs) / 1e6, 1)
+    utterances = [u for speech in plan.speech.values() for u in speech.utterances]
+    speakers = Counter(u.speaker for u in utterances if u.speaker)
+    summary = {
         "recordings": len(order),
         "hours": round(frames / plan.fps / 3600, 3),
         "frames": frames,
-    }
-    summary |= {
-        "utterances": utterances,
-        "megabytes": round(sum(job.bytes for job in plan.jobs) / 1e6, 1),
-    }
-    summary |= {
+        "utterances": sum(row["utterances"] for row in order),
+        "megabytes": megabytes,
         "speakers": dict(speakers.most_common()),
-        "skipped": plan.bad_words + plan.bad_pictures,
+        "skipped": plan.bad_transcripts + plan.bad_videos,
         "order": order,
     }
-    to_do = len(plan.jobs) - len(plan.stored)
+
+    to_decode = len(plan.jobs) - len(plan.stored)
     say(
-        f"{as_text(summary)}\n{to_do} recording(s) to decode, needing about {summary['megabytes']:,} MB of disk."
+        f"{as_text(summary)}\n"
+        f"{to_decode} recording(s) to decode, needing about {megabytes:,} MB of disk."
     )
-    if plan.bad_pictures and not plan.intake.skip_damaged:
-        raise _refusal(plan.bad_pictures)
+    if plan.bad_videos and not plan.intake.skip_damaged:
+        raise _refusal(plan.bad_videos)
     return summary
 
 # %% ../nbs/api/prepare.ipynb #ff36d9cb
+def _save_progress(plan: _Plan, folder: Path, size: int, excludes: bool) -> None:
+    "Write the old stream's description again, with what has been decoded as pending."
+    write_manifest(
+        folder,
+        [Recording(**r) for r in plan.old["recordings"]],
+        plan.fps,
+        size,
+        pending=[asdict(r) for r in plan.stored.values()],
+        excludes=excludes or plan.old.get("excludes"),
+        skipped=plan.old.get("skipped", []),
+        options=plan.old.get("options", _given(plan.intake)),
+    )
+
+# %% ../nbs/api/prepare.ipynb #3eee7c35
 def _decode(plan: _Plan, folder: Path, size: int, excludes: bool) -> None:
+    "Store the frames that are missing, and keep in the plan only the jobs that have any."
     jobs = [job for job in plan.jobs if job.name not in plan.stored]
-    before = plan.old["recordings"]
     need = sum(job.bytes for job in jobs)
     free = shutil.disk_usage(folder).free
     if need / 2 > free:
@@ -208,45 +238,55 @@ def _decode(plan: _Plan, folder: Path, size: int, excludes: bool) -> None:
             f"{folder} has {free / 1e9:.1f} GB free, and needs about {need / 1e9:.1f}. Make room."
         )
 
-    def note() -> None:
-        pending = [asdict(r) for r in plan.stored.values()]
-        extras = {
-            "pending": pending,
-            "excludes": excludes or plan.old.get("excludes"),
-            "skipped": plan.old.get("skipped", []),
-            "options": plan.old.get("options", _given(plan.intake)),
-        }
-        write_manifest(folder, [Recording(**r) for r in before], plan.fps, size, **extras)
-
-    note()
+    _save_progress(plan, folder, size, excludes)
     for job, result in decode_all(jobs, folder, plan.fps, size):
         if isinstance(result, UserError):
-            plan.bad_pictures.append(str(result))
+            plan.bad_videos.append(str(result))
         else:
             plan.stored[job.name] = result
-            note()
-    if plan.bad_pictures and not plan.intake.skip_damaged:
-        raise _refusal(sorted(plan.bad_pictures))
-    plan.jobs = [
-        job for job in plan.jobs if job.name in plan.stored and plan.stored[job.name].n_frames
-    ]
+            _save_progress(plan, folder, size, excludes)
+    if plan.bad_videos and not plan.intake.skip_damaged:
+        raise _refusal(sorted(plan.bad_videos))
+
+    with_frames = {name for name, recording in plan.stored.items() if recording.n_frames}
+    plan.jobs = [job for job in plan.jobs if job.name in with_frames]
     if not plan.jobs:
-        raise UserError(
-            "\n".join(
-                [*plan.bad_pictures, "No frame is left to store. Check the files and exclusions."]
-            )
-        )
+        message = "No frame is left to store. Check the files and exclusions."
+        raise UserError("\n".join([*plan.bad_videos, message]))
+
+# %% ../nbs/api/prepare.ipynb #490042db
+def _untranscribed(plan: _Plan) -> list[Clip]:
+    clips = [clip for job in plan.jobs for clip in job.chapters]
+    return [clip for clip in clips if clip.name not in plan.speech and not clip.stills]
 
 
-def _forget(
+def _recogniser(plan: _Plan) -> Recogniser | None:
+    model = "openai/whisper-small" if plan.intake.transcribe is True else plan.intake.transcribe
+    if model and _untranscribed(plan):
+        return whisper(str(model), plan.intake.language)
+    return None
+
+
+def _transcribe(plan: _Plan, folder: Path, recognise: Recogniser) -> None:
+    for clip in _untranscribed(plan):
+        speech = machine_speech(folder, clip, recognise, plan.intake, plan.voices.get(clip.name))
+        if speech:
+            plan.speech[clip.name] = speech
+
+# %% ../nbs/api/prepare.ipynb #e0328b42
+def _delete_unused(
     folder: Path, recordings: list[Recording], clips: list[Clip], old: dict[str, Any]
 ) -> None:
     "Delete the frames and words that the stream no longer has."
     used = {r.frames for r in recordings} | {r.speech for r in recordings}
-    for leftover in [path for path in (folder / "data").iterdir() if path.stem not in used]:
-        leftover.unlink()
-    gone = {name: EVERYTHING for r in old["recordings"] for name in r["files"]}
-    for name, exclude in (gone | {clip.name: clip.exclude for clip in clips}).items():
+    leftovers = [path for path in (folder / "data").iterdir() if path.stem not in used]
+    for path in leftovers:
+        path.unlink()
+
+    # A file of the old stream that is no longer among the clips is excluded whole.
+    exclusions = {name: EVERYTHING for r in old["recordings"] for name in r["files"]}
+    exclusions.update({clip.name: clip.exclude for clip in clips})
+    for name, exclude in exclusions.items():
         scrub(folder, name, exclude)
 
 # %% ../nbs/api/prepare.ipynb #7e4ec509
@@ -258,48 +298,36 @@ def prepare(
     **options: Any,  # Any of `Intake`
 ) -> Stream:
     "Turn recordings into a stream."
-    plan = _plan(Path(source), Path(stream), fps, size, options)
     folder = Path(stream)
-    silent = [
-        clip
-        for job in plan.jobs
-        for clip in job.chapters
-        if clip.name not in plan.speech and not clip.stills
-    ]
-    model = "openai/whisper-small" if plan.intake.transcribe is True else plan.intake.transcribe
-    recognise = whisper(str(model), plan.intake.language) if model and silent else None
-    clips = [clip for chapters in plan.found.recordings for clip in chapters] + plan.found.others
+    plan = _plan(Path(source), folder, fps, size, options)
+    recognise = _recogniser(plan)
+    clips = _clips(plan.found) + plan.found.others
     excludes = any(clip.exclude for clip in clips)
+
     with claim(folder, "stream.json"):
         _decode(plan, folder, size, excludes)
-        for clip in (
-            clip for job in plan.jobs for clip in job.chapters if recognise and clip in silent
-        ):
-            speech = machine_speech(
-                folder, clip, recognise, plan.intake, plan.voices.get(clip.name)
-            )
-            if speech:
-                plan.speech[clip.name] = speech
+        if recognise:
+            _transcribe(plan, folder, recognise)
         recordings = [
             store_speech(folder, plan.stored[job.name], job, plan.speech, plan.fps)
             for job in plan.jobs
         ]
-        skipped = plan.bad_words + sorted(plan.bad_pictures)
         write_manifest(
             folder,
             recordings,
             plan.fps,
             size,
             excludes=excludes,
-            skipped=skipped,
+            skipped=plan.bad_transcripts + sorted(plan.bad_videos),
             options=_given(plan.intake),
         )
-        _forget(folder, recordings, clips, plan.old)
+        _delete_unused(folder, recordings, clips, plan.old)
         save_sheets(Stream(folder), folder)
+
     inspect(folder)
     return Stream(folder)
 
-
+# %% ../nbs/api/prepare.ipynb #3fe44fd6
 def inspect(stream: str | Path) -> dict[str, Any]:
     "Show a stream's summary, and where its contact sheets are."
     data = Stream(stream)
@@ -308,6 +336,7 @@ def inspect(stream: str | Path) -> dict[str, Any]:
         save_sheets(data, data.path)
     summary = summarize(data) | {"contact_sheet": str(sheet)}
     say(
-        f"{as_text(summary)}\nBefore you train, look at {sheet}. The .html beside it shows every recording."
+        f"{as_text(summary)}\n"
+        f"Before you train, look at {sheet}. The .html beside it shows every recording."
     )
     return summary

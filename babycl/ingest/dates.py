@@ -21,15 +21,14 @@ from ..streams import MONTH
 class Clues(NamedTuple):
     "What a name says about a recording."
 
-    dates: dict[
-        str, date
-    ]  # Under each way of reading it that gives a real date: "ymd", "dmy", "mdy"
+    dates: dict[str, date]  # Under each reading that gives a real date: "ymd", "dmy", "mdy"
     time: float | None = None  # Seconds since midnight
     child: str = ""
     age_days: float | None = None
     gopro: tuple[int, int] | None = None  # Recording and chapter
 
 # %% ../../nbs/api/ingest/dates.ipynb #958d2ac5
+_WAYS = ("ymd", "dmy", "mdy")
 _MONTHS = (
     "january february march april may june july august september october november december".split()
 )
@@ -37,38 +36,55 @@ _NAMED = "(?<![a-z])(?P<m>" + "|".join(f"{m}|{m[:3]}" for m in _MONTHS) + "|sept
 _YEAR = r"(?P<y>(?:19|20)\d\d)"
 _GAP = r"[-_., /]*"
 _SURE = [
-    rf"{_YEAR}(?P<s>[-_. /])(?P<m>\d\d?)(?P=s)(?P<d>\d\d?)",
-    rf"{_YEAR}(?P<m>\d\d)(?P<d>\d\d)(?=\d{{6}}(?!\d)|(?!\d))",
-    rf"(?P<d>\d\d?)(?:st|nd|rd|th)?{_GAP}{_NAMED}{_GAP}{_YEAR}",
-    rf"{_NAMED}{_GAP}(?P<d>\d\d?)(?:st|nd|rd|th)?[-_., ]+{_YEAR}",
-    rf"{_YEAR}{_GAP}{_NAMED}{_GAP}(?P<d>\d\d?)",
+    rf"{_YEAR}(?P<s>[-_. /])(?P<m>\d\d?)(?P=s)(?P<d>\d\d?)(?!\d)",  # 2024-03-15
+    rf"{_YEAR}(?P<m>\d\d)(?P<d>\d\d)(?=\d{{6}}(?!\d)|(?!\d))",  # 20240315, 20240315143000
+    rf"(?P<d>\d\d?)(?:st|nd|rd|th)?{_GAP}{_NAMED}{_GAP}{_YEAR}(?!\d)",  # 15th march 2024
+    rf"{_NAMED}{_GAP}(?P<d>\d\d?)(?:st|nd|rd|th)?[-_., ]+{_YEAR}(?!\d)",  # mar 15, 2024
+    rf"{_YEAR}{_GAP}{_NAMED}{_GAP}(?P<d>\d\d?)(?!\d)",  # 2024 march 15
 ]
 _UNSURE = [
-    r"(\d\d?)[-_. /](\d\d?)[-_. /]((?:19|20)\d\d)",
-    r"(\d\d)(\d\d)((?:19|20)\d\d)",
-    r"(?<![a-z])(?<!\d[-.])(\d\d)[-.](\d\d)[-.](\d\d)(?![-.]\d)",
+    r"(\d\d?)[-_. /](\d\d?)[-_. /]((?:19|20)\d\d)(?!\d)",  # 03.04.2024
+    r"(\d\d)(\d\d)((?:19|20)\d\d)(?!\d)",  # 03042024
+    r"(?<![a-z])(?<!\d[-.])(\d\d)[-.](\d\d)[-.](\d\d)(?![-.]\d)(?!\d)",  # 03.04.24
 ]
-_TIME = r"(?:[-_ t]|\sat\s)*(?:(\d\d?)(?:[-_.:h]?(\d\d))?\s?([ap])m|([01]\d|2[0-3])[-_.:h]?([0-5]\d)[-_.:m]?([0-5]\d)?)"
 
-
+# %% ../../nbs/api/ingest/dates.ipynb #fe943b9d
 def _date(year: str, month: str, day: str) -> date | None:
+    "The date, if there is such a day. The month may be a name, and the year two digits."
+    century = 2000 if len(year) == 2 else 0
     try:
         number = int(month) if month.isdigit() else [m[:3] for m in _MONTHS].index(month[:3]) + 1
-        return date(int(year) + 2000 * (len(year) == 2), number, int(day))
+        return date(century + int(year), number, int(day))
     except ValueError:
         return None
 
+# %% ../../nbs/api/ingest/dates.ipynb #97075317
+_TIME_12 = r"(\d\d?)(?:[-_.:h]?(\d\d))?\s?([ap])m"
+_TIME_24 = r"([01]\d|2[0-3])[-_.:h]?([0-5]\d)[-_.:m]?([0-5]\d)?"
+_TIME = rf"(?:[-_ t]|\sat\s)*(?:{_TIME_12}|{_TIME_24})"
 
+
+def _time_of_day(text: str) -> float | None:
+    "Seconds since midnight, if `text` starts with a time."
+    match = re.match(_TIME, text)
+    if not match:
+        return None
+    hour12, minute12, half, hour, minute, second = match.groups("0")
+    if half in ("a", "p"):
+        noon = 12 if half == "p" else 0
+        return (noon + int(hour12) % 12) * 3600 + int(minute12) * 60
+    return int(hour) * 3600 + int(minute) * 60 + int(second)
+
+# %% ../../nbs/api/ingest/dates.ipynb #e8e26256
 def read_date(text: str) -> tuple[dict[str, date], float | None]:
     "The readings of the first date in `text`, and the time of day that follows it."
+    text = text.lower()
     for pattern in _SURE + _UNSURE:
-        for m in re.finditer(
-            rf"(?<!\d){pattern}" + r"(?!\d)" * (pattern != _SURE[1]), text.lower()
-        ):
+        for match in re.finditer(rf"(?<!\d){pattern}", text):
             if pattern in _SURE:
-                readings = dict.fromkeys(["ymd", "dmy", "mdy"], _date(m["y"], m["m"], m["d"]))
+                readings = dict.fromkeys(_WAYS, _date(match["y"], match["m"], match["d"]))
             else:
-                a, b, c = m.groups()
+                a, b, c = match.groups()
                 readings = {
                     "ymd": _date(a, b, c) if len(c) == 2 else None,
                     "dmy": _date(c, b, a),
@@ -76,17 +92,8 @@ def read_date(text: str) -> tuple[dict[str, date], float | None]:
                 }
             real = {way: day for way, day in readings.items() if day}
             if real:
-                return real, _time_of_day(text.lower()[m.end() :])
+                return real, _time_of_day(text[match.end() :])
     return {}, None
-
-
-def _time_of_day(text: str) -> float | None:
-    m = re.match(_TIME, text)
-    if not m:
-        return None
-    hour12, minute12, half, hour, minute, second = m.groups("0")
-    hours = int(hour12) % 12 + 12 * (half == "p") if m[3] else int(hour)
-    return hours * 3600 + int(minute12 if m[3] else minute) * 60 + int(second)
 
 # %% ../../nbs/api/ingest/dates.ipynb #bb84cb92
 _SAYCAM = re.compile(r"([A-Z])_\d{8}_(\d\d)([0-2]\d|3[01])_(\d\d|part ?\d+)", re.I)
@@ -97,31 +104,54 @@ _FIRST_RELEASE = re.compile(r"([^_]+)_[^_]+_(\d\d\.\d\d\.\d{4})-\d\d\.\d\d\.\d{4
 _GOPRO = re.compile(r"(?<![A-Z0-9])G(?:OPR|[PHXS](\d\d))(\d{4})(?!\d)", re.I)
 
 # %% ../../nbs/api/ingest/dates.ipynb #edcd5473
+def _first_date(text: str, fallback: str) -> tuple[dict[str, date], float | None]:
+    dates, time = read_date(text)
+    return (dates, time) if dates else read_date(fallback)
+
+
 def read_name(name: str) -> Clues:
     "The clues in a recording's path, given without its suffix."
     stem = PurePosixPath(name).name
-    gopro = (int(g[2]), int(g[1] or 0)) if (g := _GOPRO.search(stem)) else None
-    m = _FIRST_RELEASE.fullmatch(stem)
-    if m:  # the day, or else the week; both month first
-        dates, time = read_date(m[3]) if read_date(m[3])[0] else read_date(m[2])
-        return Clues(
-            dict.fromkeys(["ymd", "dmy", "mdy"], dates["mdy"]) if "mdy" in dates else {},
-            time,
-            m[1],
-            None,
-            gopro,
-        )
-    dates, time = read_date(stem) if read_date(stem)[0] else read_date(name)
-    if dates and (m := _SAYCAM.fullmatch(stem)):
-        return Clues(dates, None, m[1].upper(), round(int(m[2]) * MONTH + int(m[3]), 2))
-    if dates and (m := _BABYVIEW.fullmatch(stem)):
-        return Clues(dates, None, m[1])
+    numbers = _GOPRO.search(stem)
+    gopro = (int(numbers[2]), int(numbers[1] or 0)) if numbers else None
+
+    first_release = _FIRST_RELEASE.fullmatch(stem)
+    if first_release:
+        child, week, day = first_release.groups()
+        dates, time = _first_date(day, fallback=week)
+        dates = dict.fromkeys(_WAYS, dates["mdy"]) if "mdy" in dates else {}  # always month first
+        return Clues(dates, time, child, gopro=gopro)
+
+    dates, time = _first_date(stem, fallback=name)
+    saycam = _SAYCAM.fullmatch(stem)
+    if dates and saycam:
+        child, months, days, _ = saycam.groups()
+        age_days = round(int(months) * MONTH + int(days), 2)
+        return Clues(dates, child=child.upper(), age_days=age_days)
+    babyview = _BABYVIEW.fullmatch(stem)
+    if dates and babyview:
+        return Clues(dates, child=babyview[1])
     return Clues(dates, time, gopro=gopro)
 
 # %% ../../nbs/api/ingest/dates.ipynb #ef8182fd
-_natural = natsort_keygen(alg=ns.PATH | ns.IGNORECASE)
+def _readings(clues: dict[str, Clues]) -> list[str]:
+    "The ways of reading a date that suit every name."
+    dated = [clue for clue in clues.values() if clue.dates]
+    return [way for way in _WAYS if all(way in clue.dates for clue in dated)]
 
 
+def dates_of(clues: dict[str, Clues]) -> dict[str, date]:
+    "The dates that are beyond doubt."
+    ways = _readings(clues)
+    sure = {}
+    for name, clue in clues.items():
+        if clue.dates:
+            days = {clue.dates[way] for way in ways or clue.dates}
+            if len(days) == 1:
+                sure[name] = days.pop()
+    return sure
+
+# %% ../../nbs/api/ingest/dates.ipynb #a580b04e
 def _unclear(why: str) -> UserError:
     return UserError(
         f"The order of the recordings is unclear: {why}. "
@@ -129,74 +159,61 @@ def _unclear(why: str) -> UserError:
     )
 
 
-def _readings(clues: dict[str, Clues]) -> list[str]:
-    "The ways of reading a date that suit every name."
-    return [
-        way
-        for way in ("ymd", "dmy", "mdy")
-        if all(way in c.dates for c in clues.values() if c.dates)
-    ]
+def _check_gopro_order(names: list[str], clues: dict[str, Clues]) -> None:
+    numbers = []
+    folders = set()
+    for name in names:
+        gopro = clues[name].gopro
+        if gopro:
+            numbers.append(gopro[0])
+            folders.add(PurePosixPath(name).parent)
 
-
-def dates_of(clues: dict[str, Clues]) -> dict[str, date]:
-    "The dates that are beyond doubt."
-    ways = _readings(clues)
-    options = {
-        name: {c.dates[way] for way in ways or c.dates if c.dates} for name, c in clues.items()
-    }
-    return {name: days.pop() for name, days in options.items() if len(days) == 1}
-
-
-def _within_a_day(names: list[str], clues: dict[str, Clues]) -> list[str]:
-    by_time = all(clues[name].time is not None for name in names)
-    numbers = [gopro[0] for name in names if (gopro := clues[name].gopro)]
-    folders = {PurePosixPath(name).parent for name in names if clues[name].gopro}
-    if not by_time and any(
-        PurePosixPath(name).parent in folders for name in names if not clues[name].gopro
-    ):
-        other = next(
-            name
-            for name in names
-            if not clues[name].gopro and PurePosixPath(name).parent in folders
-        )
-        raise _unclear(f"{other} is among GoPro files, and nothing says when it was made")
-    if not by_time and len(folders) == 1 and min(numbers) < 500 and max(numbers) > 9500:
+    for name in names:
+        if not clues[name].gopro and PurePosixPath(name).parent in folders:
+            raise _unclear(f"{name} is among GoPro files, and nothing says when it was made")
+    if len(folders) == 1 and min(numbers) < 500 and max(numbers) > 9500:
         raise _unclear(
             f"the camera's counter may have gone round from {max(numbers)} to {min(numbers):04}"
         )
 
-    months = {m[:3] for name in names for m in re.findall(_NAMED, name.lower())}
+# %% ../../nbs/api/ingest/dates.ipynb #1002aaf8
+_natural = natsort_keygen(alg=ns.PATH | ns.IGNORECASE)
+
+
+def _within_a_day(names: list[str], clues: dict[str, Clues]) -> list[str]:
+    "The order of names that share a date, or have none."
+    by_time = all(clues[name].time is not None for name in names)
+    if not by_time:
+        _check_gopro_order(names, clues)
+    months = {month[:3] for name in names for month in re.findall(_NAMED, name.lower())}
     if len(months) > 1 and not any(clues[name].dates for name in names):
         raise _unclear(f"names such as {min(names)} have months but no full date")
 
     def key(name: str) -> Any:
-        c = clues[name]
-        spelt = re.sub(r"_part ?(\d+)$", r"_\1", name)
-        return (
-            c.time if by_time else 0,
-            _natural(str(PurePosixPath(name).parent)),
-            c.gopro or (),
-            _natural(spelt),
-        )
+        time = clues[name].time if by_time else 0
+        folder = str(PurePosixPath(name).parent)
+        plain = re.sub(r"_part ?(\d+)$", r"_\1", name)  # SAYCam has both _02 and _part 2
+        return time, _natural(folder), clues[name].gopro or (), _natural(plain)
 
     return sorted(sorted(names), key=key)
 
 # %% ../../nbs/api/ingest/dates.ipynb #544402b5
 def put_in_order(clues: dict[str, Clues]) -> list[str]:
     "The names, from the earliest recording to the latest."
-    dated, undated = (
-        [name for name, c in clues.items() if bool(c.dates) == has] for has in (True, False)
-    )
+    dated = [name for name, clue in clues.items() if clue.dates]
+    undated = [name for name, clue in clues.items() if not clue.dates]
     if not dated:
         return _within_a_day(undated, clues)
     if undated:
         raise _unclear(f"{dated[0]} has a date and {undated[0]} has none")
+
     orders = []
     for way in _readings(clues):
         days = defaultdict(list)
-        for name, c in clues.items():
-            days[c.dates[way]].append(name)
+        for name, clue in clues.items():
+            days[clue.dates[way]].append(name)
         orders.append([name for day in sorted(days) for name in _within_a_day(days[day], clues)])
+
     if not orders or any(order != orders[0] for order in orders):
         doubtful = min(set(dated) - dates_of(clues).keys(), default=dated[0])
         raise _unclear(

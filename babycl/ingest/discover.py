@@ -41,21 +41,19 @@ class Intake:
     crop: Sequence[float] | str | None = None  # Left, top, right and bottom as shares, or "saycam"
     frames: str | Path | None = None  # The folder of frames for a train.json
     frames_fps: float | None = None  # The rate of frames that are already images
-    transcripts: str | Path | None = (
-        None  # A folder, a file or a pattern such as "*.cha", if not all those found
-    )
+    # A folder, a file or a pattern such as "*.cha", if not all those found
+    transcripts: str | Path | None = None
     columns: dict[str, str] | str | None = None  # These four are as for `read_transcript`
     speakers: Sequence[str] | None = None
     drop_speakers: Sequence[str] | None = None
     tiers: Sequence[str] | None = None
-    rttm: str | Path | None = (
-        None  # A file or folder of voice types, to leave out the child's own speech
-    )
+    # A file or folder of voice types, to leave out the child's own speech
+    rttm: str | Path | None = None
     transcribe: str | bool | None = None  # A Whisper model, for videos with no transcript
     language: str | None = None  # Whisper's; by default it guesses
     skip_damaged: bool = False  # Go on without the files that cannot be read
 
-
+# %% ../../nbs/api/ingest/discover.ipynb #c837acfe
 @dataclass
 class Clip:
     "One video, or one recording's images."
@@ -74,22 +72,20 @@ class Clip:
     @property
     def stem(self) -> str:
         "Its name without the suffix."
-        return (
-            self.name
-            if self.stills and self.said is None
-            else self.name.removesuffix(PurePosixPath(self.name).suffix)
-        )
+        if self.stills and self.said is None:  # a folder's name has none
+            return self.name
+        return self.name.removesuffix(PurePosixPath(self.name).suffix)
 
     @property
     def exclude(self) -> Spans:
         return self.listing.exclude
 
 # %% ../../nbs/api/ingest/discover.ipynb #4206d259
-_VIDEO_SUFFIXES = ".mp4 .m4v .mov .avi .mkv .webm .mts .m2ts .ts .mpg .mpeg .wmv .3gp .flv .ogv .mxf .dv .vob".split()
-_VIDEO_SUFFIXES += ".mod .tod .m2t .asf .3g2 .f4v .qt".split()
+_MAX_FILES = 5 * 10**7
 
 
 def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
+    "The files below `folder`, without entering a stream, or a link back to a folder `above`."
     for path in sorted(folder.iterdir()):
         if path.name.startswith((".", "~$", "__MACOSX", "$RECYCLE", "System Volume", "@eaDir")):
             continue  # what cameras, Excel, macOS and Windows leave behind
@@ -101,200 +97,234 @@ def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
 
 def files_in(folder: Path) -> list[Path]:
     "Every file below `folder`, but for hidden ones."
-    files = list(islice(_walk(folder, frozenset([folder.resolve()])), 5 * 10**7 + 1))
-    if len(files) > 5 * 10**7:
+    files = list(islice(_walk(folder, frozenset([folder.resolve()])), _MAX_FILES + 1))
+    if len(files) > _MAX_FILES:
         raise UserError(
             f"{folder} holds over 50 million files. Name the folder of one child's recordings."
         )
     return files
 
+# %% ../../nbs/api/ingest/discover.ipynb #0734283e
+def _image_folders(
+    files: list[Path], videos: list[Clip], listings: list[Listing]
+) -> dict[Path, list[Path]]:
+    "The numbered images of each folder that counts as a recording."
+    folders: dict[Path, list[Path]] = defaultdict(list)
+    for path in files:
+        if frame_number(path) is not None:
+            folders[path.parent].append(path)
+    if not videos:
+        return folders
 
-def _find(
+    paths = [PurePosixPath(row.file) for row in listings]
+    listed = {name_key(path.name) for path in paths if not path.suffix}
+    listed -= {name_key(clip.path.stem) for clip in videos}
+    unused = [folder for folder in folders if name_key(folder.name) not in listed]
+    if unused:
+        say(
+            f"Images are not used when there are videos: {len(unused)} folder(s), "
+            f"such as {unused[0]}."
+        )
+    return {folder: images for folder, images in folders.items() if folder not in unused}
+
+# %% ../../nbs/api/ingest/discover.ipynb #d2501eb0
+_VIDEO_SUFFIXES = (
+    ".mp4 .m4v .mov .avi .mkv .webm .mts .m2ts .ts .mpg .mpeg .wmv .3gp .flv .ogv .mxf .dv .vob "
+    ".mod .tod .m2t .asf .3g2 .f4v .qt"
+).split()
+
+
+def _find_clips(
     source: Path, files: list[Path], intake: Intake, fps: float, listings: list[Listing]
 ) -> list[Clip]:
-    clips = [
-        Clip(p.relative_to(source).as_posix(), p)
-        for p in files
-        if p.suffix.lower() in _VIDEO_SUFFIXES
-    ]
+    videos = [path for path in files if path.suffix.lower() in _VIDEO_SUFFIXES]
+    clips = [Clip(path.relative_to(source).as_posix(), path) for path in videos]
+
     index = source if source.is_file() else source / "train.json"
     if not clips and index.is_file():
-        videos = read_index(
-            index, Path(intake.frames) if intake.frames else None, intake.frames_fps
-        )
+        frames = Path(intake.frames) if intake.frames else None
+        indexed = read_index(index, frames, intake.frames_fps)
         say(f"Reading the frames and utterances that {index} lists.")
-        return [Clip(name, index, stills, said) for name, (stills, said) in videos.items()]
-    folders: dict[Path, list[Path]] = defaultdict(list)
-    for path in (path for path in files if frame_number(path) is not None):
-        folders[path.parent].append(path)
-    if clips:
-        listed = {
-            name_key(PurePosixPath(row.file).name)
-            for row in listings
-            if not PurePosixPath(row.file).suffix
-        }
-        listed -= {name_key(clip.path.stem) for clip in clips}
-        unused = [folder for folder in folders if name_key(folder.name) not in listed]
-        if unused:
-            say(
-                f"Images are not used when there are videos: {len(unused)} folder(s), such as {unused[0]}."
-            )
-        folders = {folder: images for folder, images in folders.items() if folder not in unused}
+        return [Clip(name, index, stills, said) for name, (stills, said) in indexed.items()]
+
+    folders = _image_folders(files, clips, listings)
     if folders and intake.frames_fps is None:
         say(f"Taking the images to be {fps:g} a second. If they are not, give --frames_fps.")
     for folder, images in folders.items():
         name = folder.resolve().name if folder == source else folder.relative_to(source).as_posix()
         clips.append(Clip(name, folder, numbered(images, intake.frames_fps, fps)))
+
     if not clips:
         raise UserError(
-            f"{source} holds no video (such as .mp4), numbered images or train.json. Name the folder that does."
+            f"{source} holds no video (such as .mp4), numbered images or train.json. "
+            "Name the folder that does."
         )
     return clips
 
 # %% ../../nbs/api/ingest/discover.ipynb #c1149c81
 def _manifest_in(folder: Path, files: list[Path]) -> Path | None:
     names = "manifest.csv", "manifest.tsv", "manifest.xlsx"
-    found = [p for p in folder.iterdir() if p.name.lower() in names]
-    if not found and (deeper := [p for p in files if p.name.lower() in names]):
-        raise UserError(
-            f"{deeper[0]} is not at the top of {folder}. Pass it as --manifest, or rename it."
-        )
+    found = [path for path in folder.iterdir() if path.name.lower() in names]
     if len(found) > 1:
         raise UserError(f"{folder} holds two manifests. Say which is meant with --manifest.")
-    return next(iter(found), None)
+    if found:
+        return found[0]
+    for path in files:
+        if path.name.lower() in names:
+            raise UserError(
+                f"{path} is not at the top of {folder}. Pass it as --manifest, or rename it."
+            )
+    return None
 
+# %% ../../nbs/api/ingest/discover.ipynb #84eca3aa
+def _clip_for(row: Listing, candidates: list[Clip]) -> Clip:
+    matches = [clip for clip in candidates if could_be(row.file, clip.name)]
 
+    # Prefer the fullest path that the row spells out.
+    depths = [clip.name.count("/") for clip in matches]
+    n_parts = len(PurePosixPath(name_key(row.file)).parts)
+    fullest = max((depth for depth in depths if depth < n_parts), default=None)
+    if fullest is not None:
+        matches = [clip for clip, depth in zip(matches, depths) if depth == fullest]
+
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        problem = f"could be {matches[0].name} or {matches[1].name}"
+    elif row.exclude == EVERYTHING:  # withdrawn, and already deleted
+        return Clip(row.file, Path(row.file))
+    else:
+        problem = "is not among the recordings"
+    raise UserError(f"{row.place}: {row.file} {problem}. Give its path from the source folder.")
+
+# %% ../../nbs/api/ingest/discover.ipynb #02995466
 def _listed(clips: list[Clip], listings: list[Listing]) -> list[Clip]:
-    known = defaultdict(list)
-    chosen = list[Clip]()
+    "The manifest's clips, in its order. Each is given its row."
+    by_name = defaultdict(list)
     for clip in clips:
         for spelling in {PurePosixPath(clip.name).name, PurePosixPath(clip.stem).name}:
-            known[name_key(spelling)].append(clip)
+            by_name[name_key(spelling)].append(clip)
+
+    chosen = []
     for row in listings:
-        path = PurePosixPath(name_key(row.file))
-        matches = [clip for clip in known[path.name] if could_be(row.file, clip.name)]
-        depth = max(
-            (c.name.count("/") for c in matches if c.name.count("/") < len(path.parts)),
-            default=None,
-        )
-        matches = [
-            clip for clip in matches if depth in (None, clip.name.count("/"))
-        ]  # the fullest path that it spells
-        if not matches and row.exclude == EVERYTHING:  # withdrawn, and already deleted
-            matches = [Clip(row.file, Path(row.file))]
-        if len(matches) != 1:
-            problem = (
-                f"could be {matches[0].name} or {matches[1].name}"
-                if matches
-                else "is not among the recordings"
-            )
-            raise UserError(
-                f"{row.place}: {row.file} {problem}. Give its path from the source folder."
-            )
-        if matches[0].listing.file:
+        name = PurePosixPath(name_key(row.file)).name
+        clip = _clip_for(row, by_name[name])
+        if clip.listing.file:
             raise UserError(
                 f"{row.place}: {row.file} is listed twice. Keep one row, with spans like 1-2; 5-6."
             )
-        matches[0].listing = row
-        chosen += matches
-    others = [clip.name for clip in clips if not clip.listing.file]
-    if others:
+        clip.listing = row
+        chosen.append(clip)
+
+    unlisted = [clip.name for clip in clips if not clip.listing.file]
+    if unlisted:
         say(
-            f"Warning: {len(others)} recording(s) are not in the manifest, and are left out: {', '.join(others[:5])}."
+            f"Warning: {len(unlisted)} recording(s) are not in the manifest, "
+            f"and are left out: {', '.join(unlisted[:5])}."
         )
     return chosen
 
-
+# %% ../../nbs/api/ingest/discover.ipynb #1c44df6d
 def _owner(clip: Clip) -> str:
     "The first word of a clip's path, which is where labs put the child."
     return re.split(r"[/_ -]", clip.stem)[0]
 
 
+def _belongs_to(clip: Clip, child: str) -> bool:
+    names = [clip.child] if clip.child else [*clip.stem.split("/")[:-1], _owner(clip)]
+    return name_key(child) in map(name_key, names)
+
+# %% ../../nbs/api/ingest/discover.ipynb #2089ed45
 def _one_child(clips: list[Clip], child: str | None) -> list[Clip]:
     children = sorted({clip.child for clip in clips} - {""})
-    if child is None and len({name_key(name) for name in children}) > 1:
-        raise UserError(
-            f"These recordings are of {len(children)} children: {', '.join(children)}. Pick one with --child."
-        )
     if child is None:
+        if len({name_key(name) for name in children}) > 1:
+            raise UserError(
+                f"These recordings are of {len(children)} children: {', '.join(children)}. "
+                "Pick one with --child."
+            )
         return clips
-    mine = [
-        c
-        for c in clips
-        if name_key(child)
-        in map(name_key, [c.child] if c.child else [*c.stem.split("/")[:-1], _owner(c)])
-    ]
-    if not mine:
-        raise UserError(
-            f"No recording is of the child {child}. Those named are: {', '.join(children) or 'none'}."
-        )
-    say(f"Taking the {len(mine)} of {len(clips)} files that are {child}'s.")
-    return mine
 
+    chosen = [clip for clip in clips if _belongs_to(clip, child)]
+    if not chosen:
+        named = ", ".join(children) or "none"
+        raise UserError(f"No recording is of the child {child}. Those named are: {named}.")
+    say(f"Taking the {len(chosen)} of {len(clips)} files that are {child}'s.")
+    return chosen
 
+# %% ../../nbs/api/ingest/discover.ipynb #16ae5402
 def _check_owners(clips: list[Clip]) -> None:
-    "Names need not say whose they are, but first words that take turns in time, or share an ending, are a hint."
-    clips = [
-        c
-        for c in clips
-        if not c.child and not re.match(r"(?i)day|week|month|session|visit|card|\d{3}GOPRO", c.name)
-    ]
+    not_a_child = r"(?i)day|week|month|session|visit|card|\d{3}GOPRO"
+    clips = [clip for clip in clips if not clip.child and not re.match(not_a_child, clip.name)]
+
     visits = [_owner(clip) for clip in clips if clip.day]
-    endings = [
-        rest for clip in clips if not clip.day and (rest := clip.stem.removeprefix(_owner(clip)))
-    ]
-    if sum(a != b for a, b in pairwise(visits)) >= len(set(visits)) > 1 or len(set(endings)) < len(
-        endings
-    ):
+    changes = sum(a != b for a, b in pairwise(visits))
+    take_turns = changes >= len(set(visits)) > 1
+
+    endings = [clip.stem.removeprefix(_owner(clip)) for clip in clips if not clip.day]
+    endings = [ending for ending in endings if ending]
+    share_an_ending = len(set(endings)) < len(endings)
+
+    if take_turns or share_an_ending:
         owners = ", ".join(sorted({_owner(clip) for clip in clips})[:5])
         say(f"Warning: {owners} may be different children. If they are, pick one with --child.")
 
-
-def _date_them(clips: list[Clip], clues: dict[str, Clues], birth_date: str | date | None) -> None:
-    born = birth_date and one_date(str(birth_date), "birth_date")
+# %% ../../nbs/api/ingest/discover.ipynb #5bf4c979
+def _set_dates(clips: list[Clip], clues: dict[str, Clues], birth_date: str | date | None) -> None:
+    born = one_date(str(birth_date), "birth_date") if birth_date else None
     days = dates_of(clues)
+    cure = "Check --birth_date, or give its date or age in a manifest."
     for clip in clips:
-        clip.day, given = clip.listing.day or days.get(clip.stem), clip.listing.age_days
-        clip.age_days = (
-            given
-            if given is not None
-            else (clip.day - born).days
-            if born and clip.day
-            else clues[clip.stem].age_days
-        )
-        if born and (clip.age_days is None or clip.age_days < 0):
-            problem = (
-                "has no sure date"
-                if clip.age_days is None
-                else f"is dated {clip.day}, before the birth"
-            )
-            raise UserError(
-                f"{clip.name} {problem}. Check --birth_date, or give its date or age in a manifest."
-            )
+        clip.day = clip.listing.day or days.get(clip.stem)
+        if clip.listing.age_days is not None:
+            clip.age_days = clip.listing.age_days
+        elif born and clip.day:
+            clip.age_days = (clip.day - born).days
+        else:
+            clip.age_days = clues[clip.stem].age_days
+
+        if born:
+            if clip.age_days is None:
+                raise UserError(f"{clip.name} has no sure date. {cure}")
+            if clip.age_days < 0:
+                raise UserError(f"{clip.name} is dated {clip.day}, before the birth. {cure}")
+
     for a, b in pairwise(clip for clip in clips if clip.day):
         if a.day and b.day and a.day > b.day:
             say(
-                f"Warning: the manifest puts {a.name} ({a.day}) before {b.name} ({b.day}). Its order is kept."
+                f"Warning: the manifest puts {a.name} ({a.day}) before {b.name} ({b.day}). "
+                "Its order is kept."
             )
 
-
+# %% ../../nbs/api/ingest/discover.ipynb #f619886c
 def _join_chapters(clips: list[Clip], clues: dict[str, Clues]) -> list[list[Clip]]:
     recordings = [clips[:1]]
     for a, b in pairwise(clips):
-        (number, chapter) = clues[a.stem].gopro or (-1, 0)
-        after = clues[b.stem].gopro or (-2, 0)
-        same = number == after[0] and a.path.parent == b.path.parent and a.day == b.day
-        if same and after[1] == chapter + 1:
+        number, chapter = clues[a.stem].gopro or (-1, 0)  # other files never share a number
+        next_number, next_chapter = clues[b.stem].gopro or (-2, 0)
+        same = number == next_number and a.path.parent == b.path.parent and a.day == b.day
+        if same and next_chapter == chapter + 1:
             recordings[-1].append(b)
-        else:
-            recordings.append([b])
-            if same:
-                say(
-                    f"Warning: {b.name} is not the chapter after {a.name}, so it starts a new recording."
-                )
+            continue
+        recordings.append([b])
+        if same:
+            say(
+                f"Warning: {b.name} is not the chapter after {a.name}, "
+                "so it starts a new recording."
+            )
     return recordings
 
-# %% ../../nbs/api/ingest/discover.ipynb #5d9d7f1e
+# %% ../../nbs/api/ingest/discover.ipynb #0385cc91
+def _set_next_excluded(clips: list[Clip], others: list[Clip], clues: dict[str, Clues]) -> None:
+    left_out = {(PurePosixPath(clip.name).parent, read_name(clip.stem).gopro) for clip in others}
+    for clip in clips:
+        number, chapter = clues[clip.stem].gopro or (-1, 0)
+        successor = number, chapter + 1
+        # A chapter that is already deleted may be listed without its folder.
+        folders = PurePosixPath(clip.name).parent, PurePosixPath()
+        clip.next_excluded = any((folder, successor) in left_out for folder in folders)
+
+# %% ../../nbs/api/ingest/discover.ipynb #014e2a28
 @dataclass(frozen=True)
 class Survey:
     "What a folder holds."
@@ -306,46 +336,55 @@ class Survey:
     manifest: Path | None
 
 
+def _by_stem(clips: list[Clip]) -> dict[str, Clip]:
+    "The clips by the `name_key` of their stems, which must all differ."
+    by_stem: dict[str, Clip] = {}
+    for clip in clips:
+        twin = by_stem.setdefault(name_key(clip.stem), clip)
+        if twin is not clip:
+            raise UserError(
+                f"{twin.path} and {clip.name} look like one recording twice. "
+                "List one in a manifest."
+            )
+    return by_stem
+
+# %% ../../nbs/api/ingest/discover.ipynb #5d9d7f1e
 def survey(source: Path, intake: Intake, fps: float = 5) -> Survey:
     "Find the recordings in a folder, or in a train.json, and put them in order."
-    if not (source.is_dir() or source.is_file() and source.suffix.lower() == ".json"):
+    if source.is_dir():
+        root = source
+        files = files_in(source)
+    elif source.is_file() and source.suffix.lower() == ".json":
+        root = source.parent
+        files = []
+    else:
         raise UserError(f"{source} is not a folder. Name the folder that holds the videos.")
-    root, files = (source, files_in(source)) if source.is_dir() else (source.parent, [])
+
     manifest = Path(intake.manifest) if intake.manifest else _manifest_in(root, files)
     listings = read_listings(manifest) if manifest else []
-    found = _find(source, files, intake, fps, listings)
+    found = _find_clips(source, files, intake, fps, listings)
     listed = _listed(found, listings) if manifest else found
     for clip in listed:
         clip.child = clip.listing.child or read_name(clip.stem).child
         rotate = clip.listing.rotate or intake.rotate
         crop = clip.listing.crop or intake.crop
         clip.frame_it = framing(rotate, crop)
+
     clips = [clip for clip in _one_child(listed, intake.child) if clip.exclude != EVERYTHING]
     if not clips:
         raise UserError(
             f"{manifest} leaves no recording. To remove a whole stream, delete its folder."
         )
-    by_stem: dict[str, Clip] = {}
-    for clip in clips:
-        twin = by_stem.setdefault(name_key(clip.stem), clip)
-        if twin is not clip:
-            raise UserError(
-                f"{twin.path} and {clip.name} look like one recording twice. List one in a manifest."
-            )
+    by_stem = _by_stem(clips)
+
     clues = {clip.stem: read_name(clip.stem) for clip in clips}
-    clips = clips if manifest else [by_stem[name_key(stem)] for stem in put_in_order(clues)]
-    _date_them(clips, clues, intake.birth_date)
-    _check_owners([] if manifest or intake.child else clips)
-    others = [
-        clip
-        for clip in {c.name: c for c in found + listed}.values()
-        if by_stem.get(name_key(clip.stem)) is not clip
-    ]
-    gone = {(PurePosixPath(c.name).parent, read_name(c.stem).gopro) for c in others}
-    for clip in clips:
-        number, chapter = clues[clip.stem].gopro or (-1, 0)
-        clip.next_excluded = any(
-            (p, (number, chapter + 1)) in gone
-            for p in (PurePosixPath(clip.name).parent, PurePosixPath())
-        )
+    if not manifest:
+        clips = [by_stem[name_key(stem)] for stem in put_in_order(clues)]
+    _set_dates(clips, clues, intake.birth_date)
+    if not manifest and not intake.child:
+        _check_owners(clips)
+
+    by_name = {clip.name: clip for clip in found + listed}
+    others = [clip for clip in by_name.values() if by_stem.get(name_key(clip.stem)) is not clip]
+    _set_next_excluded(clips, others, clues)
     return Survey(root, files, _join_chapters(clips, clues), others, manifest)

@@ -18,9 +18,9 @@ from pathlib import Path
 from threading import Event
 
 from ..core import Pixels, UserError, WriteError, clock, say
-from ..formats.images import read_image
+from ..formats.images import Stills, read_image
 from .discover import Clip
-from .manifest import SpanError, overlaps
+from .manifest import SpanError, Spans, overlaps
 from ..streams import Recording, write_frames
 from ..video import lead_in, measure, read_frames
 
@@ -29,15 +29,15 @@ def stamp(chapters: list[Clip]) -> str:
     "A hash that changes when a recording must be decoded again."
     digest = hashlib.sha256()
     for clip in chapters:
-        digest.update(
-            repr((clip.name, clip.frame_it.rotate, clip.frame_it.crop, clip.exclude)).encode()
-        )
-        for seconds, path in clip.stills.shots if clip.stills else [(0.0, clip.path)]:
-            facts = (
-                (info.st_size, int(info.st_mtime))
-                if path.exists() and (info := path.stat())
-                else None
-            )
+        settings = clip.name, clip.frame_it.rotate, clip.frame_it.crop, clip.exclude
+        digest.update(repr(settings).encode())
+
+        files = clip.stills.shots if clip.stills else [(0.0, clip.path)]
+        for seconds, path in files:
+            facts = None
+            if path.exists():
+                info = path.stat()
+                facts = info.st_size, int(info.st_mtime)
             digest.update(repr((seconds, facts)).encode())
     return digest.hexdigest()[:24]
 
@@ -61,71 +61,81 @@ class Job:
         "When each chapter begins."
         return [0.0, *accumulate(self.lengths)][:-1]
 
-
+# %% ../../nbs/api/ingest/extract.ipynb #35e34fab
 def widen_spans(clip: Clip) -> None:
     "Where sound comes before the picture, exclude each span on both a player's clock and ours."
-    if clip.exclude and not clip.stills and (lead := lead_in(clip.path)):
-        clip.listing = clip.listing._replace(
-            exclude=tuple((max(0, a - lead), b) for a, b in clip.exclude)
-        )
+    if not clip.exclude or clip.stills:
+        return
+    lead = lead_in(clip.path)
+    if lead:
+        widened = tuple((max(0, start - lead), end) for start, end in clip.exclude)
+        clip.listing = clip.listing._replace(exclude=widened)
 
 
 def _check_spans(clip: Clip, seconds: float, last: bool) -> None:
-    if any(a >= seconds or not last and seconds + 1 < b < math.inf for a, b in clip.exclude):
-        raise SpanError(
-            f"{clip.listing.place}: {clip.name} ends at {clock(seconds)}, and a span to exclude goes beyond that. "
-            "Give each file's spans on its own clock, such as 8:10-end."
+    for start, end in clip.exclude:
+        runs_on = not last and seconds + 1 < end < math.inf
+        if start >= seconds or runs_on:
+            raise SpanError(
+                f"{clip.listing.place}: {clip.name} ends at {clock(seconds)}, "
+                "and a span to exclude goes beyond that. "
+                "Give each file's spans on its own clock, such as 8:10-end."
+            )
+
+# %% ../../nbs/api/ingest/extract.ipynb #b4fb0e15
+def _measure_stills(stills: Stills, exclude: Spans, fps: float) -> tuple[float, int, int, int]:
+    "The length in seconds, the width, the height, and the number of frames to store."
+    shots = stills.kept(fps)
+    if not shots:
+        return 0, 1, 1, 0
+    width, height = read_image(shots[0][1]).size
+    seconds = stills.shots[-1][0] + 1 / stills.rate
+    return seconds, width, height, sum(not overlaps(exclude, t, t) for t, _ in shots)
+
+
+def _measure_video(clip: Clip, fps: float) -> tuple[float, int, int, int]:
+    "The same for a video, whose frames we can only estimate."
+    seconds, width, height = measure(clip.path)
+    lead = lead_in(clip.path)
+    if lead > 0.5:
+        say(
+            f"Warning: the picture of {clip.name} starts {lead:.1f} s after its sound. "
+            "Times count from the first frame, so check its words on the contact sheet."
         )
+    excluded = sum(min(end, seconds) - min(start, seconds) for start, end in clip.exclude)
+    return seconds, width, height, max(0, math.ceil(fps * (seconds - excluded)))
 
-
+# %% ../../nbs/api/ingest/extract.ipynb #4c6b91f7
 def size_up(chapters: list[Clip], fps: float, size: int) -> Job:
     "A job for these chapters, with estimates."
-    lengths = list[float]()
-    frames = 0
-    total = 0
+    lengths = []
+    total_frames = 0
+    total_bytes = 0
     for clip in chapters:
         if clip.stills:
-            shots = clip.stills.kept(fps)
-            width, height = read_image(shots[0][1]).size if shots else (1, 1)
-            seconds = clip.stills.shots[-1][0] + 1 / clip.stills.rate if shots else 0
-            n = sum(not overlaps(clip.exclude, t, t) for t, _ in shots)
+            seconds, width, height, frames = _measure_stills(clip.stills, clip.exclude, fps)
         else:
-            seconds, width, height = measure(clip.path)
-            lead = lead_in(clip.path)
-            if lead > 0.5:
-                say(
-                    f"Warning: the picture of {clip.name} starts {lead:.1f} s after its sound. Times count from the "
-                    "first frame, so check its words on the contact sheet."
-                )
-            n = max(
-                0,
-                math.ceil(
-                    fps
-                    * (seconds - sum(min(b, seconds) - min(a, seconds) for a, b in clip.exclude))
-                ),
-            )
+            seconds, width, height, frames = _measure_video(clip, fps)
         _check_spans(clip, seconds, last=clip is chapters[-1])
-        pixels = width * height * min(1, size / max(1, min(width, height))) ** 2
-        lengths = [*lengths, round(seconds, 6)]
-        frames = frames + n
-        total = total + round(n * (pixels / 4 + 700))
-    return Job(chapters, stamp(chapters), lengths, frames, total)
+
+        scale = min(1, size / max(1, min(width, height)))
+        pixels = width * height * scale**2
+        lengths.append(round(seconds, 6))
+        total_frames += frames
+        total_bytes += round(frames * (pixels / 4 + 700))
+    return Job(chapters, stamp(chapters), lengths, total_frames, total_bytes)
 
 # %% ../../nbs/api/ingest/extract.ipynb #3ef21881
 def _frames(job: Job, fps: float, size: int, threads: int = 0) -> Iterator[tuple[float, Pixels]]:
+    "The frames to store, with their times in the whole recording."
     last = -1.0
     for clip, start in zip(job.chapters, job.starts):
         if clip.stills:
             frames = clip.stills.frames(fps, size, clip.frame_it)
         else:
-            frames = read_frames(
-                clip.path,
-                fps,
-                size,
-                rotate=clip.frame_it.rotate,
-                crop=clip.frame_it.crop,
-                threads=threads,
-            )
+            rotate = clip.frame_it.rotate
+            crop = clip.frame_it.crop
+            frames = read_frames(clip.path, fps, size, rotate=rotate, crop=crop, threads=threads)
         for seconds, image in frames:
             if not overlaps(clip.exclude, seconds, seconds) and start + seconds > last:
                 last = round(start + seconds, 6)
@@ -142,9 +152,8 @@ def decode_all(
     total = max(1, sum(job.frames for job in jobs))
 
     def counted(job: Job) -> Iterator[tuple[float, Pixels]]:
-        outsize = (
-            job.frames > 1.2 * total / cores
-        )  # threads inside a decoder cost time, unless cores would idle
+        # Threads inside a decoder cost time, unless cores would idle.
+        outsize = job.frames > 1.2 * total / cores
         for frame in _frames(job, fps, size, threads=0 if outsize else 1):
             if cancelled.is_set():
                 raise UserError("cancelled")
@@ -158,30 +167,28 @@ def decode_all(
             raise  # the disk's fault and not the recording's, so it is never skipped
         except UserError as e:
             return job, e
-        return job, replace(
-            recording,
-            source=job.stamp,
-            files=dict(zip((c.name for c in job.chapters), job.lengths)),
-        )
+        files = {clip.name: seconds for clip, seconds in zip(job.chapters, job.lengths)}
+        return job, replace(recording, source=job.stamp, files=files)
 
     pool = ThreadPoolExecutor(cores)
     start = time.monotonic()
     waiting = {pool.submit(decode, job) for job in jobs}
-    told = start
+    last_report = start
     try:
         while waiting:
-            done, waiting = wait(waiting, 10, FIRST_COMPLETED)
+            done, waiting = wait(waiting, timeout=10, return_when=FIRST_COMPLETED)
             yield from (future.result() for future in done)
+
             share = min(1, sum(counts.values()) / total)
             now = time.monotonic()
-            if not waiting or share and now - told >= max(10, (now - start) / 20):
-                left = (
-                    f", {share:.0%} of the frames, {clock((now - start) * (1 / share - 1))} left"
-                    if waiting
-                    else ""
-                )
-                say(f"Decoded {len(jobs) - len(waiting)} of {len(jobs)} recordings{left}.")
-                told = now
+            elapsed = now - start
+            progress = f"Decoded {len(jobs) - len(waiting)} of {len(jobs)} recordings"
+            if not waiting:
+                say(f"{progress}.")
+            elif share and now - last_report >= max(10, elapsed / 20):
+                left = elapsed * (1 / share - 1)
+                say(f"{progress}, {share:.0%} of the frames, {clock(left)} left.")
+                last_report = now
     finally:
         cancelled.set()
         pool.shutdown(cancel_futures=True)

@@ -55,47 +55,47 @@ def name_key(name: str) -> str:
 
 
 def could_be(listed: str, name: str) -> bool:
-    "Whether a path in a manifest, which may be shortened or from another machine, could mean the file `name`."
-    a, b = (PurePosixPath(name_key(path)) for path in (listed, name))
-    return a.name in (b.name, b.stem) and all(
-        x == y for x, y in zip(a.parent.parts[::-1], b.parent.parts[::-1])
-    )
+    "Whether a manifest's path, perhaps shortened or from another machine, could mean file `name`."
+    given = PurePosixPath(name_key(listed))
+    actual = PurePosixPath(name_key(name))
+    if given.name not in (actual.name, actual.stem):
+        return False
+    folders = zip(reversed(given.parent.parts), reversed(actual.parent.parts))
+    return all(a == b for a, b in folders)
 
 # %% ../../nbs/api/ingest/manifest.ipynb #005ca0a3
-_COLUMNS = "file exclude date age_months age_days child transcript rotate crop notes".split()
-_SYNONYMS = dict.fromkeys(["video", "filename", "file_name", "recording", "path"], "file")
-_SYNONYMS |= {"rotation": "rotate"} | dict.fromkeys(
-    ["note", "comment", "comments", "remarks"], "notes"
-)
-
-
 def _spans(cell: str, place: str) -> Spans:
+    "The spans in an `exclude` cell, in time order."
     if cell.lower() == "all":
         return EVERYTHING
     spans = []
-    for span in filter(str.strip, re.split(r"[;\n]|,\s", cell.lower())):
-        start, end, *more = [*re.split(r"\s*[-–—]+\s*|\s+to\s+", span.strip()), "", ""][:3]
-        a = to_seconds(start, place)
-        b = math.inf if end == "end" else to_seconds(end, place)
-        if a is None or b is None or b <= a or any(more):
+    for span in re.split(r"[;\n]|,\s", cell.lower()):
+        span = span.strip()
+        if not span:
+            continue
+        first, second, surplus = [*re.split(r"\s*[-–—]+\s*|\s+to\s+", span), "", ""][:3]
+        start = to_seconds(first, place)
+        end = math.inf if second == "end" else to_seconds(second, place)
+        if start is None or end is None or end <= start or surplus:
             raise UserError(
-                f"{place}: cannot exclude {span.strip()[:40]!r}. Write spans like 2:10-5:00; 41:00-end."
+                f"{place}: cannot exclude {span[:40]!r}. Write spans like 2:10-5:00; 41:00-end."
             )
-        spans.append((a, b))
+        spans.append((start, end))
     return tuple(sorted(spans))
 
-
+# %% ../../nbs/api/ingest/manifest.ipynb #afe320c5
 def one_date(text: str, place: str) -> date:
     "A date that can be read in only one way."
-    days = set(read_date(text)[0].values())
+    readings, _ = read_date(text)
+    days = set(readings.values())
     if len(days) != 1:
-        raise UserError(
-            f"{place}: the date {text[:40]!r} is {'ambiguous' if days else 'unreadable'}. Write 2024-03-15."
-        )
+        problem = "ambiguous" if days else "unreadable"
+        raise UserError(f"{place}: the date {text[:40]!r} is {problem}. Write 2024-03-15.")
     return days.pop()
 
 
 def _age(row: dict[str, str], place: str) -> float | None:
+    "The age in days, from either column."
     for column, days in [("age_days", 1), ("age_months", MONTH)]:
         cell = row[column]
         if cell:
@@ -106,45 +106,59 @@ def _age(row: dict[str, str], place: str) -> float | None:
             return round(float(cell.replace(",", ".")) * days, 2)
     return None
 
+# %% ../../nbs/api/ingest/manifest.ipynb #b7bdc462
+_COLUMNS = "file exclude date age_months age_days child transcript rotate crop notes".split()
+_SYNONYMS = {
+    **dict.fromkeys(["video", "filename", "file_name", "recording", "path"], "file"),
+    "rotation": "rotate",
+    **dict.fromkeys(["note", "comment", "comments", "remarks"], "notes"),
+}
 
+# %% ../../nbs/api/ingest/manifest.ipynb #744f49e6
 def _listing(place: str, cells: dict[str, str]) -> Listing:
-    row = dict.fromkeys(_COLUMNS, "") | {
-        _SYNONYMS.get(name, name): cell for name, cell in cells.items()
-    }
-    row |= {name: "" for name, cell in row.items() if cell.lower() in ("na", "n/a", "-")}
-    if not row["file"] or row.get(""):
-        raise UserError(
-            f"{place} has {'a cell under no column name' if row['file'] else 'no file'}. Correct it."
-        )
+    row = dict.fromkeys(_COLUMNS, "")
+    for name, cell in cells.items():
+        row[_SYNONYMS.get(name, name)] = "" if cell.lower() in ("na", "n/a", "-") else cell
+
+    if not row["file"]:
+        raise UserError(f"{place} has no file. Correct it.")
+    if row.get(""):
+        raise UserError(f"{place} has a cell under no column name. Correct it.")
     try:
         framing(row["rotate"] or None, row["crop"].lower())
     except UserError as e:
         raise UserError(f"{place}: {e}") from None
-    day = one_date(row["date"], place) if row["date"] else None
-    file, transcript = (row[name].replace("\\", "/") for name in ("file", "transcript"))
-    exclude = _spans(row["exclude"], place)
-    age = _age(row, place)
+
     return Listing(
-        file, place, exclude, day, age, row["child"], transcript, row["rotate"], row["crop"].lower()
+        file=row["file"].replace("\\", "/"),
+        place=place,
+        day=one_date(row["date"], place) if row["date"] else None,
+        exclude=_spans(row["exclude"], place),
+        age_days=_age(row, place),
+        child=row["child"],
+        transcript=row["transcript"].replace("\\", "/"),
+        rotate=row["rotate"],
+        crop=row["crop"].lower(),
     )
 
 # %% ../../nbs/api/ingest/manifest.ipynb #8980aa7d
 def read_listings(path: Path) -> list[Listing]:
     "The rows of a manifest."
-    sheet = read_sheet(
-        path,
-        lambda names: "file" in map(_SYNONYMS.get, names, names),
-        "a column called file. Add one.",
-    )
-    columns = [_SYNONYMS.get(name, name) for name in sheet.columns if name]
+
+    def standard(names: list[str]) -> list[str]:
+        return [_SYNONYMS.get(name, name) for name in names if name]
+
+    needs = "a column called file. Add one."
+    sheet = read_sheet(path, lambda names: "file" in standard(names), needs)
+    columns = standard(sheet.columns)
     for name in columns:
         if name not in _COLUMNS:
-            near = get_close_matches(name, _COLUMNS, 1, 0.45)
-            raise UserError(
-                f"{path}: a manifest has no column {name}. Rename it {' or '.join([*near, 'notes'])}."
-            )
+            near = get_close_matches(name, _COLUMNS, n=1, cutoff=0.45)
+            suggestion = " or ".join([*near, "notes"])
+            raise UserError(f"{path}: a manifest has no column {name}. Rename it {suggestion}.")
         if columns.count(name) > 1 and name != "notes":
             raise UserError(
-                f"{path} has two columns for {name}. Merge them; spans can share a cell, as 1-2; 5-6."
+                f"{path} has two columns for {name}. "
+                "Merge them; spans can share a cell, as 1-2; 5-6."
             )
     return [_listing(place, cells) for place, cells in sheet.rows]

@@ -8,6 +8,7 @@ __all__ = ['Recogniser', 'transcribe', 'whisper', 'save_srt']
 # %% ../../nbs/api/ingest/transcribe.ipynb #6aa59a82
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -27,96 +28,122 @@ def _pieces(path: Path) -> Iterator[tuple[int, np.ndarray]]:
     "The sound, with the place of each piece in samples from the first frame."
     with open_video(path) as (container, track):
         zero = next((frame.time or 0 for frame in container.decode(track)), 0)
+
     with open_video(path) as (container, _):
+        if not container.streams.audio:
+            return
         resampler = av.AudioResampler("flt", "mono", _RATE)
         place = 0
-        for frame in container.decode(audio=0) if container.streams.audio else ():
-            if (
-                frame.time is not None
-                and abs((stated := round((frame.time - zero) * _RATE)) - place) > _RATE // 20
-            ):
-                place = stated
+        for frame in container.decode(audio=0):
+            if frame.time is not None:
+                stated = round((frame.time - zero) * _RATE)
+                if abs(stated - place) > _RATE // 20:  # within 50 ms, pieces go end to end
+                    place = stated
             for piece in resampler.resample(frame):
-                yield place, piece.to_ndarray()[0]
+                yield place, piece.to_ndarray()[0]  # (samples,)
                 place += piece.samples
 
-
+# %% ../../nbs/api/ingest/transcribe.ipynb #c6bbf389
 def _blocks(path: Path, seconds: int) -> Iterator[tuple[int, np.ndarray]]:
-    "When each block starts, and its sound."
+    "When each block starts, in seconds, and its sound."
     size = seconds * _RATE
+    overhang = 10 * _RATE  # a piece may hang over the end
+    block = np.zeros(size + overhang, np.float32)
     start = 0
     filled = 0
-    block = np.zeros(size + 10 * _RATE, np.float32)  # a piece may hang over the end
     for place, piece in _pieces(path):
         while place >= start + size:
             yield start // _RATE, block[:size]
-            block = np.r_[block[size:], np.zeros(size, np.float32)]
-            start = start + size
+            block = np.concatenate([block[size:], np.zeros(size, np.float32)])
+            start += size
             filled = 0
-        at = max(0, place - start)
-        piece = piece[max(0, start - place) :][: 10 * _RATE]
-        block[at : at + len(piece)], filled = piece, at + len(piece)
+
+        too_early = max(0, start - place)  # samples from before the block
+        piece = piece[too_early : too_early + overhang]
+        offset = max(0, place - start)
+        filled = offset + len(piece)
+        block[offset:filled] = piece
     if filled:
         yield start // _RATE, block[:filled]
 
 # %% ../../nbs/api/ingest/transcribe.ipynb #674be952
+_SILENCE = 1e-3  # an amplitude, where full scale is 1
+
+
 def transcribe(
     video: Path, recognise: Recogniser, exclude: Spans = (), block: int = 300
 ) -> Iterator[Utterance]:
     "What is said in `video`."
-    for start, sound in _blocks(video, block):
+    for offset, sound in _blocks(video, block):
         for span in exclude:
-            sound[slice(*(np.clip(np.array(span) - start, 0, block + 10) * _RATE).astype(int))] = 0
-        for u in recognise(sound) if np.abs(sound).max() > 1e-3 else ():
-            a = round(start + u.start, 3)
-            b = round(start + min(u.end, len(sound) / _RATE), 3)
-            loud = (
-                np.abs(sound[int(u.start * _RATE) : int(u.end * _RATE) + 1]).max(initial=0) > 1e-3
-            )
-            if loud and u.text.strip() and not overlaps(exclude, a, b):
-                yield Utterance(a, b, u.text.strip())
+            seconds = np.clip(np.array(span) - offset, 0, block + 10)  # (2,), within the block
+            first, stop = (seconds * _RATE).astype(int)
+            sound[first:stop] = 0
+        audible = np.abs(sound).max() > _SILENCE
+        if not audible:
+            continue
 
+        for u in recognise(sound):
+            start = round(offset + u.start, 3)
+            end = round(offset + min(u.end, len(sound) / _RATE), 3)
+            samples = sound[int(u.start * _RATE) : int(u.end * _RATE) + 1]
+            loud = np.abs(samples).max(initial=0) > _SILENCE
+            if loud and u.text.strip() and not overlaps(exclude, start, end):
+                yield Utterance(start, end, u.text.strip())
 
-def whisper(model: str, language: str | None = None) -> Recogniser:
-    "A recogniser from a Whisper model's name on Hugging Face, or its folder."
+# %% ../../nbs/api/ingest/transcribe.ipynb #e2f49021
+def _load_whisper(model: str) -> Any:
     transformers = extra("transformers", "whisper", "--transcribe")
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:
-        task = "automatic-speech-recognition"
-        safely = {"use_safetensors": True}
-        listen = transformers.pipeline(task, model, trust_remote_code=False, model_kwargs=safely)
+        return transformers.pipeline(
+            "automatic-speech-recognition",
+            model,
+            trust_remote_code=False,
+            model_kwargs={"use_safetensors": True},
+        )
     except (OSError, ValueError) as e:
-        cure = "Give a name such as openai/whisper-small, or a folder with its safetensors weights."
+        why = str(e).splitlines()[0][:200]
         raise UserError(
-            f"Cannot load the Whisper model {model} ({str(e).splitlines()[0][:200]}). {cure}"
+            f"Cannot load the Whisper model {model} ({why}). "
+            "Give a name such as openai/whisper-small, or a folder with its safetensors weights."
         ) from e
-    settings = {"num_beams": 1} | ({"language": language, "task": "transcribe"} if language else {})
+
+# %% ../../nbs/api/ingest/transcribe.ipynb #33e3528d
+def whisper(model: str, language: str | None = None) -> Recogniser:
+    "A recogniser from a Whisper model's name on Hugging Face, or its folder."
+    pipeline = _load_whisper(model)
+    settings: dict[str, Any] = {"num_beams": 1}
+    if language:
+        settings.update(language=language, task="transcribe")
 
     def recognise(sound: np.ndarray) -> Iterator[Utterance]:
         try:
-            chunks = listen(sound, return_timestamps=True, generate_kwargs=settings)["chunks"]
+            chunks = pipeline(sound, return_timestamps=True, generate_kwargs=settings)["chunks"]
         except ValueError as e:
             raise UserError(
                 f"{model} failed ({str(e)[:80]}). Check that it is Whisper, and check --language."
             ) from e
         for chunk in chunks:
             start, end = chunk["timestamp"]
-            yield Utterance(
-                start or 0,
-                max(start or 0, len(sound) / _RATE if end is None else end),
-                chunk["text"],
-            )
+            start = start or 0
+            if end is None:
+                end = len(sound) / _RATE
+            yield Utterance(start, max(start, end), chunk["text"])
 
     return recognise
 
-
+# %% ../../nbs/api/ingest/transcribe.ipynb #2912a635
 def save_srt(path: Path, utterances: Iterable[Utterance]) -> None:
     "Write subtitles, whole or not at all."
     subtitles = pysubs2.SSAFile()
     for u in utterances:
-        text = (f"[{u.speaker}]: " if u.speaker else "") + u.text.replace("-->", "->")
+        text = u.text.replace("-->", "->")
+        if u.speaker:
+            text = f"[{u.speaker}]: {text}"
         subtitles.append(pysubs2.SSAEvent(round(u.start * 1000), round(u.end * 1000), text))
+
     path.parent.mkdir(parents=True, exist_ok=True)
     with atomic(path) as f:
         f.write(subtitles.to_string("srt").encode())
