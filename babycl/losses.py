@@ -12,52 +12,55 @@ from torch import Tensor
 
 # %% ../nbs/05_losses.ipynb #44966f4f
 def _logits(a: Tensor, b: Tensor, temperature: float) -> Tensor:
+    "(len(a), len(b)): the cosine of every two rows, over the temperature."
     with torch.autocast("cuda" if a.is_cuda else "cpu", enabled=False):
-        a, b = (
-            F.normalize(x.to(torch.promote_types(x.dtype, torch.float32)), dim=1) for x in (a, b)
-        )
+        a = F.normalize(a.to(torch.promote_types(a.dtype, torch.float32)), dim=1)
+        b = F.normalize(b.to(torch.promote_types(b.dtype, torch.float32)), dim=1)
         return a @ b.T / temperature
 
 # %% ../nbs/05_losses.ipynb #bf0c0f74
 def info_nce(images: Tensor, texts: Tensor, temperature: float = 0.07) -> Tensor:
-    "Mean surprise at the true partner, looking both ways. Row i of `images` goes with row i of `texts`."
-    logits = _logits(images, texts, temperature)
+    "Mean surprise at the true partner, looking both ways. Image i goes with text i."
+    logits = _logits(images, texts, temperature)  # (n, n), true partners on the diagonal
     return -(logits.log_softmax(0).diag() + logits.log_softmax(1).diag()).mean() / 2
 
 # %% ../nbs/05_losses.ipynb #15063100
 def sup_con(z: Tensor, labels: Tensor, temperature: float = 0.1) -> Tensor:
     "Mean surprise at the other rows that share a row's label."
     itself = torch.eye(len(z), dtype=torch.bool, device=z.device)
-    log_p = _logits(z, z, temperature).masked_fill(itself, -1e30).log_softmax(1)
-    right = (labels[:, None] == labels) & ~itself
-    partners = right.sum(1)
-    return -((log_p * right).sum(1) / partners.clamp(min=1)).sum() / (partners > 0).sum().clamp(
-        min=1
-    )
+    logits = _logits(z, z, temperature)  # (n, n): anchors by candidates
+    log_p = logits.masked_fill(itself, -1e30).log_softmax(1)
+
+    right = (labels[:, None] == labels) & ~itself  # (n, n)
+    partners = right.sum(1)  # (n,)
+    mean_log_p = (log_p * right).sum(1) / partners.clamp(min=1)  # (n,); 0 with no partner
+    anchors = (partners > 0).sum()
+    return -mean_log_p.sum() / anchors.clamp(min=1)
 
 # %% ../nbs/05_losses.ipynb #5a382e40
 def nt_xent(z1: Tensor, z2: Tensor, temperature: float = 0.2) -> Tensor:
     "Mean surprise at the other view of the same frame."
-    return sup_con(
-        torch.cat([z1, z2]), torch.arange(len(z1), device=z1.device).repeat(2), temperature
-    )
+    z = torch.cat([z1, z2])  # (2n, d)
+    frame = torch.arange(len(z1), device=z1.device).repeat(2)  # (2n,)
+    return sup_con(z, frame, temperature)
 
 # %% ../nbs/05_losses.ipynb #ade4df0b
 def cross_group(z1: Tensor, z2: Tensor, replayed: Tensor, temperature: float = 0.1) -> Tensor:
     "Surprise at the other view, among the views of the other group. The two groups count equally."
-    z = torch.cat([z1, z2])
-    group = replayed.repeat(2)
-    partner = torch.eye(len(z), dtype=torch.bool, device=z.device).roll(len(z1), 1)
-    log_p = (
-        _logits(z, z, temperature)
-        .masked_fill((group[:, None] == group) & ~partner, -1e30)
-        .log_softmax(1)
-    )
-    return -((log_p * partner).sum(1) / (group[:, None] == group).sum(1)).sum() / 2
+    z = torch.cat([z1, z2])  # (2n, d)
+    group = replayed.repeat(2)  # (2n,)
+    same_group = group[:, None] == group  # (2n, 2n)
+    partner = torch.eye(len(z), dtype=torch.bool, device=z.device).roll(len(z1), 1)  # (2n, 2n)
+
+    logits = _logits(z, z, temperature)
+    log_p = logits.masked_fill(same_group & ~partner, -1e30).log_softmax(1)
+    log_p_partner = (log_p * partner).sum(1)  # (2n,)
+    group_size = same_group.sum(1)  # (2n,)
+    return -(log_p_partner / group_size).sum() / 2
 
 # %% ../nbs/05_losses.ipynb #54d1ecd6
 def sim_siam(p1: Tensor, p2: Tensor, z1: Tensor, z2: Tensor) -> Tensor:
     "Minus the mean cosine between each view's prediction and the other view, which is held still."
-    return -F.cosine_similarity(
-        torch.cat([p1, p2]).float(), torch.cat([z2, z1]).detach().float()
-    ).mean()
+    predictions = torch.cat([p1, p2]).float()  # (2n, d)
+    targets = torch.cat([z2, z1]).detach().float()  # (2n, d)
+    return -F.cosine_similarity(predictions, targets).mean()

@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike, NDArray
 def algorithm_1(feats: np.ndarray, n: int, allowed: Any = None) -> list[int]:
     "The slow way, to check `segment` against and to time it against."
     unit = feats / np.linalg.norm(feats, axis=1, keepdims=True)
-    S = unit @ unit.T
+    S = unit @ unit.T  # (L, L)
     L = len(feats)
     cuts = list[int]()
 
@@ -33,46 +33,60 @@ def algorithm_1(feats: np.ndarray, n: int, allowed: Any = None) -> list[int]:
 # %% ../nbs/03_segmentation.ipynb #13b384fb
 def _running_sums(feats: Any) -> NDArray[np.float64]:
     "Row t is the sum of the first t unit features, less their mean."
-    feats = np.asarray(feats.detach().cpu().double() if hasattr(feats, "detach") else feats)
+    if hasattr(feats, "detach"):  # a tensor
+        feats = feats.detach().cpu().double()
+    feats = np.asarray(feats)
     if feats.ndim != 2 or not np.isfinite(feats).all():
         raise ValueError("feats must be a matrix of finite numbers, with a row for each frame")
-    sums = np.zeros((len(feats) + 1, feats.shape[1]))
-    unit = sums[1:]
+
+    sums = np.zeros((len(feats) + 1, feats.shape[1]))  # (L + 1, d)
+    unit = sums[1:]  # a view, so that no second matrix is needed
     unit[:] = feats
-    unit /= np.maximum(np.sqrt(np.einsum("ij,ij->i", unit, unit)), 1e-300)[:, None]
+    norms = np.sqrt(np.einsum("ij,ij->i", unit, unit))
+    unit /= np.maximum(norms, 1e-300)[:, None]
+
     mean = unit.sum(0) / max(len(unit), 1)
     for t in range(1, len(sums)):  # several times faster than cumsum down the columns
         sums[t] += sums[t - 1] - mean
     return sums
 
 # %% ../nbs/03_segmentation.ipynb #ad843cf2
+def _gains(P: np.ndarray, square: np.ndarray, a: int, b: int) -> np.ndarray:
+    "The gain from cutting [a, b) at each t inside it. `square[t]` is the squared length of `P[t]`."
+    t = np.arange(a + 1, b)
+    inner = P[a + 1 : b]  # (b - a - 1, d)
+    left = (square[t] - 2 * (inner @ P[a]) + square[a]) / (t - a)
+    right = (square[t] - 2 * (inner @ P[b]) + square[b]) / (b - t)
+    whole = np.square(P[b] - P[a]).sum() / (b - a)
+    return left + right - whole
+
+# %% ../nbs/03_segmentation.ipynb #2ab79b60
 def segment(
     feats: ArrayLike,  # (L, d): a feature vector for each frame, as an array or a tensor
     n: int,  # How many segments
     allowed: ArrayLike | None = None,  # (L,): whether a segment may start at each frame
 ) -> list[int]:
     "Up to `n - 1` indices at which a new segment starts, in order. Ties go to the lowest index."
-    P = _running_sums(feats)
+    P = _running_sums(feats)  # (L + 1, d)
     L = len(P) - 1
-    square = np.einsum("ij,ij->i", P, P)
+    square = np.einsum("ij,ij->i", P, P)  # (L + 1,)
+
     free = np.ones(L, bool) if allowed is None else np.array(np.asarray(allowed), bool)
     if free.shape != (L,):
         raise ValueError(
             f"allowed must have one entry for each of the {L} frames, not shape {free.shape}"
         )
     free[:1] = False
+
     gain = np.zeros(L)
     edges = [0, L]
     changed = [(0, L)]
     while len(edges) <= n and free.any():
         for a, b in changed:
-            t = np.arange(a + 1, b)
-            inner = P[a + 1 : b]
-            left = (square[t] - 2 * (inner @ P[a]) + square[a]) / (t - a)
-            right = (square[t] - 2 * (inner @ P[b]) + square[b]) / (b - t)
-            gain[t] = left + right - np.square(P[b] - P[a]).sum() / (b - a)
+            gain[a + 1 : b] = _gains(P, square, a, b)
         best = gain[free].max() - 1e-12 - 1e-14 * square.max()  # closer than rounding is a tie
         cut = int(np.argmax(free & (gain >= best)))
+
         i = bisect(edges, cut)
         changed = [(edges[i - 1], cut), (cut, edges[i])]
         free[cut] = False

@@ -30,21 +30,31 @@ class Recipe:
     grey: float = 0.0
     blur: float = 0.0
     solarize: float = 0.0
-    strength: tuple[float, float, float, float] = (
-        0.8,
-        0.8,
-        0.8,
-        0.2,
-    )  # Brightness, contrast, saturation, hue
+    # Of the jitter: brightness, contrast, saturation, hue
+    strength: tuple[float, float, float, float] = (0.8, 0.8, 0.8, 0.2)
     sigma: tuple[float, float] = (0.1, 2.0)  # Of the blur, in pixels
 
-# %% ../../nbs/api/nets/augment.ipynb #5ee60b53
+# %% ../../nbs/api/nets/augment.ipynb #7a0d8ec4
 _ROW = np.dtype(
-    [("box", "i8", 4), ("flip", "?"), ("jitter", "?"), ("order", "i8", 4), ("amount", "f4", 4)]
-    + [("grey", "?"), ("sigma", "f4"), ("solarize", "?")]
+    [
+        ("box", "i8", 4),  # top, left, height, width
+        ("flip", "?"),
+        ("jitter", "?"),
+        ("order", "i8", 4),  # of brightness (0), contrast (1), saturation (2) and hue (3)
+        ("amount", "f4", 4),  # of each of those
+        ("grey", "?"),
+        ("sigma", "f4"),  # 0 for no blur
+        ("solarize", "?"),
+    ]
 )
 
 
+def _shapes(images: Sequence[Pixels | None]) -> np.ndarray:
+    "(n, 2): the height and width of each image. A missing one counts as a single pixel."
+    shapes = [(1, 1) if image is None else image.shape[:2] for image in images]
+    return np.array(shapes, np.int64).reshape(-1, 2)
+
+# %% ../../nbs/api/nets/augment.ipynb #5ee60b53
 def _draw_boxes(
     shapes: np.ndarray, area: tuple[float, float], rng: np.random.Generator
 ) -> np.ndarray:
@@ -53,58 +63,59 @@ def _draw_boxes(
     pixels = shapes.prod(1, keepdims=True) * rng.uniform(*area, (n, 10))
     ratio = np.exp(rng.uniform(np.log(3 / 4), np.log(4 / 3), (n, 10)))
     tries = np.sqrt(np.stack([pixels / ratio, pixels * ratio], 2)).round()  # (n, 10, 2)
-    fits = ((tries > 0) & (tries <= shapes[:, None])).all(2)
-    found = fits.any(1, keepdims=True)
-    size = np.where(
-        found,
-        tries[np.arange(n), fits.argmax(1)],
-        np.minimum(shapes, np.round(shapes[:, ::-1] * 4 / 3)),
-    )
-    corner = np.where(found, rng.random((n, 2)) * (shapes - size + 1), (shapes - size) / 2)
+    fits = ((tries > 0) & (tries <= shapes[:, None])).all(2)  # (n, 10)
+    found = fits.any(1, keepdims=True)  # (n, 1)
+
+    first_fit = tries[np.arange(n), fits.argmax(1)]  # (n, 2)
+    fallback = np.minimum(shapes, np.round(shapes[:, ::-1] * 4 / 3))
+    size = np.where(found, first_fit, fallback)
+
+    anywhere = rng.random((n, 2)) * (shapes - size + 1)
+    centred = (shapes - size) / 2
+    corner = np.where(found, anywhere, centred)
     return np.hstack([corner, size]).astype(np.int64)
 
 # %% ../../nbs/api/nets/augment.ipynb #e1f3a79e
 def draw_views(recipe: Recipe, images: Sequence[Pixels], rng: np.random.Generator) -> np.ndarray:
     "A row of random choices for each image. Rows can be sliced and joined like any array."
     n = len(images)
-    rows = np.zeros(len(images), _ROW)
+    rows = np.zeros(n, _ROW)
     rows["box"] = _draw_boxes(_shapes(images), recipe.area, rng)
     for name in ("flip", "jitter", "grey", "solarize"):
         rows[name] = rng.random(n) < getattr(recipe, name)
-    neutral = np.array([1, 1, 1, 0])
+
+    neutral = np.array([1, 1, 1, 0])  # three factors, and a turn of hue
     strength = np.array(recipe.strength)
-    rows["amount"] = rng.uniform(
-        np.maximum(neutral - strength, [0, 0, 0, -0.5]), neutral + strength, (n, 4)
-    )
+    lowest = np.maximum(neutral - strength, [0, 0, 0, -0.5])
+    rows["amount"] = rng.uniform(lowest, neutral + strength, (n, 4))
     rows["order"] = rng.random((n, 4)).argsort(1)
-    rows["sigma"] = rng.uniform(*recipe.sigma, n) * (rng.random(n) < recipe.blur)
+
+    sigma = rng.uniform(*recipe.sigma, n)
+    blurred = rng.random(n) < recipe.blur
+    rows["sigma"] = np.where(blurred, sigma, 0)
     return rows
-
-
-def _shapes(images: Sequence[Pixels | None]) -> np.ndarray:
-    return np.array(
-        [(1, 1) if image is None else image.shape[:2] for image in images], np.int64
-    ).reshape(-1, 2)
 
 # %% ../../nbs/api/nets/augment.ipynb #598a1dd0
 def _crop_each(images: Sequence[Any], boxes: np.ndarray, size: int) -> Tensor:
-    crops = (
-        np.asarray(image)[y : y + h, x : x + w].copy()
-        for image, (y, x, h, w) in zip(images, boxes.tolist())
-    )
-    batches = (torch.from_numpy(crop[None].transpose(0, 3, 1, 2)) for crop in crops)
-    resized = torch.cat(
-        [F.interpolate(batch, (size, size), mode="bilinear", antialias=True) for batch in batches]
-    )
-    return resized.to(torch.float32, memory_format=torch.contiguous_format).div_(255)
+    "(n, 3, size, size), from 0 to 1."
+    resized = []
+    for image, (top, left, height, width) in zip(images, boxes.tolist()):
+        crop = np.asarray(image)[top : top + height, left : left + width].copy()
+        x = torch.from_numpy(crop[None].transpose(0, 3, 1, 2))  # (1, 3, height, width)
+        resized.append(F.interpolate(x, (size, size), mode="bilinear", antialias=True))
+    return torch.cat(resized).to(torch.float32, memory_format=torch.contiguous_format).div_(255)
 
 # %% ../../nbs/api/nets/augment.ipynb #e9353035
 def _resampler(start: Tensor, length: Tensor, n_in: int, n_out: int) -> Tensor:
-    "(batch, n_out, n_in) weights that resize `length` pixels from `start`: bilinear, with antialiasing."
-    step = (length / n_out)[:, None, None]
-    source = torch.arange(n_in, device=start.device) + 0.5 - start[:, None, None]
-    target = (torch.arange(n_out, device=start.device)[:, None] + 0.5) * step
-    weights = (source - target).abs_().div_(-step.clamp(min=1)).add_(1).clamp_(min=0)
+    "(n, n_out, n_in) weights that resize `length` pixels from `start`: bilinear, antialiased."
+    step = (length / n_out)[:, None, None]  # (n, 1, 1)
+
+    # The centres of the pixels, measured from the edge of the crop
+    source = torch.arange(n_in, device=start.device) + 0.5 - start[:, None, None]  # (n, 1, n_in)
+    target = (torch.arange(n_out, device=start.device)[:, None] + 0.5) * step  # (n, n_out, 1)
+
+    distance = (source - target).abs_()
+    weights = distance.div_(-step.clamp(min=1)).add_(1).clamp_(min=0)  # a triangle about the target
     weights *= (source > 0) & (source < length[:, None, None])
     return weights.div_(weights.sum(2, keepdim=True))
 
@@ -112,113 +123,124 @@ def _resampler(start: Tensor, length: Tensor, n_in: int, n_out: int) -> Tensor:
 def _crop_together(
     images: Sequence[Any], boxes: np.ndarray, size: int, device: torch.device
 ) -> Tensor:
-    x = _stack(images, device).float()
-    (top, left, height, width) = send(boxes, device).float().T
-    down = _resampler(top, height, x.shape[2], size)
-    across = _resampler(left, width, x.shape[3], size)
-    return (
-        (down[:, None] @ (x.flatten(1, 2) @ across.mT).unflatten(1, (3, -1))).div_(255).clamp_(0, 1)
-    )
+    "(n, 3, size, size), from 0 to 1."
+    x = _stack(images, device).float()  # (n, 3, H, W)
+    top, left, height, width = send(boxes, device).float().T
+    down = _resampler(top, height, x.shape[2], size)  # (n, size, H)
+    across = _resampler(left, width, x.shape[3], size)  # (n, size, W)
+
+    narrowed = (x.flatten(1, 2) @ across.mT).unflatten(1, (3, -1))  # (n, 3, H, size)
+    return (down[:, None] @ narrowed).div_(255).clamp_(0, 1)
 
 # %% ../../nbs/api/nets/augment.ipynb #32681b53
 def _stack(images: Sequence[Any], device: torch.device) -> Tensor:
     "(n, 3, height, width) bytes on `device`, padded to the largest image."
     height, width = _shapes(images).max(0).tolist()
     if isinstance(images[0], Tensor):  # decoded there
-        planes = [
-            (image.permute(2, 0, 1), (0, width - image.shape[1], 0, height - len(image)))
-            for image in images
-        ]
-        return torch.stack(
-            [F.pad(plane, margins) if any(margins) else plane for plane, margins in planes]
-        )
-    batch = torch.zeros(
-        len(images), height, width, 3, dtype=torch.uint8, pin_memory=device.type == "cuda"
-    )
+        padded = []
+        for image in images:
+            planes = image.permute(2, 0, 1)
+            margins = (0, width - image.shape[1], 0, height - image.shape[0])
+            padded.append(F.pad(planes, margins) if any(margins) else planes)
+        return torch.stack(padded)
+
+    pinned = device.type == "cuda"
+    batch = torch.zeros(len(images), height, width, 3, dtype=torch.uint8, pin_memory=pinned)
     for slot, image in zip(batch.numpy(), images):
         slot[: image.shape[0], : image.shape[1]] = image
     return send(batch, device).permute(0, 3, 1, 2).contiguous()
 
 # %% ../../nbs/api/nets/augment.ipynb #20a6a41a
-def _blur(x: Tensor, sigma: Tensor, most: float) -> Tensor:
-    n = x.shape[-1]
-    reach = min(max(1, n // 20), math.ceil(4 * most))
-    weights = (
-        -0.5 * (torch.arange(-reach, reach + 1, device=x.device)[:, None] / sigma) ** 2
-    ).softmax(0)
+def _blur(x: Tensor, sigma: Tensor, max_sigma: float) -> Tensor:
+    "A Gaussian blur, with its own `sigma` for each image."
+    size = x.shape[-1]
+    reach = min(max(1, size // 20), math.ceil(4 * max_sigma))
+    offsets = torch.arange(-reach, reach + 1, device=x.device)
+    weights = (-0.5 * (offsets[:, None] / sigma) ** 2).softmax(0)  # (2 * reach + 1, n)
+
     x = F.pad(x, [reach] * 4, mode="reflect")
     for axis in (2, 3):
-        total = x.narrow(axis, 0, n) * weights[0, :, None, None, None]
+        total = x.narrow(axis, 0, size) * weights[0, :, None, None, None]
         for shift in range(1, len(weights)):
-            total.addcmul_(x.narrow(axis, shift, n), weights[shift, :, None, None, None])
+            total.addcmul_(x.narrow(axis, shift, size), weights[shift, :, None, None, None])
         x = total
     return x
 
 # %% ../../nbs/api/nets/augment.ipynb #6e2e42de
 def _grey(x: Tensor) -> Tensor:
+    "(n, 1, size, size): the luminance."
     return (0.2989 * x[:, :1]).add_(x[:, 1:2], alpha=0.587).add_(x[:, 2:], alpha=0.114)
 
 
+def _blend(x: Tensor, own: Tensor, of_mean: Tensor, of_grey: Tensor) -> None:
+    "Make each image a weighted sum of itself, its mean grey and its grey copy, in place."
+    grey = _grey(x)
+    mean = grey.mean((2, 3), keepdim=True)  # (n, 1, 1, 1)
+    dull = grey.mul_(of_grey).add_(mean.mul_(of_mean))
+    x.mul_(own).add_(dull).clamp_(0, 1)
+
+# %% ../../nbs/api/nets/augment.ipynb #3d328ef2
 def _turn_hue(x: Tensor, turn: Tensor) -> Tensor:
-    r, g, b = x.split(1, 1)
+    "Add `turn` to the hue. Hues are in whole turns, with red at 0, green at 1/3 and blue at 2/3."
+    r, g, b = x.split(1, 1)  # each (n, 1, size, size)
     top = r.maximum(g).maximum(b)
     low = r.minimum(g).minimum(b)
     chroma = top - low
-    from_red = (
-        (g + b).sub_(r).add_(chroma).sub_(low).div_((6 * chroma).clamp_(min=1e-8))
-    )  # in turns, up to a half
-    away = (
-        from_red.copysign_(g - b).add_(turn) - torch.arange(3, device=x.device)[:, None, None] / 3
-    )
-    away.sub_(away.round()).abs_()  # from each channel's own hue
-    return torch.addcmul(top, away.mul_(6).sub_(1).clamp_(0, 1), chroma, value=-1)
 
+    from_red = (g + b).sub_(r).add_(chroma).sub_(low)
+    from_red.div_((6 * chroma).clamp_(min=1e-8))  # in turns, up to a half
+    hue = from_red.copysign_(g - b).add_(turn)
 
-def _blend(x: Tensor, own: Tensor, of_mean: Tensor, of_grey: Tensor) -> None:
-    grey = _grey(x)
-    mean = grey.mean((2, 3), keepdim=True)
-    x.mul_(own).add_(grey.mul_(of_grey).add_(mean.mul_(of_mean))).clamp_(0, 1)
+    channel_hues = torch.arange(3, device=x.device)[:, None, None] / 3
+    away = hue - channel_hues  # (n, 3, size, size)
+    away.sub_(away.round()).abs_()  # the shorter way round
+    drop = away.mul_(6).sub_(1).clamp_(0, 1)
+    return torch.addcmul(top, drop, chroma, value=-1)
 
 # %% ../../nbs/api/nets/augment.ipynb #fdeafaa3
 def _jitter(x: Tensor, rows: np.ndarray) -> Tensor:
-    "`rows` are sorted by the place of hue in their order."
-    hue_at = rows["order"].argmax(1)
-    amounts = np.take_along_axis(rows["amount"], rows["order"], 1)
-    weights = np.stack(
-        [amounts, (1 - amounts) * (rows["order"] == 1), (1 - amounts) * (rows["order"] == 2)]
-    )
-    for turn in range(-3, 4):
-        start, stop = np.searchsorted(hue_at, [-turn, 4 - turn]).tolist()
-        mine = send(
-            weights[:, np.arange(start, stop), hue_at[start:stop] + turn, None, None, None],
-            x.device,
-        )
-        if turn == 0:
-            x = _turn_hue(x, mine[0])
+    "The four colour changes. `rows` are sorted by the place of hue in their order."
+    order = rows["order"]  # (n, 4)
+    hue_at = order.argmax(1)
+    amounts = np.take_along_axis(rows["amount"], order, 1)
+    of_mean = (1 - amounts) * (order == 1)  # contrast
+    of_grey = (1 - amounts) * (order == 2)  # saturation
+    weights = np.stack([amounts, of_mean, of_grey])  # (3, n, 4)
+
+    for stage in range(-3, 4):
+        start, stop = np.searchsorted(hue_at, [-stage, 4 - stage]).tolist()
+        place = hue_at[start:stop] + stage
+        chosen = weights[:, np.arange(start, stop), place, None, None, None]
+        stage_weights = send(chosen, x.device)  # (3, stop - start, 1, 1, 1)
+        if stage == 0:
+            x = _turn_hue(x, stage_weights[0])
         elif start < stop:
-            _blend(x[start:stop], *mine)
+            _blend(x[start:stop], *stage_weights)
     return x
 
 # %% ../../nbs/api/nets/augment.ipynb #bb9c197d
 def _distort(x: Tensor, rows: np.ndarray) -> Tensor:
-    by_hue = rows["order"].argmax(1).argsort(kind="stable")
+    "Everything after the crop, in place."
+    by_hue = rows["order"].argmax(1).argsort(kind="stable")  # as `_jitter` needs them
 
     def change(name: str, how: Callable[[Tensor, np.ndarray], Tensor]) -> None:
         chosen = by_hue[rows[name][by_hue] > 0]
         if len(chosen):
             index = send(chosen, x.device)
-            x.index_copy_(0, index, how(x.index_select(0, index), rows[chosen]))
+            changed = how(x.index_select(0, index), rows[chosen])
+            x.index_copy_(0, index, changed)
+
+    def blur(x: Tensor, rows: np.ndarray) -> Tensor:
+        return _blur(x, send(rows["sigma"], x.device), float(rows["sigma"].max()))
 
     change("flip", lambda x, _: x.flip(3))
     change("jitter", _jitter)
     change("grey", lambda x, _: _grey(x).expand_as(x))
-    change(
-        "sigma", lambda x, rows: _blur(x, send(rows["sigma"], x.device), float(rows["sigma"].max()))
-    )
+    change("sigma", blur)
     change("solarize", lambda x, _: x.minimum(1 - x))
     return x
 
-
+# %% ../../nbs/api/nets/augment.ipynb #9f720211
 def apply_views(
     images: Sequence[Any],  # Each (height, width, 3) bytes: an array, or a tensor on `device`
     rows: np.ndarray,  # From `draw_views`
@@ -230,22 +252,24 @@ def apply_views(
         return torch.zeros(0, 3, size, size, device=device)
     if device.type != "cpu":
         return _distort(_crop_together(images, rows["box"], size, device), rows)
-    n = max(1, 2**18 // size**2)
-    chunks = [slice(start, start + n) for start in range(0, len(rows), n)]
-    made = [
-        _distort(_crop_each(images[some], rows["box"][some], size), rows[some]) for some in chunks
-    ]
+
+    per_chunk = max(1, 2**18 // size**2)
+    made = []
+    for start in range(0, len(rows), per_chunk):
+        chunk = slice(start, start + per_chunk)
+        crops = _crop_each(images[chunk], rows["box"][chunk], size)
+        made.append(_distort(crops, rows[chunk]))
     return torch.cat(made) if len(made) > 1 else made[0]
 
 # %% ../../nbs/api/nets/augment.ipynb #c7a54351
-def _swap_surround(
-    x: Tensor, radius: Tensor
-) -> Tensor:  # `radius` is 1 for a disc that touches the sides
-    along = (torch.arange(x.shape[-1], device=x.device) + 0.5) * 2 / x.shape[-1] - 1
-    own = (
-        radius[:, None, None, None] - along.hypot(along[:, None])
-    ) / 0.3 + 0.5  # fades, so there is no edge to learn
-    return x.roll(1, 0).lerp_(x, own.clamp_(0, 1))
+def _swap_surround(x: Tensor, radius: Tensor) -> Tensor:
+    "Outside a disc, each image becomes the one before it. A `radius` of 1 touches the sides."
+    size = x.shape[-1]
+    along = (torch.arange(size, device=x.device) + 0.5) * 2 / size - 1  # from -1 to 1
+    distance = along.hypot(along[:, None])  # (size, size), from the middle
+    inside = radius[:, None, None, None] - distance  # (n, 1, size, size)
+    own = (inside / 0.3 + 0.5).clamp_(0, 1)  # fades, so there is no edge to learn
+    return x.roll(1, 0).lerp_(x, own)
 
 # %% ../../nbs/api/nets/augment.ipynb #b2af3237
 class Views:
@@ -261,21 +285,21 @@ class Views:
         self, frames: list[Any], pairs: list[Any], rng: np.random.Generator, device: torch.device
     ) -> Tensor:
         "The first view of every frame, then the second, then a view of every pair's frame."
-        rows = [draw_views(recipe, frames, rng) for recipe in self.frames] + [
-            draw_views(self.pairs, pairs, rng)
-        ]
+        drawn = [draw_views(recipe, frames, rng) for recipe in self.frames]
+        drawn.append(draw_views(self.pairs, pairs, rng))
+        rows = np.concatenate(drawn)
+
         images = frames * len(self.frames) + pairs
         mine = [i for i, image in enumerate(images) if image is not None]
-        views = apply_views(
-            [images[i] for i in mine], np.concatenate(rows)[mine], self.size, device
-        )
-        if self.surround and (here := [i for i, image in enumerate(pairs) if image is not None]):
-            radius = np.where(
-                rng.random(len(pairs)) < self.surround, rng.uniform(0.5, 1, len(pairs)), 2
-            )
-            views[-len(here) :] = _swap_surround(
-                views[-len(here) :], send(radius[here].astype("f4"), device)
-            )
+        views = apply_views([images[i] for i in mine], rows[mine], self.size, device)
+
+        my_pairs = [i for i, image in enumerate(pairs) if image is not None]
+        if self.surround and my_pairs:
+            swapped = rng.random(len(pairs)) < self.surround
+            radius = np.where(swapped, rng.uniform(0.5, 1, len(pairs)), 2)  # 2 keeps it all
+            my_radius = send(radius[my_pairs].astype("f4"), device)
+            first = len(views) - len(my_pairs)
+            views[first:] = _swap_surround(views[first:], my_radius)
         return views
 
     def plain(self, frames: list[Any], device: torch.device) -> Tensor:

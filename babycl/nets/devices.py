@@ -22,37 +22,38 @@ from ..core import UserError, rng_for
 def _best_device() -> str:
     if torch.cuda.is_available():
         return "cuda"
-    return "mps" if torch.backends.mps.is_available() and "LOCAL_RANK" not in os.environ else "cpu"
+    if torch.backends.mps.is_available() and "LOCAL_RANK" not in os.environ:
+        return "mps"
+    return "cpu"
 
 
 def pick_device(name: str = "auto") -> torch.device:
     "The device called `name`, if this machine has it."
-    name = _best_device() if name == "auto" else name
+    if name == "auto":
+        name = _best_device()
     if name == "cuda" and "LOCAL_RANK" in os.environ:
         name = f"cuda:{os.environ['LOCAL_RANK']}"
     try:
         return torch.zeros(1, device=name).device
     except (RuntimeError, AssertionError, ImportError) as e:
-        raise UserError(
-            f"The device {name} is not available here ({str(e).splitlines()[0]}). Try cpu."
-        ) from e
+        reason = str(e).splitlines()[0]
+        raise UserError(f"The device {name} is not available here ({reason}). Try cpu.") from e
 
 # %% ../../nbs/api/nets/devices.ipynb #88745a84
 def send(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
     "`values` on `device`, without waiting for a GPU."
     tensor = values if isinstance(values, Tensor) else torch.from_numpy(values.copy())
-    return (
-        tensor.pin_memory().to(device, non_blocking=True)
-        if device.type == "cuda"
-        else tensor.to(device)
-    )
+    if device.type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
 
 # %% ../../nbs/api/nets/devices.ipynb #79f919eb
 def precision(device: torch.device, amp: bool = True) -> torch.dtype:
     "The type that the network computes in."
     if not amp or device.type != "cuda":
         return torch.float32
-    return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
+    major, _ = torch.cuda.get_device_capability(device)
+    return torch.bfloat16 if major >= 8 else torch.float16
 
 # %% ../../nbs/api/nets/devices.ipynb #f0d1775e
 @contextmanager
@@ -63,6 +64,7 @@ def seeded(
     generators = [torch.default_generator]
     if device and device.type == "cuda":
         generators.append(torch.cuda.default_generators[device.index or 0])
+
     states = [generator.get_state() for generator in generators]
     for generator in generators:
         generator.manual_seed(int(rng_for(seed, step, purpose).integers(2**62)))
@@ -76,7 +78,7 @@ def seeded(
 def keep_freed_memory() -> None:
     "Have glibc reuse blocks of up to 32 MB."
     if platform.libc_ver()[0] == "glibc":
-        mmap_threshold = -3
+        mmap_threshold = -3  # the options' numbers, from malloc.h
         trim_threshold = -1
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(mmap_threshold, 32 << 20)

@@ -26,24 +26,26 @@ class AdamW:
     weight_decay: float = 1e-4
 
     def __call__(self, model: Model, objectives: nn.Module) -> torch.optim.Optimizer:
+        groups = self._groups(model, objectives, decay_all=False)
         fused = model.mean.device.type in ("cpu", "cuda")
-        return torch.optim.AdamW(
-            self._groups(model, objectives, decay_all=False), betas=(0.9, 0.999), fused=fused
-        )
+        return torch.optim.AdamW(groups, betas=(0.9, 0.999), fused=fused)
 
     def _groups(self, model: Model, objectives: nn.Module, decay_all: bool) -> list[dict[str, Any]]:
+        "For each learning rate, the parameters that decay and then those that do not."
         encoder = [p for name, p in model.named_parameters() if not name.startswith("words.")]
         tiers = (
             (encoder, self.lr),
             (list(objectives.parameters()), self.head_lr),
             ([model.words.weight], self.word_lr),
         )
-        return [
-            {"params": chosen, "lr": lr, "weight_decay": self.weight_decay if decays else 0.0}
-            for params, lr in tiers
-            for decays in (True, False)
-            if (chosen := [p for p in params if (decay_all or p.ndim > 1) == decays])
-        ]
+
+        groups: list[dict[str, Any]] = []
+        for params, lr in tiers:
+            decayed = [p for p in params if decay_all or p.ndim > 1]
+            exempt = [p for p in params if not decay_all and p.ndim <= 1]
+            groups.append({"params": decayed, "lr": lr, "weight_decay": self.weight_decay})
+            groups.append({"params": exempt, "lr": lr, "weight_decay": 0.0})
+        return [group for group in groups if group["params"]]
 
 # %% ../../nbs/api/nets/optim.ipynb #a6307398
 class SGD(AdamW):
@@ -74,8 +76,9 @@ class WarmupCosine(Schedule):
         self.start = self.warmup / max(updates, 1)
 
     def __call__(self, step: int, progress: float) -> float:
+        rising = min(1.0, (step + 1) / max(self.warmup, 1))
         falling = max(0.0, progress - self.start) / (1 - self.start)
-        return min(1.0, (step + 1) / max(self.warmup, 1)) * (1 + math.cos(math.pi * falling)) / 2
+        return rising * (1 + math.cos(math.pi * falling)) / 2
 
 # %% ../../nbs/api/nets/optim.ipynb #bf3da5d5
 class Plateau(Schedule):
@@ -93,9 +96,13 @@ class Plateau(Schedule):
         return self.factor
 
     def observe(self, score: float) -> None:
-        self.best, self.stalled = (score, 0) if score > self.best else (self.best, self.stalled + 1)
+        if score > self.best:
+            self.best = score
+            self.stalled = 0
+        else:
+            self.stalled += 1
         if self.stalled > self.patience:
-            self.factor = self.factor * self.cut
+            self.factor *= self.cut
             self.stalled = 0
 
     def state_dict(self) -> dict[str, Any]:
@@ -115,4 +122,7 @@ class Warmup(Schedule):
 def average_into(mean: nn.Module, model: nn.Module, t: int, n: int) -> None:
     "Move `mean` towards `model`, its BatchNorm statistics included."
     for old, new in zip(mean.state_dict().values(), model.state_dict().values()):
-        old.lerp_(new, 1 / min(t, n)) if old.is_floating_point() else old.copy_(new)
+        if old.is_floating_point():
+            old.lerp_(new, 1 / min(t, n))
+        else:
+            old.copy_(new)

@@ -10,7 +10,7 @@ import math
 from collections import OrderedDict
 from collections.abc import Sequence
 from difflib import get_close_matches
-from itertools import pairwise, takewhile
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -18,78 +18,83 @@ from torch import Tensor, nn
 from ..core import UserError, extra
 
 # %% ../../nbs/api/nets/trunks.ipynb #c3131bcd
-_PLAIN = {"small": ((16, 32, 64, 96, 128), (1, 2, 2, 2, 1)), "tiny": ((8, 16, 32), (2, 2, 2))}
+_PLAIN = {  # the width and the stride of each convolution
+    "small": ((16, 32, 64, 96, 128), (1, 2, 2, 2, 1)),
+    "tiny": ((8, 16, 32), (2, 2, 2)),
+}
 
 
 def _convolutions(widths: Sequence[int], strides: Sequence[int]) -> nn.Sequential:
-    return nn.Sequential(
-        *(
-            nn.Sequential(
-                nn.Conv2d(a, b, 3, stride, 1, bias=False), nn.BatchNorm2d(b), nn.ReLU(inplace=True)
-            )
-            for (a, b), stride in zip(pairwise([3, *widths]), strides)
-        )
-    )
+    blocks = []
+    for (n_in, n_out), stride in zip(pairwise([3, *widths]), strides):
+        convolution = nn.Conv2d(n_in, n_out, 3, stride, 1, bias=False)
+        blocks.append(nn.Sequential(convolution, nn.BatchNorm2d(n_out), nn.ReLU(inplace=True)))
+    return nn.Sequential(*blocks)
 
 # %% ../../nbs/api/nets/trunks.ipynb #6d2f327a
+def _before_pooling(whole: nn.Module) -> OrderedDict[str, nn.Module]:
+    "A torchvision classifier's layers by name, up to its pooling or its head."
+    layers = OrderedDict[str, nn.Module]()
+    for name, layer in whole.named_children():
+        if name in ("avgpool", "classifier", "fc"):
+            break
+        layers[name] = nn.Sequential(*layer) if isinstance(layer, nn.ModuleList) else layer
+    return layers
+
+
 def _unknown(arch: str, names: list[str]) -> UserError:
     near = get_close_matches(arch, names, 1)
-    return UserError(
-        f"There is no arch {arch}. "
-        + (f"Did you mean {near[0]}?" if near else "Try resnet50 or timm:NAME.")
-    )
+    hint = f"Did you mean {near[0]}?" if near else "Try resnet50 or timm:NAME."
+    return UserError(f"There is no arch {arch}. {hint}")
 
-
+# %% ../../nbs/api/nets/trunks.ipynb #3e802918
 def _torchvision(arch: str, image_size: int) -> nn.Module:
     from torchvision import models  # slow to import
 
     names = models.list_models(models)
     if arch not in names:
         raise _unknown(arch, [*names, *_PLAIN, "resnext50"])
+
     if arch.startswith("vit_"):
         whole = models.get_model(arch, image_size=image_size)
         whole.heads = nn.Identity()
         return whole
-    whole = models.get_model(
-        arch,
-        **dict(aux_logits=False, init_weights=True)
-        if arch in ("googlenet", "inception_v3")
-        else {},
-    )
-    body = takewhile(
-        lambda child: child[0] not in ("avgpool", "classifier", "fc"), whole.named_children()
-    )
-    layers = [
-        (name, nn.Sequential(*layer) if isinstance(layer, nn.ModuleList) else layer)
-        for name, layer in body
-    ]
-    return nn.Sequential(OrderedDict(layers + [("relu", nn.ReLU())] * arch.startswith("densenet")))
 
+    options = {}
+    if arch in ("googlenet", "inception_v3"):
+        options = dict(aux_logits=False, init_weights=True)
+    layers = _before_pooling(models.get_model(arch, **options))
+    if arch.startswith("densenet"):
+        layers["relu"] = nn.ReLU()  # its last one is in `forward`, and not a layer
+    return nn.Sequential(layers)
 
+# %% ../../nbs/api/nets/trunks.ipynb #eeeeb589
 def _timm(name: str, image_size: int) -> nn.Module:
     timm = extra("timm", "backbones", f"The arch timm:{name}")
-    name = name.split(".")[0]
+    name = name.split(".")[0]  # what follows a dot names a set of weights
     if name not in timm.list_models():
         raise _unknown(f"timm:{name}", [f"timm:{known}" for known in timm.list_models()])
-    sized = (
-        {"img_size": image_size} if timm.get_pretrained_cfg_value(name, "fixed_input_size") else {}
-    )
-    return timm.create_model(name, pretrained=False, num_classes=0, **sized)
+
+    options = {}
+    if timm.get_pretrained_cfg_value(name, "fixed_input_size"):
+        options["img_size"] = image_size
+    return timm.create_model(name, pretrained=False, num_classes=0, **options)
 
 # %% ../../nbs/api/nets/trunks.ipynb #e942fcc9
 class _GroupNorm(nn.GroupNorm):
-    "Stays in half precision. Autocast would widen it, and nearly double the memory that the trunk needs."
+    "Stays in half precision. Autocast would widen it, and nearly double the trunk's memory."
 
     def forward(self, x: Tensor) -> Tensor:
         if x.dtype == self.weight.dtype:
             return super().forward(x)
         with torch.autocast(x.device.type, enabled=False):
-            return torch.group_norm(
-                x, self.num_groups, self.weight.to(x.dtype), self.bias.to(x.dtype), self.eps
-            )
+            weight = self.weight.to(x.dtype)
+            bias = self.bias.to(x.dtype)
+            return torch.group_norm(x, self.num_groups, weight, bias, self.eps)
 
-
+# %% ../../nbs/api/nets/trunks.ipynb #8988b8e6
 def _swap(module: nn.Module, norm: str, activation: str) -> None:
+    "Replace BatchNorm and ReLU layers as asked, at any depth."
     for name, layer in module.named_children():
         if norm == "group" and isinstance(layer, nn.BatchNorm2d):
             if type(layer) is not nn.BatchNorm2d:
@@ -97,13 +102,14 @@ def _swap(module: nn.Module, norm: str, activation: str) -> None:
                     f"norm=group cannot replace this arch's {type(layer).__name__}. Use norm=batch."
                 )
             channels = layer.num_features
-            setattr(module, name, _GroupNorm(math.gcd(32, channels // 2, channels), channels))
+            groups = math.gcd(32, channels // 2, channels)
+            setattr(module, name, _GroupNorm(groups, channels))
         elif activation == "mish" and isinstance(layer, nn.ReLU):
             setattr(module, name, nn.Mish())
         else:
             _swap(layer, norm, activation)
 
-
+# %% ../../nbs/api/nets/trunks.ipynb #0adf65f4
 def make_trunk(
     arch: str,
     image_size: int = 224,
@@ -128,31 +134,33 @@ def make_trunk(
 # %% ../../nbs/api/nets/trunks.ipynb #701c9b80
 def as_maps(trunk: nn.Module, images: Tensor) -> Tensor:
     "(n, width, rows, columns): what `trunk` makes of `images`."
-    x = getattr(trunk, "forward_features", trunk)(images)  # timm's name for all but the pooling
-    if x.ndim == 3:
-        x = x[:, getattr(trunk, "num_prefix_tokens", 0) :].mT
-        return x.unflatten(
-            2, (side if (side := math.isqrt(x.shape[2])) ** 2 == x.shape[2] else 1, -1)
-        )
-    return (
-        x[:, :, None, None]
-        if x.ndim == 2
-        else x.movedim(3, 1)
-        if getattr(trunk, "output_fmt", "") == "NHWC"
-        else x
-    )
+    forward = getattr(trunk, "forward_features", trunk)  # timm's name for all but the pooling
+    x = forward(images)
+    if x.ndim == 2:  # (n, width)
+        return x[:, :, None, None]
 
+    if x.ndim == 3:  # (n, tokens, width)
+        prefix = getattr(trunk, "num_prefix_tokens", 0)
+        patches = x[:, prefix:].mT  # (n, width, patches)
+        side = math.isqrt(patches.shape[2])
+        rows = side if side**2 == patches.shape[2] else 1
+        return patches.unflatten(2, (rows, -1))
 
+    if getattr(trunk, "output_fmt", "") == "NHWC":
+        return x.movedim(3, 1)
+    return x
+
+# %% ../../nbs/api/nets/trunks.ipynb #dc110150
 @torch.no_grad()
 def trunk_width(trunk: nn.Module, image_size: int) -> int:
     "The number of maps, found by trying a blank image."
     try:
-        _, width, _, _ = as_maps(
-            trunk.cpu().eval(), torch.zeros(1, 3, image_size, image_size)
-        ).shape
+        blank = torch.zeros(1, 3, image_size, image_size)
+        _, width, _, _ = as_maps(trunk.cpu().eval(), blank).shape
     except (RuntimeError, AssertionError, AttributeError, TypeError, ValueError) as e:
+        reason = str(e).splitlines()[0]
         raise UserError(
-            f"The trunk gives no features for an image of {image_size} pixels ({str(e).splitlines()[0]}). "
+            f"The trunk gives no features for an image of {image_size} pixels ({reason}). "
             "Change image_size; a trunk of your own must return one tensor."
         ) from e
     trunk.train()

@@ -30,7 +30,8 @@ class Balanced(Buffer):
         new = np.sort(_as_ids(ids))
         held = self.slots[: len(self)]
         held = np.insert(held, held.searchsorted(new), new)
-        self.seen = self.seen + len(new)
+        self.seen += len(new)
+
         out = self._surplus(held, rng_for(self.seed, self.seen, "evict"))
         self.slots[: len(self)] = np.delete(held, out)
         return held[out]
@@ -39,64 +40,76 @@ class Balanced(Buffer):
         "Positions in `held` of the frames that must go."
         if len(held) <= self.capacity:
             return _as_ids([])
-        edges = np.unique(np.r_[0, held.searchsorted(self.labels.rows[:, :2].ravel()), len(held)])
-        classes = self.labels.of(held[edges[:-1]]) + 1  # of each run
-        sizes = np.bincount(classes, np.diff(edges)).astype(int)
+
+        bounds = held.searchsorted(self.labels.rows[:, :2].ravel())
+        edges = np.unique(np.r_[0, bounds, len(held)])  # of the runs of frames from one segment
+        classes = self.labels.of(held[edges[:-1]]) + 1  # of each run; 0 for no label
+        sizes = np.bincount(classes, np.diff(edges)).astype(int)  # of each class
+
         left = sizes + rng.random(len(sizes))  # the fractions break ties
         for _ in range(len(held) - self.capacity):
             left[left.argmax()] -= 1
+        excess = sizes - left.astype(int)
+
         out = []
-        losses = sizes - left.astype(int)
-        for c in np.flatnonzero(losses):
-            members = np.concatenate(
-                [np.arange(edges[i], edges[i + 1]) for i in np.flatnonzero(classes == c)]
-            )
-            out.append(rng.choice(members, losses[c], replace=False))
+        for c in np.flatnonzero(excess):
+            runs = np.flatnonzero(classes == c)
+            members = np.concatenate([np.arange(edges[i], edges[i + 1]) for i in runs])
+            out.append(rng.choice(members, excess[c], replace=False))
         return np.concatenate(out)
 
 # %% ../../nbs/api/replay/policies.ipynb #0dcd6100
 class MinRed(Buffer):
     "Evicts the frame that is most like another."
 
+    _ARRAYS = "born", "trained", "redundancy", "nearest", "stale"
+
     def __init__(self, size: float, seed: int = 0, total: int | None = None):
         super().__init__(size, seed, total)
-        self.features = torch.zeros(
-            self.capacity, 0
-        )  # unit vectors, on the device that they come from
-        self.born, self.trained = np.arange(self.capacity), np.zeros(self.capacity, bool)
-        self.redundancy = np.full(
-            self.capacity, -np.inf, np.float32
-        )  # exact, or if stale an upper bound
-        self.nearest, self.stale = np.zeros(self.capacity, np.int64), np.zeros(self.capacity, bool)
+        n = self.capacity
+        self.features = torch.zeros(n, 0)  # unit vectors, on the device that they come from
+        self.born = np.arange(n)  # each frame's place in the order of arrival
+        self.trained = np.zeros(n, bool)  # whether it has features
+        self.redundancy = np.full(n, -np.inf, np.float32)  # exact, or if stale an upper bound
+        self.nearest = np.zeros(n, np.int64)  # the slot of its nearest neighbour
+        self.stale = np.zeros(n, bool)
 
     def _cosines(self, slots: Ids) -> Tensor:
         "(slots, capacity), with minus infinity for a frame itself and for those with no features."
         cosines = self.features[slots] @ self.features.T
         cosines[np.arange(len(slots)), slots] = -np.inf
-        return cosines.masked_fill_(torch.from_numpy(~self.trained).to(cosines.device), -np.inf)
+        untrained = torch.from_numpy(~self.trained).to(cosines.device)
+        return cosines.masked_fill_(untrained, -np.inf)
 
     def update(self, ids: Ids, features: Tensor) -> None:
         "Take in the features just computed for `ids`, which must be held."
         order = np.argsort(self.ids)
-        new = F.normalize(torch.as_tensor(features).detach().float(), dim=1)
         slots = order[self.ids.searchsorted(ids, sorter=order)]
-        self.features = (
-            self.features.to(new.device)
-            if self.features.numel()
-            else new.new_zeros(self.capacity, new.shape[1])
-        )
+        new = F.normalize(torch.as_tensor(features).detach().float(), dim=1)  # (slots, d)
+
+        if self.features.numel():
+            self.features = self.features.to(new.device)
+        else:
+            self.features = new.new_zeros(self.capacity, new.shape[1])
         self.features[slots] = F.normalize(self.features[slots] + new, dim=1)
         self.trained[slots] = True
+        self._find_neighbours(slots)
+
+    def _find_neighbours(self, slots: Ids) -> None:
+        "Bring `redundancy`, `nearest` and `stale` up to date, now that `slots` have new features."
         cosines = self._cosines(slots)
-        (theirs, row), (own, column) = (
-            [x.cpu().numpy() for x in cosines.max(axis)] for axis in (0, 1)
-        )
         self.stale |= np.isin(self.nearest, slots)
-        closer = theirs >= self.redundancy
-        self.redundancy[closer] = theirs[closer]
+
+        # Any frame may now have one of these as its nearest neighbour.
+        best, row = (x.cpu().numpy() for x in cosines.max(0))  # each (capacity,)
+        closer = best >= self.redundancy
+        self.redundancy[closer] = best[closer]
         self.nearest[closer] = slots[row[closer]]
         self.stale[closer] = False
-        self.redundancy[slots] = own
+
+        # These have been compared with every frame.
+        best, column = (x.cpu().numpy() for x in cosines.max(1))  # each (slots,)
+        self.redundancy[slots] = best
         self.nearest[slots] = column
         self.stale[slots] = False
 
@@ -105,23 +118,27 @@ class MinRed(Buffer):
             slots = np.resize(np.argsort(self.born), len(ranks))
             self._forget(slots)
         else:
-            known: dict[int, np.ndarray] = {}
-            slots = np.array([self._evict(known, 2 * len(ranks)) for _ in ranks])
+            cache: dict[int, np.ndarray] = {}
+            slots = np.array([self._evict(cache, 2 * len(ranks)) for _ in ranks])
         np.maximum.at(self.born, slots, ranks)
         self.features[slots] = 0
         return slots
 
-    def _evict(self, known: dict[int, np.ndarray], ahead: int) -> int:
-        "Free the most redundant slot. Rows of cosines are cheaper in bulk, so `known` keeps some for later."
-        while self.stale[slot := int(self.redundancy.argmax())]:
-            if slot not in known:
-                likely = np.union1d(np.argsort(-self.redundancy)[: min(ahead, 256)], [slot])
-                known.clear()
-                known.update(zip(likely.tolist(), self._cosines(likely).cpu().numpy()))
-            row = np.where(self.trained, known[slot], -np.inf)
+    def _evict(self, cache: dict[int, np.ndarray], ahead: int) -> int:
+        "Free the most redundant slot. Rows of cosines are cheaper in bulk, so `cache` keeps some."
+        slot = int(self.redundancy.argmax())
+        while self.stale[slot]:
+            if slot not in cache:
+                most_redundant = np.argsort(-self.redundancy)[: min(ahead, 256)]
+                likely = np.union1d(most_redundant, [slot])
+                cache.clear()
+                cache.update(zip(likely.tolist(), self._cosines(likely).cpu().numpy()))
+
+            row = np.where(self.trained, cache[slot], -np.inf)  # (capacity,)
             self.redundancy[slot] = row.max()
             self.nearest[slot] = row.argmax()
             self.stale[slot] = False
+            slot = int(self.redundancy.argmax())
         self._forget(np.array([slot]))
         return slot
 
@@ -130,14 +147,12 @@ class MinRed(Buffer):
         self.redundancy[slots] = -np.inf
         self.stale |= np.isin(self.nearest, slots)
 
-    _ARRAYS = "born", "trained", "redundancy", "nearest", "stale"
-
     def state_dict(self) -> dict[str, Any]:
         arrays = {name: getattr(self, name).copy() for name in self._ARRAYS}
         return super().state_dict() | arrays | {"features": self.features.to("cpu", copy=True)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
-        vars(self).update(
-            {name: state[name].copy() for name in self._ARRAYS}, features=state["features"].clone()
-        )
+        for name in self._ARRAYS:
+            setattr(self, name, state[name].copy())
+        self.features = state["features"].clone()

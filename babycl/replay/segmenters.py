@@ -21,25 +21,27 @@ class Labels:
     "Which segment each frame belongs to."
 
     def __init__(self) -> None:
-        self.rows: Ids = np.empty(
-            (0, 3), np.int64
-        )  # first frame, one past the last, label; in order
+        # A row for each segment, in order: its first frame, one past its last, and its label
+        self.rows: Ids = np.empty((0, 3), np.int64)
         self.count = 0  # labels handed out
 
     def assign(self, start: int, stop: int, label: int | None = None) -> None:
         "Make frames `start` up to `stop` a segment, with a new label unless one is given."
-        label = self.count if label is None else label
+        if label is None:
+            label = self.count
+
+        # Other segments keep whatever lies outside the new one.
         before = self.rows[self.rows[:, 0] < start]
+        before[:, 1] = np.minimum(before[:, 1], start)
         after = self.rows[self.rows[:, 1] > stop]
-        before[:, 1], after[:, 0] = np.minimum(before[:, 1], start), np.maximum(after[:, 0], stop)
-        self.rows, self.count = (
-            np.vstack([before, (start, stop, label), after]),
-            max(self.count, label + 1),
-        )
+        after[:, 0] = np.maximum(after[:, 0], stop)
+
+        self.rows = np.vstack([before, (start, stop, label), after])
+        self.count = max(self.count, label + 1)
 
     def find(self, frames: Ids) -> Ids:
         "The row of each frame's segment. A frame in none stands alone, with label -1."
-        found = np.stack([frames, frames + 1, np.full_like(frames, -1)], axis=1)
+        found = np.stack([frames, frames + 1, np.full_like(frames, -1)], axis=1)  # (n, 3)
         if len(self.rows):
             rows = self.rows[self.rows[:, 0].searchsorted(frames, "right") - 1]
             inside = (rows[:, 0] <= frames) & (frames < rows[:, 1])
@@ -51,9 +53,8 @@ class Labels:
         return self.find(frames)[:, 2]
 
 # %% ../../nbs/api/replay/segmenters.ipynb #19c6ff9e
-Embed = Callable[
-    [Ids], np.ndarray
-]  # frame ids -> a feature vector for each, from the network as it is now
+# Frame ids -> a feature vector for each, from the network as it is now
+Embed = Callable[[Ids], np.ndarray]
 
 
 class Segmenter:
@@ -74,7 +75,8 @@ class EventSegmenter(Segmenter):
         self.length = length
         self.window = window
         self.waiting: Arrival | None = None
-        self.seen = self.made = 0  # frames and segments, in this recording
+        self.seen = 0  # frames, in this recording
+        self.made = 0  # segments, in this recording
 
     def most_segments(self, n_frames: int) -> int:
         "An upper bound for a recording of this length."
@@ -83,31 +85,42 @@ class EventSegmenter(Segmenter):
     def push(self, arrival: Arrival, embed: Embed, labels: Labels) -> list[Arrival]:
         waiting = self.waiting.then(arrival) if self.waiting else arrival
         self.seen += len(arrival.frames)
-        worth = len(waiting.frames) / self.length
-        ending = arrival.ends_recording
-        n = round(worth) if ending else int(worth) if worth >= self.window else 1
+
+        n = self._pieces_wanted(len(waiting.frames), arrival.ends_recording)
         n = min(n, self.most_segments(self.seen) - self.made)
-        worth_trying = n > 1 and waiting.can_cut[1:].any()
-        ready = waiting.split(self.cuts(waiting, n, embed) if worth_trying else [])
-        self.waiting = None if ending else ready.pop()
-        self.seen, self.made = (0, 0) if ending else (self.seen, self.made + len(ready))
+        cuts = []
+        if n > 1 and waiting.can_cut[1:].any():
+            cuts = self.cuts(waiting, n, embed)
+        ready = waiting.split(cuts)
+
+        if arrival.ends_recording:
+            self.waiting = None
+            self.seen = self.made = 0
+        else:
+            self.waiting = ready.pop()  # it may be an event still going on
+            self.made += len(ready)
+
         for event in ready:
             labels.assign(event.frames[0], event.frames[-1] + 1)
         return ready
+
+    def _pieces_wanted(self, n_frames: int, ends_recording: bool) -> int:
+        "How many pieces to cut `n_frames` waiting frames into: one, until the window is full."
+        segments = n_frames / self.length
+        if ends_recording:
+            return round(segments)
+        return int(segments) if segments >= self.window else 1
 
     def cuts(self, waiting: Arrival, n: int, embed: Embed) -> list[int]:
         "Where to cut the waiting frames into at most `n` pieces."
         return segment(embed(waiting.frames), n, waiting.can_cut)
 
     def state_dict(self) -> dict[str, Any]:
-        return {
-            "waiting": self.waiting and asdict(self.waiting),
-            "seen": self.seen,
-            "made": self.made,
-        }
+        waiting = asdict(self.waiting) if self.waiting else None
+        return {"waiting": waiting, "seen": self.seen, "made": self.made}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.waiting = state["waiting"] and Arrival(**state["waiting"])
+        self.waiting = Arrival(**state["waiting"]) if state["waiting"] else None
         self.seen = state["seen"]
         self.made = state["made"]
 
@@ -117,5 +130,6 @@ class EvenSegmenter(EventSegmenter):
 
     def cuts(self, waiting: Arrival, n: int, embed: Embed) -> list[int]:
         allowed = np.flatnonzero(waiting.can_cut)
-        chosen = np.unique(allowed.searchsorted(self.length * np.arange(1, n)))
+        ticks = self.length * np.arange(1, n)
+        chosen = np.unique(allowed.searchsorted(ticks))  # the first allowed at or after each tick
         return allowed[chosen[chosen < len(allowed)]].tolist()

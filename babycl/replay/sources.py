@@ -34,17 +34,11 @@ class Arrival:
         pieces = []
         n = len(self.frames)
         for a, b in pairwise([0, *cuts, n]):
-            mine = (a <= self.said_by) & (self.said_by < b)
+            inside = (a <= self.said_by) & (self.said_by < b)
+            pairs = self.pairs[inside]
+            said_by = self.said_by[inside] - a
             ends = self.ends_recording and b == n
-            pieces.append(
-                Arrival(
-                    self.frames[a:b],
-                    self.can_cut[a:b],
-                    self.pairs[mine],
-                    self.said_by[mine] - a,
-                    ends,
-                )
-            )
+            pieces.append(Arrival(self.frames[a:b], self.can_cut[a:b], pairs, said_by, ends))
         return pieces
 
     def then(self, later: "Arrival") -> "Arrival":
@@ -77,16 +71,19 @@ class Source(ABC):
 
 # %% ../../nbs/api/replay/sources.ipynb #6f914b09
 def _can_cut(stream: Stream) -> NDArray[np.bool_]:
+    "For each frame, whether an event may start there."
     allowed = np.ones(len(stream), bool)
     recordings = stream.offsets.searchsorted(stream.first, "right")
-    since, until = 0, (0, 0.0)  # the stretch's first frame; its recording and end time
+    since = 0  # the first frame of this stretch of speech
+    until = (0, 0.0)  # its recording, and the time at which it ends
     for u, recording, first, stop in zip(stream.utterances, recordings, stream.first, stream.stop):
-        since = min(since, first) if (recording, u.start) < until else first
+        overlaps = (recording, u.start) < until
+        since = min(since, first) if overlaps else first
         until = max(until, (recording, u.end))
         allowed[since + 1 : stop] = False
     return allowed
 
-
+# %% ../../nbs/api/replay/sources.ipynb #62314677
 class Chronological(Source):
     "Every frame once, in order. An arrival waits for a pause in speech, and never spans two recordings."
 
@@ -94,25 +91,24 @@ class Chronological(Source):
         self.stream = stream
         self.chunk = chunk
         self.can_cut = _can_cut(stream)
-        self.by_end = np.argsort(stream.stop, kind="stable")
-        self.last = stream.stop[self.by_end] - 1
+        self.by_end = np.argsort(stream.stop, kind="stable")  # pairs, in the order that they end
+        self.last = stream.stop[self.by_end] - 1  # the last frame of each of those
 
     def __iter__(self) -> Iterator[Arrival]:
-        while (start := self.cursor) < len(self.stream):
-            end = int(self.stream.offsets[self.stream.locate(start)[0] + 1])
+        while self.cursor < len(self.stream):
+            start = self.cursor
+            recording = self.stream.locate(start)[0]
+            end = int(self.stream.offsets[recording + 1])
             stop = min(start + self.chunk, end)
             while stop < end and not self.can_cut[stop]:
                 stop += 1
-            said = slice(*self.last.searchsorted([start, stop]))
-            self.cursor = stop
+
             frames = np.arange(start, stop)
-            yield Arrival(
-                frames,
-                self.can_cut[frames],
-                self.by_end[said],
-                self.last[said] - start,
-                stop == end,
-            )
+            said = slice(*self.last.searchsorted([start, stop]))
+            pairs = self.by_end[said]
+            said_by = self.last[said] - start
+            self.cursor = stop
+            yield Arrival(frames, self.can_cut[frames], pairs, said_by, ends_recording=stop == end)
 
     def share(self, arrival: Arrival) -> float:
         return len(arrival.frames) / len(self.stream)
@@ -144,8 +140,10 @@ class Shuffled(Source):
             if order is None or i == 0:
                 order = rng_for(self.seed, epoch, "epoch").permutation(self.n)
             ids = order[i * self.batch : (i + 1) * self.batch]
-            self.cursor = self.cursor + 1
-            frames, pairs = (ids, none) if self.unit == "frames" else (none, ids)
+
+            frames = ids if self.unit == "frames" else none
+            pairs = none if self.unit == "frames" else ids
+            self.cursor += 1
             yield Arrival(frames, np.ones(len(frames), bool), pairs, np.zeros_like(pairs))
 
     def share(self, arrival: Arrival) -> float:

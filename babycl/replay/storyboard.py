@@ -23,18 +23,26 @@ class Intervals(Segmenter):
     "Labels frames by the clock as they arrive."
 
     def __init__(self, length: int):  # T, in frames
-        self.length, self.intervals = length, 0  # begun so far
+        self.length = length
+        self.intervals = 0  # begun so far
         self.recordings = [0]  # the first frame of each so far
 
     def push(self, arrival: Arrival, embed: Embed, labels: Labels) -> list[Arrival]:
         start = int(arrival.frames[0])
         stop = int(arrival.frames[-1]) + 1
-        ticks = arrival.frames[(arrival.frames - self.recordings[-1]) % self.length == 0].tolist()
+        into_recording = arrival.frames - self.recordings[-1]
+        ticks = arrival.frames[into_recording % self.length == 0].tolist()
+
         for a, b in pairwise(sorted({start, *ticks, stop})):
-            first, _, label = (a, b, len(labels.rows)) if a in ticks else labels.rows[-1].tolist()
-            labels.assign(first, b, label)
+            if a in ticks:
+                labels.assign(a, b, len(labels.rows))
+            else:  # the last segment goes on
+                first, _, label = labels.rows[-1].tolist()
+                labels.assign(first, b, label)
+
         self.intervals += len(ticks)
-        self.recordings += [stop] if arrival.ends_recording else []
+        if arrival.ends_recording:
+            self.recordings.append(stop)
         return [arrival]
 
     def state_dict(self) -> dict[str, Any]:
@@ -44,19 +52,32 @@ class Intervals(Segmenter):
         vars(self).update(state)
 
 # %% ../../nbs/api/replay/storyboard.ipynb #9b98e268
+def _unit(rows: np.ndarray) -> np.ndarray:
+    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-30)
+
+
 def merge_targets(
     means: np.ndarray,  # (segments, d), in order
     first: int,  # Segments from this one on may be merged
     quantile: float = 0.998,
 ) -> dict[int, int]:
     "For each segment that should merge, the earlier one whose label it takes."
-    unit = means / np.maximum(np.linalg.norm(means, axis=1, keepdims=True), 1e-30)
-    if len(unit) <= (first := max(first, 1)):
+    unit = _unit(means)
+    first = max(first, 1)
+    if len(unit) <= first:
         return {}
-    some = unit[:: -(-len(unit) // 5000)]  # enough to estimate a quantile from
-    delta = np.quantile((some @ some.T)[np.triu_indices(len(some), 1)], quantile)
-    cosines = {n: unit[:n] @ unit[n] for n in range(first, len(unit))}
-    return {n: int(row.argmax()) for n, row in cosines.items() if row.max() > delta}
+
+    stride = -(-len(unit) // 5000)  # at most 5,000 rows: enough to estimate a quantile from
+    sample = unit[::stride]
+    above_diagonal = np.triu_indices(len(sample), 1)
+    delta = np.quantile((sample @ sample.T)[above_diagonal], quantile)
+
+    targets = {}
+    for n in range(first, len(unit)):
+        cosines = unit[:n] @ unit[n]  # (n,): with each earlier segment
+        if cosines.max() > delta:
+            targets[n] = int(cosines.argmax())
+    return targets
 
 # %% ../../nbs/api/replay/storyboard.ipynb #6f7a9d3d
 class Storyboard(Intervals):
@@ -72,49 +93,55 @@ class Storyboard(Intervals):
         super().__init__(length)
         self.memory = memory
         self.quantile = merge_quantile
-        self.merged = merge_after
-        self.cut_at, self.merge_at = length, 0  # when the oldest short-term frame reaches these
+        self.merged = merge_after  # segments before this one are past merging
+        self.cut_at = length  # cut again when the oldest short-term frame reaches this
+        self.merge_at = 0  # and merge again when it reaches this
 
     def push(self, arrival: Arrival, embed: Embed, labels: Labels) -> list[Arrival]:
         tiers: Any = self.memory.visual
         held = np.sort(tiers.short.ids)
         if len(held) and held[0] >= self.cut_at:
-            final = (
-                int(labels.rows[:, 0].searchsorted(held[0], "right")) - 1
-            )  # segments that have left
+            oldest = held[0]
+            final = int(labels.rows[:, 0].searchsorted(oldest, "right")) - 1  # how many have left
             self._cut(held, embed(held), labels, final)
-            self.cut_at = int(max(labels.rows[final, 1], held[0] + self.length // 2))
-            if self.quantile is not None and final > self.merged and held[0] >= self.merge_at:
+            self.cut_at = int(max(labels.rows[final, 1], oldest + self.length // 2))
+
+            if self.quantile is not None and final > self.merged and oldest >= self.merge_at:
                 self._merge(np.sort(tiers.long.ids), embed, labels, final, self.quantile)
                 self.merged = final
                 self.merge_at = int(held[-1])
         return super().push(arrival, embed, labels)
 
     def _cut(self, held: Ids, features: np.ndarray, labels: Labels, final: int) -> None:
+        "Cut afresh all but the first `final` segments, by the `features` of the `held` frames."
         start = int(labels.rows[final, 0])
         stop = int(labels.rows[-1, 1])
-        edges = [start, *(first for first in self.recordings if start < first < stop), stop]
+        joins = [first for first in self.recordings if start < first < stop]
+        edges = [start, *joins, stop]
+
         cuts = list[int]()
-        spare = 2 * self.intervals - final - (len(edges) - 1)
+        spare = 2 * self.intervals - final - (len(edges) - 1)  # cuts that the guard still allows
         for a, b in pairwise(edges):
-            mine = (a <= held) & (held < b)
+            inside = (a <= held) & (held < b)
             n = min(round((b - a) / self.length), 1 + spare - len(cuts))
-            cuts += held[mine][segment(features[mine], n)].tolist()
+            positions = segment(features[inside], n)
+            cuts += held[inside][positions].tolist()
+
         for label, (a, b) in enumerate(pairwise(sorted(edges + cuts)), final):
             labels.assign(a, b, label)
 
     def _merge(self, held: Ids, embed: Embed, labels: Labels, final: int, quantile: float) -> None:
+        "Merge labels among the first `final` segments, judging each by its `held` frames."
         held = held[held < labels.rows[final, 0]]
         if not len(held):
             return
-        rows, firsts = np.unique(
-            labels.rows[:, 0].searchsorted(held, "right") - 1, return_index=True
-        )
-        features = embed(held)
-        sums = np.add.reduceat(
-            features / np.maximum(np.linalg.norm(features, axis=1, keepdims=True), 1e-30), firsts
-        )
-        for new, old in merge_targets(sums, int(rows.searchsorted(self.merged)), quantile).items():
+
+        row_of_frame = labels.rows[:, 0].searchsorted(held, "right") - 1
+        rows, starts = np.unique(row_of_frame, return_index=True)
+        sums = np.add.reduceat(_unit(embed(held)), starts)  # (rows, d)
+
+        first = int(rows.searchsorted(self.merged))
+        for new, old in merge_targets(sums, first, quantile).items():
             labels.rows[rows[new], 2] = labels.rows[rows[old], 2]
 
 # %% ../../nbs/api/replay/storyboard.ipynb #bbd76c9e
@@ -122,11 +149,13 @@ class Planned(Segmenter):
     "Labels the whole stream before its first frame arrives."
 
     def __init__(
-        self, plan: Callable[[], Iterable[int]]
-    ):  # Each segment's first frame, then the stream's length
+        self,
+        plan: Callable[[], Iterable[int]],  # Each segment's first frame, then the stream's length
+    ):
         self.plan = plan
 
     def push(self, arrival: Arrival, embed: Embed, labels: Labels) -> list[Arrival]:
-        for a, b in pairwise([] if len(labels.rows) else self.plan()):
-            labels.assign(a, b)
+        if not len(labels.rows):
+            for a, b in pairwise(self.plan()):
+                labels.assign(a, b)
         return [arrival]
