@@ -33,19 +33,13 @@ from .synthetic.toys import TOYS, Toy, make_room, make_toy
 from .transcripts import Utterance
 
 # %% ../nbs/api/playroom.ipynb #cc6a46c7
-_FPS = 5
-_WIDTH = 160
-_HEIGHT = 120
-_Box = tuple[int, int, int, int]
-
-
 class _Placed(NamedTuple):
     toy: Toy
     x: float
     y: float
     size: float
     stretch: float
-    tilt: float
+    tilt: float  # In radians
 
 
 def _furnish(
@@ -62,24 +56,58 @@ def _furnish(
         size = rng.uniform(68, 96)
         if rng.random() < 0.5:
             toy = toy._replace(sprite=ImageOps.mirror(toy.sprite))
+        stretch = rng.uniform(0.88, 1.14)
+        tilt = rng.normal(0, 0.2)
+        placed.append(_Placed(toy, x, y, size, stretch, tilt))
+
         shadow = (x - 0.4 * size, y + 0.33 * size, x + 0.4 * size, y + 0.48 * size)
         ImageDraw.Draw(room, "RGBA").ellipse([2 * n for n in shadow], (40, 30, 40, 40))
-        placed.append(_Placed(toy, x, y, size, rng.uniform(0.88, 1.14), rng.normal(0, 0.2)))
     return room, placed
 
+# %% ../nbs/api/playroom.ipynb #f6f556e2
+_FPS = 5
+_WIDTH = 160
+_HEIGHT = 120
+_Box = tuple[int, int, int, int]  # left, top, right, bottom
 
-def _turn(angle: float) -> np.ndarray:
+
+def _rotation(angle: float) -> np.ndarray:
     return np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
 
 
 def _warp(
     image: Image.Image, size: tuple[int, int], matrix: np.ndarray, origin: np.ndarray
 ) -> Image.Image:
-    "The picture whose pixel p is `image` at matrix @ p + origin. Our drawings are large, so nearest will do."
+    "The picture whose pixel p is `image` at matrix @ p + origin."
     data = (*matrix[0], origin[0], *matrix[1], origin[1])
+    # Our drawings are large, so the nearest pixel will do.
     return image.transform(size, Image.Transform.AFFINE, data, Image.Resampling.NEAREST)
 
+# %% ../nbs/api/playroom.ipynb #68751740
+def _paste_toy(
+    frame: Image.Image, placed: _Placed, to_room: np.ndarray, origin: np.ndarray, zoom: float
+) -> _Box | None:
+    "Draw a toy on `frame`, whose pixel p is at to_room @ p + origin. Returns its box, if in view."
+    centre = np.linalg.solve(to_room, (placed.x, placed.y) - origin)  # in the frame
+    reach = 0.72 * placed.size * zoom
+    corners = np.clip([centre - reach, centre + reach], 0, frame.size)  # (2, 2)
+    (x0, y0), (x1, y1) = corners.astype(int).tolist()
+    if x1 <= x0 or y1 <= y0:
+        return None
 
+    stretch = np.diag([1 / placed.stretch, placed.stretch])
+    to_sprite = stretch @ _rotation(placed.tilt) @ to_room * 300 / placed.size  # 300 pixels square
+    sprite_origin = 150 + to_sprite @ ((x0, y0) - centre)
+    sprite = _warp(placed.toy.sprite, (x1 - x0, y1 - y0), to_sprite, sprite_origin)
+    frame.paste(sprite, (x0, y0), sprite)
+
+    box = sprite.getbbox()
+    if box is None:
+        return None
+    left, top, right, bottom = box
+    return x0 + left, y0 + top, x0 + right, y0 + bottom
+
+# %% ../nbs/api/playroom.ipynb #438e30bd
 def _shoot(
     room: Image.Image,
     toys: list[_Placed],
@@ -88,34 +116,20 @@ def _shoot(
 ) -> tuple[Image.Image, list[_Box | None]]:
     "The view from `camera` (x, y, zoom, roll, light), and each toy's box in it."
     x, y, zoom, roll, light = camera
-    to_room = _turn(roll) / zoom
+    to_room = _rotation(roll) / zoom  # (2, 2)
     origin = (x, y) - to_room @ size / 2
     frame = _warp(room, size, 2 * to_room, 2 * origin)
-    boxes = list[_Box | None]()
-    for p in toys:
-        centre = np.linalg.solve(to_room, (p.x, p.y) - origin)
-        reach = 0.72 * p.size * zoom
-        x0, y0, x1, y1 = (
-            np.clip([*centre - reach, *centre + reach], 0, size * 2).astype(int).tolist()
-        )
-        box = None
-        if x1 > x0 and y1 > y0:
-            to_sprite = np.diag([1 / p.stretch, p.stretch]) @ _turn(p.tilt) @ to_room * 300 / p.size
-            sprite = _warp(
-                p.toy.sprite, (x1 - x0, y1 - y0), to_sprite, 150 + to_sprite @ ((x0, y0) - centre)
-            )
-            frame.paste(sprite, (x0, y0), sprite)
-            box = sprite.getbbox()
-        boxes.append(box and (x0 + box[0], y0 + box[1], x0 + box[2], y0 + box[3]))
+    boxes = [_paste_toy(frame, toy, to_room, origin, zoom) for toy in toys]
     return Image.blend(Image.new("RGB", size), frame, light), boxes
 
 
 def _glance(toy: _Placed, rng: np.random.Generator) -> np.ndarray:
     "A camera that looks roughly at `toy`."
     x, y = rng.normal((toy.x, toy.y), (8, 5))
-    return np.array(
-        [x, y - 4, rng.uniform(0.9, 1.25), rng.normal(0, 0.08), rng.uniform(0.88, 1.06)]
-    )
+    zoom = rng.uniform(0.9, 1.25)
+    roll = rng.normal(0, 0.08)
+    light = rng.uniform(0.88, 1.06)
+    return np.array([x, y - 4, zoom, roll, light])
 
 # %% ../nbs/api/playroom.ipynb #21d8cbd3
 def _event(
@@ -124,103 +138,133 @@ def _event(
     "Each frame of one event, with the toy being looked at."
     room, toys = _furnish(room, kinds, rng)
     camera = _glance(toys[0], rng)
-    until = 0
+    next_look = 0
     for i in range(n_frames):
-        if i == until:
-            until = i + int(rng.uniform(3, 7) * _FPS)
+        if i == next_look:
+            next_look = i + int(rng.uniform(3, 7) * _FPS)
             held = rng.integers(len(toys))
             away = rng.random() < 0.1
             target = _glance(toys[held], rng)
-            tilt = rng.normal(0, 0.3)
-            target[1] = 80 if away else target[1]
-        camera += 0.4 * (target - camera) + rng.normal(0, (2, 1.5, 0.015, 0.015, 0.006))
-        toys[held] = toys[held]._replace(
-            tilt=0.85 * toys[held].tilt + 0.15 * tilt + rng.normal(0, 0.03)
-        )
-        yield np.asarray(_shoot(room, toys, camera)[0]), None if away else toys[held]
+            target_tilt = rng.normal(0, 0.3)
+            if away:
+                target[1] = 80  # up at the wall
+
+        tremor = rng.normal(0, (2, 1.5, 0.015, 0.015, 0.006))
+        camera += 0.4 * (target - camera) + tremor
+        tilt = 0.85 * toys[held].tilt + 0.15 * target_tilt + rng.normal(0, 0.03)
+        toys[held] = toys[held]._replace(tilt=tilt)
+
+        image, _ = _shoot(room, toys, camera)
+        yield np.asarray(image), None if away else toys[held]
 
 # %% ../nbs/api/playroom.ipynb #34bf382f
-_NAMING = (
-    "Look, a {}!|Is that your {}?|Here's the {}.|You found the {}!|What a nice {}.|Can you hold the {}?|{}!"
-).split("|")
-_ASKING = "Where did the {} go?|Do you want the {}?|Let's find your {}.|Is that a {}?".split("|")
-_CHAT = "Oh, well done!|Are you hungry?|Yeah.|What's that?|Careful now.|It's nearly nap time.|Come here, you.".split(
-    "|"
-)
+_NAMING = [
+    "Look, a {}!",
+    "Is that your {}?",
+    "Here's the {}.",
+    "You found the {}!",
+    "What a nice {}.",
+    "Can you hold the {}?",
+    "{}!",
+]
+_ASKING = ["Where did the {} go?", "Do you want the {}?", "Let's find your {}.", "Is that a {}?"]
+_CHAT = [
+    "Oh, well done!",
+    "Are you hungry?",
+    "Yeah.",
+    "What's that?",
+    "Careful now.",
+    "It's nearly nap time.",
+    "Come here, you.",
+]
 
 # %% ../nbs/api/playroom.ipynb #170f0ffe
 def _remark(seen: _Placed | None, owned: list[str], rng: np.random.Generator) -> str:
+    "What the parent says while the child looks at `seen`."
     luck = rng.random()
     if seen is None or luck < 0.25:
         return str(rng.choice(_CHAT))
+
     if luck < 0.4:
-        return str(rng.choice(_ASKING)).format(rng.choice(owned))
+        question = str(rng.choice(_ASKING))
+        return question.format(rng.choice(owned))
+
     if luck < 0.55:
-        size = ["little"] if seen.size < 75 else ["big"] if seen.size > 89 else []
-        return f"{rng.choice([seen.toy.colour, *size])} {seen.toy.kind}".capitalize() + "."
-    return (
-        str(rng.choice(_NAMING + _ASKING))
-        .format(seen.toy.kind)
-        .replace(" a a", " an a")
-        .capitalize()
-    )
+        adjectives = [seen.toy.colour]
+        if seen.size < 75:
+            adjectives.append("little")
+        elif seen.size > 89:
+            adjectives.append("big")
+        return f"{rng.choice(adjectives)} {seen.toy.kind}.".capitalize()
 
+    sentence = str(rng.choice(_NAMING + _ASKING)).format(seen.toy.kind)
+    return sentence.replace(" a a", " an a").capitalize()
 
+# %% ../nbs/api/playroom.ipynb #46495d13
+def _talk(
+    seen: list[_Placed | None], owned: list[str], rng: np.random.Generator
+) -> Iterator[Utterance]:
+    "The speech of a recording, given the toy that is looked at in each frame."
+    seconds = len(seen) / _FPS
+    end = 0.0
+    while True:
+        start = end + 0.3 + rng.exponential(1.9)
+        if start >= seconds - 2:
+            return
+        end = start + rng.uniform(0.8, 1.8)
+        middle = int((start + end) / 2 * _FPS)
+        yield Utterance(start, end, _remark(seen[middle], owned, rng))
+
+# %% ../nbs/api/playroom.ipynb #f9e0049a
 def _owned(age: float) -> list[str]:
     "The kinds of toy in the house at `age`, from 0 to 1. Each stays for about half of childhood."
-    return [
-        kind for i, kind in enumerate(TOYS) if abs(age - (0.08 + 0.84 * i / (len(TOYS) - 1))) <= 0.3
-    ]
+    peaks = [0.08 + 0.84 * i / (len(TOYS) - 1) for i in range(len(TOYS))]
+    return [kind for kind, peak in zip(TOYS, peaks) if abs(age - peak) <= 0.3]
+
+# %% ../nbs/api/playroom.ipynb #3b3f38c9
+def _film(
+    path: Path, rooms: list[Image.Image], owned: list[str], n_frames: int, rng: np.random.Generator
+) -> tuple[list[float], list[_Placed | None]]:
+    "Write one video. Returns when each event starts, and the toy that is looked at in each frame."
+    starts = []
+    seen: list[_Placed | None] = []
+    room = 0
+    converter = VideoReformatter()
+    with av.open(path, "w") as out:
+        options = {"crf": "20", "preset": "superfast", "threads": "1"}
+        track = out.add_stream("libx264", rate=_FPS, width=_WIDTH, height=_HEIGHT, options=options)
+        while len(seen) < n_frames:
+            starts.append(len(seen) / _FPS)
+            length = int(rng.uniform(12, 28) * _FPS)
+            left = n_frames - len(seen)
+            if left - length < 8 * _FPS:  # too little would remain for another event
+                length = left
+            room = (room + int(rng.integers(1, len(rooms)))) % len(rooms)
+            kinds = rng.choice(owned, rng.integers(2, 4), replace=False).tolist()
+
+            for image, toy in _event(rooms[room], kinds, length, rng):
+                frame = av.VideoFrame.from_ndarray(image, "rgb24")
+                out.mux(track.encode(converter.reformat(frame, format="yuv420p")))
+                seen.append(toy)
+        out.mux(track.encode())
+    return starts, seen
 
 # %% ../nbs/api/playroom.ipynb #068427c6
 def _record(
     path: Path, rooms: list[Image.Image], age: float, seconds: int, rng: np.random.Generator
 ) -> list[float]:
     "Write one video and its subtitles. Returns when each event starts."
-    n = seconds * _FPS
     owned = _owned(age)
-    room = 0
-    seen: list[_Placed | None] = []
-    starts = []
-    converter = VideoReformatter()
-    with av.open(path, "w") as out:
-        options = {"crf": "20", "preset": "superfast", "threads": "1"}
-        track = out.add_stream("libx264", rate=_FPS, width=_WIDTH, height=_HEIGHT, options=options)
-        while len(seen) < n:
-            starts.append(len(seen) / _FPS)
-            length = int(rng.uniform(12, 28) * _FPS)
-            left = n - len(seen)
-            room = (room + int(rng.integers(1, len(rooms)))) % len(rooms)
-            kinds = rng.choice(owned, rng.integers(2, 4), replace=False).tolist()
-            for image, toy in _event(
-                rooms[room], kinds, left if left - length < 8 * _FPS else length, rng
-            ):
-                out.mux(
-                    track.encode(
-                        converter.reformat(
-                            av.VideoFrame.from_ndarray(image, "rgb24"), format="yuv420p"
-                        )
-                    )
-                )
-                seen.append(toy)
-        out.mux(track.encode())
+    starts, seen = _film(path, rooms, owned, seconds * _FPS, rng)
+
     subtitles = pysubs2.SSAFile()
     for u in _talk(seen, owned, rng):
         subtitles.append(pysubs2.SSAEvent(round(u.start * 1000), round(u.end * 1000), u.text))
     subtitles.save(str(path.with_suffix(".srt")))
     return starts
 
-
-def _talk(
-    seen: list[_Placed | None], owned: list[str], rng: np.random.Generator
-) -> Iterator[Utterance]:
-    end = 0.0
-    while (start := end + 0.3 + rng.exponential(1.9)) < len(seen) / _FPS - 2:
-        end = start + rng.uniform(0.8, 1.8)
-        yield Utterance(start, end, _remark(seen[int((start + end) / 2 * _FPS)], owned, rng))
-
 # %% ../nbs/api/playroom.ipynb #3ad5042e
-def _exam(folder: Path, per_word: int, rng: np.random.Generator) -> None:
+def _write_split(folder: Path, per_word: int, rng: np.random.Generator) -> None:
     "Write `<word>/<n>.jpg`, and `boxes.json`."
     rooms = [make_room(rng) for _ in range(16)]
     boxes = {}
@@ -228,9 +272,12 @@ def _exam(folder: Path, per_word: int, rng: np.random.Generator) -> None:
         (folder / kind).mkdir(parents=True)
         for i in range(per_word):
             room, toys = _furnish(rooms[rng.integers(len(rooms))], [kind], rng)
-            image, [box] = _shoot(room, toys, _glance(toys[0], rng), (_HEIGHT, _HEIGHT))
-            image.save(folder / kind / f"{i:03}.jpg", quality=92)
-            boxes[f"{kind}/{i:03}.jpg"] = {"word": kind, "colour": toys[0].toy.colour, "box": box}
+            camera = _glance(toys[0], rng)
+            image, [box] = _shoot(room, toys, camera, (_HEIGHT, _HEIGHT))
+
+            name = f"{kind}/{i:03}.jpg"
+            image.save(folder / name, quality=92)
+            boxes[name] = {"word": kind, "colour": toys[0].toy.colour, "box": box}
     write_json(folder / "boxes.json", boxes)
 
 # %% ../nbs/api/playroom.ipynb #a46927cd
@@ -250,57 +297,57 @@ class Playroom:
         stream = Stream(self.stream)
         offsets = {r.name: int(offset) for r, offset in zip(stream.recordings, stream.offsets)}
         with (self.path / "events.csv").open() as f:
-            return [
-                offsets[row["video"]] + round(float(row["start"]) * stream.fps)
-                for row in csv.DictReader(f)
-            ]
+            rows = list(csv.DictReader(f))
+        return [offsets[row["video"]] + round(float(row["start"]) * stream.fps) for row in rows]
 
     def boxes(self, split: str = "test") -> dict[Path, tuple[int, int, int, int]]:
         "Each image of a split, with its toy's left, top, right and bottom in pixels."
         rows = read_json(self.path / split / "boxes.json")
         return {self.path / split / name: tuple(row["box"]) for name, row in rows.items()}
 
-
+# %% ../nbs/api/playroom.ipynb #dbff6540
 def _build(folder: Path, seed: int, recordings: int, seconds: int) -> None:
-    (folder / "videos").mkdir(parents=True)
+    videos = folder / "videos"
+    videos.mkdir(parents=True)
     rooms = [make_room(rng_for(seed, i, "room")) for i in range(10)]
+    months = [6 + 2 * i for i in range(recordings)]
+    names = [f"month{month:02}.mp4" for month in months]
 
-    def film(i: int) -> list[tuple[str, float]]:
-        video = folder / "videos" / f"month{6 + 2 * i:02}.mp4"
-        starts = _record(
-            video, rooms, (i + 0.5) / recordings, seconds, rng_for(seed, i, "recording")
-        )
-        return [(video.name, start) for start in starts]
+    def record(i: int) -> list[float]:
+        age = (i + 0.5) / recordings
+        return _record(videos / names[i], rooms, age, seconds, rng_for(seed, i, "recording"))
 
+    events = []
     with ThreadPoolExecutor(2) as pool:
-        events = [event for filmed in pool.map(film, range(recordings)) for event in filmed]
+        for name, starts in zip(names, pool.map(record, range(recordings))):
+            events += [(name, start) for start in starts]
     with (folder / "events.csv").open("w", newline="") as f:
         csv.writer(f).writerows([("video", "start"), *events])
+
     for split, per_word in [("dev", 20), ("test", 40)]:
-        _exam(folder / split, per_word, rng_for(seed, 0, split))
-    ages = "".join(f"month{6 + 2 * i:02}.mp4,{6 + 2 * i}\n" for i in range(recordings))
-    (folder / "manifest.csv").write_text(f"file,age_months\n{ages}")
+        _write_split(folder / split, per_word, rng_for(seed, 0, split))
+
+    manifest = folder / "manifest.csv"
+    ages = "".join(f"{name},{month}\n" for name, month in zip(names, months))
+    manifest.write_text(f"file,age_months\n{ages}")
     with redirect_stderr(StringIO()):
-        prepare(folder / "videos", folder / "stream", _FPS, manifest=folder / "manifest.csv")
-
-
-_EDITION = (
-    1  # raise it when the drawing or the speech changes, so that cached playrooms are made anew
-)
+        prepare(videos, folder / "stream", _FPS, manifest=manifest)
 
 # %% ../nbs/api/playroom.ipynb #8ee69151
+_EDITION = 1  # raise it when the drawing or the speech changes, so cached playrooms are made anew
+
+
 def playroom(
     seed: int = 0,
     recordings: int = 12,  # One every two months, from the age of six months
     seconds: int = 240,  # The length of each
-    cache: str
-    | Path
-    | None = None,  # Where to keep it: by default $BABYCL_CACHE, or else your cache folder
+    cache: str | Path | None = None,  # Where to keep it; else $BABYCL_CACHE, or your cache folder
 ) -> Playroom:
     "The playroom for this seed, made on first use."
     root = Path(cache or os.environ.get("BABYCL_CACHE") or user_cache_path("babycl")).absolute()
     path = root / f"playroom{_EDITION}-seed{seed}-{recordings}x{seconds}s"
     root.mkdir(parents=True, exist_ok=True)
+
     with FileLock(root / ".lock"):
         if not path.exists():
             say("Filming the playroom. This happens only once.")

@@ -30,56 +30,71 @@ from ..streams import Stream
 
 # %% ../../nbs/api/bench/running.ipynb #cf8b5513
 def _amount(x: float, unit: str) -> str:
-    return (
-        f"{x * 1000:.3g} ms"
-        if unit == "s" and x < 1
-        else f"{x:.3g} s"
-        if unit == "s"
-        else f"{x:,.0f} {unit}".strip()
-    )
+    if unit != "s":
+        return f"{x:,.0f} {unit}".strip()
+    return f"{x * 1000:.3g} ms" if x < 1 else f"{x:.3g} s"
 
 
 def _ratio(x: float) -> str:
-    return f"{x:.2f}×" if x > 0.505 else f"1/{1 / x:,.1f}".removesuffix(".0")
+    if x > 0.505:
+        return f"{x:.2f}×"
+    return f"1/{1 / x:,.1f}".removesuffix(".0")
+
+
+def _verdict(row: dict[str, Any]) -> str:
+    if row["met"]:
+        return "yes"
+    return "no" if row["same"] else "results differ"
 
 
 def as_table(rows: Sequence[dict[str, Any]]) -> str:
     "The rows of `bench`, as Markdown."
     lines = [
         ["Work", "Beside", "Ours", "Theirs", "Ratio", "At most", "Met"],
-        [":--", ":--", *["--:"] * 4, ":--"],
+        [":--", ":--", "--:", "--:", "--:", "--:", ":--"],
     ]
-    for r in rows:
-        amounts = [_amount(r[side], r["unit"]) for side in ("ours", "theirs")]
-        verdict = "yes" if r["met"] else "no" if r["same"] else "results differ"
-        lines.append(
-            [r["work"], r["beside"], *amounts, _ratio(r["ratio"]), _ratio(r["most"]), verdict]
-        )
+    for row in rows:
+        amounts = [_amount(row["ours"], row["unit"]), _amount(row["theirs"], row["unit"])]
+        ratios = [_ratio(row["ratio"]), _ratio(row["most"])]
+        lines.append([row["work"], row["beside"], *amounts, *ratios, _verdict(row)])
     return aligned(lines)
 
-# %% ../../nbs/api/bench/running.ipynb #cc16fcf8
-def bench(
-    only: Sequence[
-        str
-    ] = (),  # Any of small, paper, views, segmentation, buffers, prepare and scale
-    device: str = "auto",
-    quick: bool = False,  # Shrink everything, to see that it works; the figures then mean nothing
-) -> dict[str, Any]:
-    "Time babycl against its peers."
-    chosen = pick_device(device)
+# %% ../../nbs/api/bench/running.ipynb #5b636a62
+def _benchmarks(device: torch.device, quick: bool) -> dict[str, Callable[[Path], Iterator[Row]]]:
     room = playroom()
-    benches: dict[str, Callable[[Path], Iterator[Row]]] = {
-        "small": lambda tmp: bench_small(Stream(room.stream), tmp, chosen, quick),
-        "paper": lambda tmp: bench_paper(Stream(room.stream), tmp, chosen, quick),
-        "views": lambda tmp: bench_views(Stream(room.stream), chosen, quick),
+    return {
+        "small": lambda tmp: bench_small(Stream(room.stream), tmp, device, quick),
+        "paper": lambda tmp: bench_paper(Stream(room.stream), tmp, device, quick),
+        "views": lambda tmp: bench_views(Stream(room.stream), device, quick),
         "segmentation": lambda tmp: bench_segmentation(quick),
         "buffers": lambda tmp: bench_buffers(quick),
         "prepare": lambda tmp: bench_prepare(sorted(room.videos.glob("*.mp4"))[:2], tmp, quick),
         "scale": lambda tmp: bench_scale(tmp, quick),
     }
+
+
+def _machine(device: torch.device) -> dict[str, Any]:
+    return {
+        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
+        "cores": os.cpu_count(),
+        "threads": torch.get_num_threads(),
+        "system": f"{platform.system()} {platform.machine()}",
+        "torch": str(torch.__version__),
+    }
+
+# %% ../../nbs/api/bench/running.ipynb #cc16fcf8
+def bench(
+    only: Sequence[str] = (),  # Any of small, paper, views, segmentation, buffers, prepare, scale
+    device: str = "auto",
+    quick: bool = False,  # Shrink everything, to see that it works; the figures then mean nothing
+) -> dict[str, Any]:
+    "Time babycl against its peers."
+    chosen = pick_device(device)
+    benches = _benchmarks(chosen, quick)
     unknown = [name for name in only if name not in benches]
     if unknown:
         raise UserError(f"There is no benchmark {unknown[0]}. Choose from {', '.join(benches)}.")
+
     keep_freed_memory()  # for the peers too
     rows = list[Row]()
     skipped = {}
@@ -91,11 +106,6 @@ def bench(
         except UserError as e:
             say(f"Skipped: {e}")
             skipped[name] = str(e)
-    card = torch.cuda.get_device_name(chosen) if chosen.type == "cuda" else chosen.type
-    machine = {"device": card, "cores": os.cpu_count(), "threads": torch.get_num_threads()}
-    machine |= {
-        "system": f"{platform.system()} {platform.machine()}",
-        "torch": str(torch.__version__),
-    }
+
     found = [row._asdict() | {"ratio": row.ours / row.theirs, "met": row.met} for row in rows]
-    return {"machine": machine, "quick": quick, "rows": found, "skipped": skipped}
+    return {"machine": _machine(chosen), "quick": quick, "rows": found, "skipped": skipped}

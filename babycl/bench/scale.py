@@ -26,90 +26,104 @@ from ..transcripts import Utterance
 
 # %% ../../nbs/api/bench/scale.ipynb #6cf30362
 def _stand_in(folder: Path, recordings: int, frames: int) -> None:
+    "Write a stream of noise, with `frames` in each recording."
     rng = np.random.default_rng(0)
+    noise = ((i / 5, rng.integers(256, size=(12, 16, 3), dtype=np.uint8)) for i in range(frames))
+    original = write_frames(folder, "", noise)
+
+    def six_words() -> str:
+        return " ".join(f"w{word}" for word in rng.integers(2000, size=6))
+
     entries = []
-    one = write_frames(
-        folder,
-        "",
-        ((i / 5, rng.integers(256, size=(12, 16, 3), dtype=np.uint8)) for i in range(frames)),
-    )
     for i in range(recordings):
-        os.link(folder / "data" / f"{one.frames}.arrow", folder / "data" / f"{i}.arrow")
-        starts = np.linspace(0, frames / 5 - 4, 82 + (i % 9 < 2)).tolist()
-        said = [
-            Utterance(t, t + 3, " ".join(f"w{w}" for w in rng.integers(2000, size=6)), "")
-            for t in starts
-        ]
-        entries.append(Recording(f"day{i}", frames, str(i), write_speech(folder, one, said, 5)[0]))
+        os.link(folder / "data" / f"{original.frames}.arrow", folder / "data" / f"{i}.arrow")
+        n_utterances = 83 if i % 9 < 2 else 82  # 37,000 in 450 recordings
+        starts = np.linspace(0, frames / 5 - 4, n_utterances).tolist()
+        said = [Utterance(start, start + 3, six_words(), "") for start in starts]
+        speech = write_speech(folder, original, said, 5)[0]
+        entries.append(Recording(f"day{i}", frames, str(i), speech))
     write_manifest(folder, entries, 5, 12)
 
 # %% ../../nbs/api/bench/scale.ipynb #d36dbcfe
 class _Probe(Callback):
-    "As a cadence, grants updates from frame `start` on. As a callback, pauses after each segment's, and counts files."
+    "Both a cadence and a callback."
 
     def __init__(self, start: int):
         self.start = start
         self.process = extra("psutil", "bench", "This benchmark").Process()
-        self.files = 0
+        self.files = 0  # the most that were open at once
 
     def __call__(self, event: Arrival) -> list[tuple[Arrival, int]]:
-        return [(event, 8 * int(event.frames[0] >= self.start))]
+        "Eight updates for each segment from frame `start` on, and none before."
+        updates = 8 if event.frames[0] >= self.start else 0
+        return [(event, updates)]
 
     def after_step(self, trainer: Trainer) -> None:
-        trainer.paused, self.files = (
-            trainer.done == trainer.due,
-            max(self.files, self.process.num_fds()),
-        )
+        "Pause after each segment's updates, and count the open files."
+        trainer.paused = trainer.done == trainer.due
+        self.files = max(self.files, self.process.num_fds())
 
 
-def _live(folder: Path, start: int) -> tuple[Trainer, _Probe]:
+def _trainer_at(folder: Path, start: int) -> tuple[Trainer, _Probe]:
     "A trainer that has rehearsed one segment, at `start`. Each further `fit` does one more."
     options: dict[str, Any] = dict(
         segmenter="fixed", temporal="supcon", batch_size=128, frames_per_segment=32
     )
     parts = make_parts(make_config(preset="tiny", cache_mb=0, **options), Stream(folder))
-    parts.cadence = probe = _Probe(start)  # type: ignore[assignment]
+    probe = _Probe(start)
+    parts.cadence = probe  # type: ignore[assignment]
     trainer = Trainer(parts, [probe])
     trainer.fit()
     return trainer, probe
 
+# %% ../../nbs/api/bench/scale.ipynb #ce736215
+def _peak_megabytes(stream: Path, start: int, run: Path) -> float:
+    "The most that is allocated while going through `stream` to `start` and saving the buffers."
+    tracemalloc.start()
+    state = _trainer_at(stream, start)[0].parts.memory.state_dict()
+    save_checkpoint(run, state)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return peak / 2**20
 
+# %% ../../nbs/api/bench/scale.ipynb #f59d56bf
 def bench_scale(folder: Path, quick: bool = False) -> Iterator[Row]:
-    recordings, frames, rounds = (10, 2700, 1) if quick else (450, 8889, 21)
+    recordings = 10 if quick else 450
+    frames = 2700 if quick else 8889
+    rounds = 1 if quick else 21
     tenth = folder / "tenth"
     _stand_in(tenth, recordings // 10, frames)
     whole = folder / "whole"
     _stand_in(whole, recordings, frames)
-    soon, last = (
-        n * frames - 900 * (rounds + 2) for n in (recordings // 10, recordings)
-    )  # a segment has 900 frames
-    trainer, probe = _live(whole, last)
-    lives = {
-        "small": _live(tenth, soon)[0].fit,
-        "early": _live(whole, soon)[0].fit,
+
+    total = recordings * frames
+    timed = 900 * (rounds + 2)  # a segment has 900 frames
+    early_start = recordings // 10 * frames - timed
+    late_start = total - timed
+    trainer, probe = _trainer_at(whole, late_start)
+    fits = {
+        "small": _trainer_at(tenth, early_start)[0].fit,
+        "early": _trainer_at(whole, early_start)[0].fit,
         "late": trainer.fit,
     }
-    small, early, late = (seconds / 8 for seconds in in_turn(lives, rounds).values())
+    small, early, late = (seconds / 8 for seconds in in_turn(fits, rounds).values())
+
     while not trainer.finished:
         trainer.fit()
-    size = f"{recordings * frames:,} frames"
     memory = trainer.parts.memory
-    same = (
-        trainer.position == recordings * frames
-        and abs(len(memory.visual or []) / trainer.position - 0.6) < 1e-3
-    )
+    held = len(memory.visual or [])
+    same = trainer.position == total and abs(held / total - 0.6) < 1e-3
+
     works = {
         "open": lambda: Stream(whole),
         "save": lambda: save_checkpoint(folder, memory.state_dict()),
     }
     opening, saving = in_turn(works, 3).values()
-    yield Row(f"Opening {size}", "the allowance", opening, 5, 1, same)
+    yield Row(f"Opening {total:,} frames", "the allowance", opening, 5, 1, same)
     yield Row("An update at their end", "one a tenth of the way in", late, early, 1.1, same)
     yield Row("An update at their end", "one at the end of a tenth as many", late, small, 1.1, same)
     yield Row("Saving their buffers", "the allowance", saving, 1, 1, same)
     yield Row("Open files", "the allowance", probe.files, 256, 1, same, "")
-    tracemalloc.start()  # slows everything, so it gets a life of its own
-    save_checkpoint(folder, _live(whole, last)[0].parts.memory.state_dict())
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    yield Row("Bookkeeping, at its peak", "the allowance", peak / 2**20, 1024, 1, same, "MB")
+
+    peak = _peak_megabytes(whole, late_start, folder)
+    yield Row("Bookkeeping, at its peak", "the allowance", peak, 1024, 1, same, "MB")

@@ -30,7 +30,7 @@ class Row(NamedTuple):
     def met(self) -> bool:
         return self.same and self.ours <= self.most * self.theirs
 
-
+# %% ../../nbs/api/bench/timing.ipynb #1ddbb5c7
 def now(device: torch.device | None = None) -> float:
     "The time, once `device` has finished what it was given."
     if device and device.type != "cpu":
@@ -50,9 +50,10 @@ def in_turn(
             seconds[name].append(now(device) - start)
     return {name: median(times) for name, times in seconds.items()}
 
-
+# %% ../../nbs/api/bench/timing.ipynb #67662632
 @contextmanager
 def threads(n: int) -> Iterator[None]:
+    "Have torch use `n` threads inside the `with` block."
     before = torch.get_num_threads()
     torch.set_num_threads(n)
     try:

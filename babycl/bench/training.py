@@ -42,22 +42,22 @@ class _Limit:
         self.images = 0
 
     def count(self, work: _Work) -> int:
-        return (
-            self.views * len(work.frames) + len(work.pairs)
-            if isinstance(work, Batch)
-            else len(work)
-        )
+        "How many images `work` takes."
+        if isinstance(work, Batch):
+            return self.views * len(work.frames) + len(work.pairs)
+        return len(work)
 
     def do(self, work: _Work, images: Tensor) -> Tensor:
+        "Make an update and return its loss, or embed frames and return their features."
         model = self.network.model.train(isinstance(work, Batch))
-        self.images = self.images + len(images)
+        self.images += len(images)
         if not isinstance(work, Batch):
             with torch.no_grad(), self.network.autocast():
                 return model.features(model.standardize(images))
-        names = [
-            name for name, objective in self.network.objectives.items() if objective.usable(work)
-        ]
-        loss = self.network(images, work, self.views, names)[0]["loss"]
+
+        objectives = self.network.objectives
+        usable = [name for name, objective in objectives.items() if objective.usable(work)]
+        loss = self.network(images, work, self.views, usable)[0]["loss"]
         self.optimizer.zero_grad()
         self.scaler.scale(loss).backward()
         self.scaler.step(self.optimizer)
@@ -66,58 +66,69 @@ class _Limit:
 
 # %% ../../nbs/api/bench/training.ipynb #e0fb2dbf
 class _Race(Callback):
+    "Times a run and the limit by turns, on the same work."
+
     def __init__(self) -> None:
         self.works: list[_Work] = []
-        self.raced = 0
-        self.warm_up = 0
-        self.ours = 0.0
+        self.raced = 0  # how many of those the limit has done
+        self.warm_up = 0  # how many came with the first segment
+        self.ours = 0.0  # seconds
         self.theirs = 0.0
 
     def listen(self, parts: Parts) -> None:
         "Note what the segmenter embeds."
         push = parts.segmenter.push
 
-        def noting(arrival: Any, embed: Any, labels: Any) -> Any:
-            def noted(frames: Ids) -> Any:
+        def noting_push(arrival: Any, embed: Any, labels: Any) -> Any:
+            def noting_embed(frames: Ids) -> Any:
                 self.works += [frames[start : start + 128] for start in range(0, len(frames), 128)]
                 return embed(frames)
 
-            return push(arrival, noted, labels)
+            return push(arrival, noting_embed, labels)
 
-        parts.segmenter.push = noting  # type: ignore[method-assign]
+        parts.segmenter.push = noting_push  # type: ignore[method-assign]
 
     def before_fit(self, trainer: Trainer) -> None:
         self.limit = _Limit(trainer)
         self.parts = trainer.parts
         size = trainer.model.image_size
-        most = max(
-            128, self.limit.views * trainer.parts.memory.n_frames + trainer.parts.memory.n_pairs
-        )
-        self.ready = torch.rand(most, 3, size, size, device=trainer.device)
+        per_batch = self.limit.views * self.parts.memory.n_frames + self.parts.memory.n_pairs
+        self.noise = torch.rand(max(128, per_batch), 3, size, size, device=trainer.device)
         self.start = now(trainer.device)
 
     def after_step(self, trainer: Trainer) -> None:
-        batch = trainer.encoded.batch
-        self.works.append(batch)
+        self.works.append(trainer.encoded.batch)
         if trainer.step == 1:
-            p = trainer.parts
-            rng = rng_for(trainer.seed, 0, "views")
-            loss = self.limit.do(
-                batch, my_views(batch, trainer.team, p.memory.store, p.views, rng, trainer.device)
-            )
-            self.same = bool(torch.isclose(loss, trainer.losses["loss"], rtol=0.01))
-            self.limit.images = 0
+            self._check_loss(trainer)
         if trainer.done == trainer.due:
-            stop = now(trainer.device)
-            for work in self.works[self.raced :]:
-                self.limit.do(work, self.ready[: self.limit.count(work)])
-            start = self.start
-            self.start = now(trainer.device)
-            if self.raced:
-                self.ours, self.theirs = self.ours + stop - start, self.theirs + self.start - stop
-            self.raced, self.warm_up = len(self.works), self.warm_up or len(self.works)
+            self._catch_up(trainer.device)
 
+    def _check_loss(self, trainer: Trainer) -> None:
+        "Give the limit the run's first batch, with the same views."
+        batch = trainer.encoded.batch
+        parts = trainer.parts
+        rng = rng_for(trainer.seed, 0, "views")
+        images = my_views(batch, trainer.team, parts.memory.store, parts.views, rng, trainer.device)
+        loss = self.limit.do(batch, images)
+        self.same = bool(torch.isclose(loss, trainer.losses["loss"], rtol=0.01))
+        self.limit.images = 0
 
+    def _catch_up(self, device: torch.device) -> None:
+        "Stop the run's clock while the limit does the work that it has not yet done."
+        paused = now(device)
+        for work in self.works[self.raced :]:
+            self.limit.do(work, self.noise[: self.limit.count(work)])
+        resumed = now(device)
+
+        if self.raced:
+            self.ours += paused - self.start
+            self.theirs += resumed - paused
+        else:
+            self.warm_up = len(self.works)
+        self.raced = len(self.works)
+        self.start = resumed
+
+# %% ../../nbs/api/bench/training.ipynb #62bff0de
 def _race(stream: Stream, run: Path, **options: Any) -> _Race:
     race = _Race()
     results = train(stream.path, run, edit=race.listen, callbacks=[race], **options)
@@ -132,8 +143,8 @@ class _Files:
         self.works = works
         self.folder = folder
         size = parts.views.size
-        self.two = [by_torchvision(r, size) for r in parts.views.frames]
-        self.one = by_torchvision(parts.views.pairs, size)
+        self.frame_views = [by_torchvision(recipe, size) for recipe in parts.views.frames]
+        self.pair_view = by_torchvision(parts.views.pairs, size)
         self.plain = v2.Compose(
             [v2.Resize(size), v2.CenterCrop(size), v2.ToImage(), v2.ToDtype(torch.float32, True)]
         )
@@ -148,15 +159,16 @@ class _Files:
         work = self.works[i]
         if not isinstance(work, Batch):
             return torch.stack([self.plain(image) for image in self._open(work)])
+
         frames = self._open(work.frames)
         pairs = self._open(work.pair_frames)
-        return torch.stack(
-            [view(image) for view in self.two for image in frames]
-            + [self.one(image) for image in pairs]
-        )
+        of_frames = [view(image) for view in self.frame_views for image in frames]
+        of_pairs = [self.pair_view(image) for image in pairs]
+        return torch.stack(of_frames + of_pairs)
 
-
+# %% ../../nbs/api/bench/training.ipynb #70e66b90
 def _plain_loop(race: _Race, files: Any, workers: int, device: torch.device) -> float:
+    "The seconds that the race's work takes from `files`, after the same warm-up."
     loader = DataLoader(files, None, num_workers=workers, pin_memory=device.type == "cuda")
     with threads(max(1, torch.get_num_threads() - workers)):
         for i, (work, images) in enumerate(zip(race.works, loader)):
@@ -170,52 +182,37 @@ def bench_small(
     stream: Stream, folder: Path, device: torch.device, quick: bool = False
 ) -> Iterator[Row]:
     "BabyCL at the `small` preset, on the stream's first twelve minutes."
-    size: dict[str, Any] = (
-        dict(preset="tiny", hours=0.02, k=2) if quick else dict(preset="small", hours=0.2)
-    )
-    race = _race(stream, folder / "small", segment_seconds=20, device=str(device), **size)
+    options: dict[str, Any] = dict(preset="small", hours=0.2)
+    if quick:
+        options = dict(preset="tiny", hours=0.02, k=2)
+    race = _race(stream, folder / "small", segment_seconds=20, device=str(device), **options)
     yield Row("Training, small", "the limit", race.ours, race.theirs, 1.25, race.same)
 
-    for frame in range(round(size["hours"] * 3600 * stream.fps)):
+    for frame in range(round(options["hours"] * 3600 * stream.fps)):
         (folder / f"{frame}.jpg").write_bytes(stream.jpeg(frame))
     files = _Files(race.works, folder, race.parts)
+
     cores = os.cpu_count() or 1
-    seconds = {
-        n: _plain_loop(race, files, n, device) for n in ([0] if quick else {0, cores // 2, cores})
-    }
+    workers = {0} if quick else {0, cores // 2, cores}
+    seconds = {n: _plain_loop(race, files, n, device) for n in workers}
     same = all(len(files[i]) == race.limit.count(race.works[i]) for i in (0, -1))
-    best = min(seconds, key=seconds.__getitem__)
-    yield Row(
-        "Training, small", f"a plain loop, {best} workers", race.ours, seconds[best], 1 / 2, same
-    )
+    best = min(seconds, key=lambda n: seconds[n])
+    beside = f"a plain loop, {best} workers"
+    yield Row("Training, small", beside, race.ours, seconds[best], 1 / 2, same)
 
-
+# %% ../../nbs/api/bench/training.ipynb #1019ebf3
 def bench_paper(
     stream: Stream, folder: Path, device: torch.device, quick: bool = False
 ) -> Iterator[Row]:
     "The `paper` network and image size. A CPU gets an eighth of the batch, and short segments."
-    size: dict[str, Any] = dict(segment_seconds=20, hours=0.2)
-    size |= (
-        dict(segment_seconds=4, hours=0.0045, batch_size=16, frames_per_segment=4, k=4)
-        if device.type == "cpu"
-        else {}
+    options: dict[str, Any] = dict(
+        preset="paper", snapshots=0, short=40, long=2000, segment_seconds=20, hours=0.2
     )
-    size |= dict(arch="tiny", image_size=32, hours=0.0045, segment_seconds=4) if quick else {}
-    race = _race(
-        stream,
-        folder / "paper",
-        preset="paper",
-        snapshots=0,
-        short=40,
-        long=2000,
-        device=str(device),
-        **size,
-    )
-    yield Row(
-        "Training, paper",
-        "the limit",
-        race.ours,
-        race.theirs,
-        1.05 if device.type == "cpu" else 1.1,
-        race.same,
-    )
+    if device.type == "cpu":
+        options.update(segment_seconds=4, hours=0.0045, batch_size=16, frames_per_segment=4, k=4)
+    if quick:
+        options.update(arch="tiny", image_size=32, hours=0.0045, segment_seconds=4)
+
+    race = _race(stream, folder / "paper", device=str(device), **options)
+    most = 1.05 if device.type == "cpu" else 1.1
+    yield Row("Training, paper", "the limit", race.ours, race.theirs, most, race.same)

@@ -24,47 +24,68 @@ from ..nets.devices import seeded
 from ..streams import Stream
 
 # %% ../../nbs/api/bench/views.ipynb #386249d4
+def _kernel_size(size: int) -> int:
+    "The width of a blur: odd, and about a tenth of the picture's."
+    return 2 * max(1, size // 20) + 1
+
+
 def by_torchvision(r: Recipe, size: int) -> Callable[[Any], Tensor]:
     "One view of one image."
-    steps = [v2.RandomResizedCrop(size, r.area), v2.RandomHorizontalFlip(r.flip)]
-    steps += [v2.RandomApply([v2.ColorJitter(*r.strength)], r.jitter), v2.RandomGrayscale(r.grey)]
-    steps += [v2.RandomApply([v2.GaussianBlur(2 * max(1, size // 20) + 1, r.sigma)], r.blur)]
-    return v2.Compose(
-        [*steps, v2.RandomSolarize(128, r.solarize), v2.ToImage(), v2.ToDtype(torch.float32, True)]
-    )
+    steps = [
+        v2.RandomResizedCrop(size, r.area),
+        v2.RandomHorizontalFlip(r.flip),
+        v2.RandomApply([v2.ColorJitter(*r.strength)], r.jitter),
+        v2.RandomGrayscale(r.grey),
+        v2.RandomApply([v2.GaussianBlur(_kernel_size(size), r.sigma)], r.blur),
+        v2.RandomSolarize(128, r.solarize),
+        v2.ToImage(),
+        v2.ToDtype(torch.float32, True),
+    ]
+    return v2.Compose(steps)
 
 
 def _by_kornia(r: Recipe, size: int) -> nn.Module:
+    "One view of each image of a batch."
     K = extra("kornia.augmentation", "bench", "This benchmark")
     return nn.Sequential(
         K.RandomResizedCrop((size, size), r.area),
         K.RandomHorizontalFlip(p=r.flip),
         K.ColorJitter(*r.strength, p=r.jitter),
         K.RandomGrayscale(p=r.grey),
-        K.RandomGaussianBlur(2 * max(1, size // 20) + 1, r.sigma, p=r.blur),
+        K.RandomGaussianBlur(_kernel_size(size), r.sigma, p=r.blur),
         K.RandomSolarize(0.0, 0.0, p=r.solarize),
     )
 
 # %% ../../nbs/api/bench/views.ipynb #e21b399b
 def _traits(x: Tensor) -> np.ndarray:
-    each = [x, (x - x.mean((1, 2, 3), keepdim=True)).abs(), x.amax(1) - x.amin(1), x.diff().abs()]
-    return torch.stack([trait.flatten(1).mean(1) for trait in each]).cpu().numpy()
+    "(4, n): the mean brightness, contrast, colourfulness and sharpness of each view."
+    contrast = (x - x.mean((1, 2, 3), keepdim=True)).abs()
+    colourfulness = x.amax(1) - x.amin(1)
+    sharpness = x.diff().abs()
+    means = [trait.flatten(1).mean(1) for trait in (x, contrast, colourfulness, sharpness)]
+    return torch.stack(means).cpu().numpy()
 
 
 def _alike(ours: Tensor, theirs: Tensor) -> bool:
+    "Whether a Kolmogorov–Smirnov test finds no trait that tells the two apart."
     return all(ks_2samp(a, b).pvalue > 1e-4 for a, b in zip(_traits(ours), _traits(theirs)))
 
 
-_TWO = Recipe(jitter=0.8, grey=0.2, blur=1.0), Recipe(jitter=0.8, grey=0.2, blur=0.1, solarize=0.2)
+_RECIPES = (  # BabyCL's
+    Recipe(jitter=0.8, grey=0.2, blur=1.0),
+    Recipe(jitter=0.8, grey=0.2, blur=0.1, solarize=0.2),
+)
 
 # %% ../../nbs/api/bench/views.ipynb #6515417b
 def _makers(
     frames: list[Pixels], size: int, device: torch.device
 ) -> dict[str, Callable[[], Tensor]]:
-    pictures = [Image.fromarray(f) for f in frames]
-    planes = [torch.tensor(f).permute(2, 0, 1) for f in frames]
-    each = [by_torchvision(r, size) for r in _TWO]
-    batched = [_by_kornia(r, size) for r in _TWO]
+    "For us and for each peer, a function that makes two views of every frame."
+    pictures = [Image.fromarray(frame) for frame in frames]
+    planes = [torch.tensor(frame).permute(2, 0, 1) for frame in frames]
+    ours = Views(size, _RECIPES, Recipe())
+    each = [by_torchvision(recipe, size) for recipe in _RECIPES]
+    batched = [_by_kornia(recipe, size) for recipe in _RECIPES]
 
     def one_by_one(images: list[Any]) -> Tensor:
         return torch.stack([view(image) for view in each for image in images]).to(device)
@@ -74,7 +95,7 @@ def _makers(
         return torch.cat([view(batch) for view in batched])
 
     return {
-        "ours": partial(Views(size, _TWO, Recipe()), frames, [], np.random.default_rng(0), device),
+        "ours": partial(ours, frames, [], np.random.default_rng(0), device),
         "torchvision on PIL images": partial(one_by_one, pictures),
         "torchvision on tensors": partial(one_by_one, planes),
         "kornia": together,
@@ -83,21 +104,22 @@ def _makers(
 # %% ../../nbs/api/bench/views.ipynb #e902697b
 def bench_views(stream: Stream, device: torch.device, quick: bool = False) -> Iterator[Row]:
     "Two views of 96 frames, each half as large again as its views."
-    for size in (32,) if quick else (32, 112, 224):
-        ids = np.linspace(0, len(stream) - 1, 96).astype(int)
-        frames = [
-            np.array(Image.fromarray(stream.image(i)).resize((size * 2, size * 3 // 2)))
-            for i in ids
-        ]
+    sizes = [32] if quick else [32, 112, 224]
+    ids = np.linspace(0, len(stream) - 1, 96).astype(int)
+    for size in sizes:
+        shape = (size * 2, size * 3 // 2)
+        frames = [np.array(Image.fromarray(stream.image(i)).resize(shape)) for i in ids]
+
         with threads(1), seeded(0, 0, "peers"):
             makers = _makers(frames, size, device)
             made = {name: make() for name, make in makers.items()}
-            heat = in_turn(
-                {name: make for name, make in makers.items() if name != "ours"}, 1, device
-            )
-            close = ["ours", *(name for name in heat if heat[name] < 2 * min(heat.values()))]
-            seconds = in_turn({name: makers[name] for name in close}, 1 if quick else 7, device)
+            peers = {name: make for name, make in makers.items() if name != "ours"}
+            first_round = in_turn(peers, 1, device)
+            too_slow = 2 * min(first_round.values())
+            close = {name: make for name, make in peers.items() if first_round[name] < too_slow}
+            seconds = in_turn({"ours": makers["ours"]} | close, 1 if quick else 7, device)
+
         ours = seconds.pop("ours")
-        peer = min(seconds, key=seconds.__getitem__)
+        fastest = min(seconds, key=lambda name: seconds[name])
         same = _alike(made["ours"], made["torchvision on tensors"])
-        yield Row(f"Two views at {size} px", peer, ours, seconds[peer], 1 / 2, same)
+        yield Row(f"Two views at {size} px", fastest, ours, seconds[fastest], 1 / 2, same)

@@ -20,6 +20,8 @@ def _submitit() -> Any:
 # %% ../../nbs/api/compare/cluster.ipynb #64b610da
 @dataclass
 class _Again:
+    "A piece of work that submitit can requeue."
+
     work: Callable[[], Any]
 
     def __call__(self) -> str:
@@ -34,10 +36,13 @@ class _Again:
         return _submitit().helpers.DelayedSubmission(self)
 
 # %% ../../nbs/api/compare/cluster.ipynb #4e3adb8e
-_COMMON = "name timeout_min mem_gb cpus_per_task gpus_per_node".split()
+_COMMON_COUNTS = ("timeout_min", "mem_gb", "cpus_per_task", "gpus_per_node")
+_COMMON = ("name", *_COMMON_COUNTS)  # these take no prefix
+_COUNTS = (*_COMMON_COUNTS, "array_parallelism", "signal_delay_s", "time")
 
 
 def _parameters(resources: Mapping[str, Any] | str) -> dict[str, Any]:
+    "`resources`, with the names and types that submitit expects."
     found: dict[str, Any] = {"name": "babycl", "timeout_min": 24 * 60}
     for name, value in as_mapping(resources, "resources").items():
         name = name.removeprefix("slurm_")
@@ -45,16 +50,12 @@ def _parameters(resources: Mapping[str, Any] | str) -> dict[str, Any]:
             raise UserError(
                 f"Each run of a comparison is one process. Leave {name} out of resources."
             )
-        is_count = str(value).isdecimal() and name in (
-            *_COMMON[1:],
-            "array_parallelism",
-            "signal_delay_s",
-            "time",
-        )
-        found[name if name in _COMMON else f"slurm_{name}"] = int(value) if is_count else value
+        key = name if name in _COMMON else f"slurm_{name}"
+        is_count = name in _COUNTS and str(value).isdecimal()
+        found[key] = int(value) if is_count else value
     return found
 
-
+# %% ../../nbs/api/compare/cluster.ipynb #4132690d
 def make_executor(cluster: str, resources: Mapping[str, Any] | str, folder: Path) -> Any:
     "Submits to `cluster`, and keeps its logs in `folder`."
     if cluster not in ("slurm", "local"):
@@ -63,6 +64,7 @@ def make_executor(cluster: str, resources: Mapping[str, Any] | str, folder: Path
         )
     if cluster == "slurm" and not _submitit().SlurmExecutor.affinity() > 0:
         raise UserError("Slurm's commands are not on this machine. Run this on a login node.")
+
     parameters = _parameters(resources)
     executor = _submitit().AutoExecutor(
         folder, cluster=cluster, slurm_max_num_timeout=100, local_max_num_timeout=100
@@ -70,20 +72,22 @@ def make_executor(cluster: str, resources: Mapping[str, Any] | str, folder: Path
     try:
         executor.update_parameters(**parameters)
     except (AssertionError, NameError, ValueError) as e:
-        raise UserError(
-            f"resources: {str(e).splitlines()[0]} Give some like partition=gpu,gpus_per_node=1."
-        ) from e
+        reason = str(e).splitlines()[0]
+        raise UserError(f"resources: {reason} Give some like partition=gpu,gpus_per_node=1.") from e
     return executor
 
-
+# %% ../../nbs/api/compare/cluster.ipynb #20b73a9e
 def run_all(executor: Any, works: Sequence[Callable[[], Any]]) -> list[str]:
     "Do each as a job, and wait. Returns what went wrong with each. If the waiting is interrupted, so are the jobs."
     failure = _submitit().core.utils.UncompletedJobError
-    problems = []
+    if not works:
+        return []
     try:
-        jobs = executor.submit_array([_Again(work) for work in works]) if works else []
+        jobs = executor.submit_array([_Again(work) for work in works])
     except failure as e:
         raise UserError(f"The cluster refused the jobs: {str(e).strip()} Check resources.") from e
+
+    problems = []
     try:
         for i, job in enumerate(jobs):
             say(f"Waiting for job {i + 1} of {len(jobs)}. Its log is {job.paths.stderr}.")

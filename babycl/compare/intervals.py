@@ -30,6 +30,7 @@ COSTS = ("updates", "images", "frames_held")
 
 
 def _by_seed(scores: _Rows) -> dict[tuple[str, str], dict[int, Mapping[str, Any]]]:
+    "For each setting and measure, the row of each seed."
     cells: dict[tuple[str, str], dict[int, Mapping[str, Any]]] = defaultdict(dict)
     for row in scores:
         cells[row["setting"], row["measure"]][row["seed"]] = row
@@ -40,78 +41,83 @@ def summarize(
     scores: _Rows, paper: Mapping[tuple[str, str], float] | None = None
 ) -> list[dict[str, Any]]:
     "A row for each setting and measure."
-    return [
-        {
-            "setting": setting,
-            "measure": measure,
-            **interval([row["score"] for row in rows.values()]),
-        }
-        | {"paper": (paper or {}).get((setting, measure))}
-        | {cost: round(float(np.mean([row[cost] for row in rows.values()]))) for cost in COSTS}
-        for (setting, measure), rows in _by_seed(scores).items()
-    ]
+    paper = paper or {}
+    summary = []
+    for (setting, measure), rows in _by_seed(scores).items():
+        values = [row["score"] for row in rows.values()]
+        line = {"setting": setting, "measure": measure, **interval(values)}
+        line["paper"] = paper.get((setting, measure))
+        for cost in COSTS:
+            line[cost] = round(float(np.mean([row[cost] for row in rows.values()])))
+        summary.append(line)
+    return summary
 
-
+# %% ../../nbs/api/compare/intervals.ipynb #a1e590c3
 def differences(scores: _Rows, against: str) -> list[dict[str, Any]]:
     "Each other setting's score less that of `against`, over the seeds that both have."
     cells = _by_seed(scores)
     found = []
     for (setting, measure), rows in cells.items():
-        base = cells.get((against, measure), {}) if setting != against else {}
+        if setting == against:
+            continue
+        base = cells.get((against, measure), {})
         gaps = [row["score"] - base[seed]["score"] for seed, row in rows.items() if seed in base]
         if gaps:
-            found.append(
-                {"setting": setting, "against": against, "measure": measure, **interval(gaps)}
-            )
+            names = {"setting": setting, "against": against, "measure": measure}
+            found.append(names | interval(gaps))
     return found
 
 # %% ../../nbs/api/compare/intervals.ipynb #8ee9d8b0
 def _plain(text: str) -> str:
-    return re.sub(r"[\\`*_|<>\[\]$&~]", lambda found: "\\" + found[0], " ".join(text.split()))
+    "`text` on one line, with Markdown's special characters escaped."
+    one_line = " ".join(text.split())
+    return re.sub(r"[\\`*_|<>\[\]$&~]", lambda found: "\\" + found[0], one_line)
 
 
 def _cell(row: Mapping[str, Any] | None, sign: str = "") -> str:
+    "Such as `60.0 ± 24.8 (43.4)`: the mean, half its interval, and the paper's figure."
     if row is None:
         return ""
     text = f"{100 * row['mean']:{sign}.1f}"
-    text += "" if row["low"] is None else f" ± {100 * (row['high'] - row['mean']):.1f}"
-    return text + ("" if row.get("paper") is None else f" ({100 * row['paper']:.1f})")
+    if row["low"] is not None:
+        text += f" ± {100 * (row['high'] - row['mean']):.1f}"
+    if row.get("paper") is not None:
+        text += f" ({100 * row['paper']:.1f})"
+    return text
 
-
+# %% ../../nbs/api/compare/intervals.ipynb #c3b06d3a
 def aligned(lines: Sequence[Sequence[str]]) -> str:
     "A Markdown table that can also be read in a terminal."
     widths = [max(map(len, column)) for column in zip(*lines)]
-    return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
+    padded = [" | ".join(map(str.ljust, line, widths)) for line in lines]
+    return "\n".join(f"| {line} |" for line in padded)
 
 
 def _markdown(rows: _Rows, extras: Mapping[str, str], sign: str = "") -> str:
-    cells = {(r["setting"], r["measure"]): r for r in rows}
-    measures = list(dict.fromkeys(r["measure"] for r in rows))
-    lines = [
-        ["", *map(_plain, measures), *extras],
-        [":--", *["--:"] * (len(measures) + len(extras))],
-    ]
-    for name, row in {row["setting"]: row for row in rows}.items():
+    "A table of `rows`. `extras` gives the heading and the key of each further column."
+    cells = {(row["setting"], row["measure"]): row for row in rows}
+    settings = {row["setting"]: row for row in rows}
+    measures = list(dict.fromkeys(row["measure"] for row in rows))
+
+    header = ["", *map(_plain, measures), *extras]
+    alignment = [":--"] + ["--:"] * (len(header) - 1)
+    lines = [header, alignment]
+    for name, row in settings.items():
         scores = [_cell(cells.get((name, measure)), sign) for measure in measures]
-        lines.append([_plain(name), *scores, *(f"{row[key]:,}" for key in extras.values())])
+        counts = [f"{row[key]:,}" for key in extras.values()]
+        lines.append([_plain(name), *scores, *counts])
     return aligned(lines)
 
 # %% ../../nbs/api/compare/intervals.ipynb #8a21bb7b
 def as_table(summary: _Rows, gaps: _Rows = ()) -> str:
     "The summary, and any differences, as Markdown."
+    extras = dict(zip(["Seeds", "Updates", "Images", "Frames held"], ["seeds", *COSTS]))
     note = "Per cent: the mean over seeds, ± half its 95 % interval."
-    note += " In brackets is the paper's figure, on its own data." * any(
-        r["paper"] is not None for r in summary
-    )
-    parts = [
-        _markdown(
-            summary, dict(zip(["Seeds", "Updates", "Images", "Frames held"], ["seeds", *COSTS]))
-        ),
-        note,
-    ]
+    if any(row["paper"] is not None for row in summary):
+        note += " In brackets is the paper's figure, on its own data."
+
+    parts = [_markdown(summary, extras), note]
     if gaps:
-        parts += [
-            _markdown(gaps, {}, "+"),
-            f"Points above {_plain(gaps[0]['against'])}, seed by seed.",
-        ]
+        parts.append(_markdown(gaps, {}, "+"))
+        parts.append(f"Points above {_plain(gaps[0]['against'])}, seed by seed.")
     return "\n\n".join(parts)

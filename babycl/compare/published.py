@@ -105,6 +105,10 @@ PUBLISHED |= {
         "SimSiam + two-tier, 50k": [22.14, 17.06, 3.73, 44.41],
         "SimSiam + Storyboard, 50k": [34.62, 25.52, 6.78, 46.17],
     },
+}
+
+# %% ../../nbs/api/compare/published.ipynb #eb433039
+PUBLISHED |= {
     "storyboard-3": {
         "SimCLR unmerged, 10k": [35.02, 20.72, 5.65, 51.33],
         "SimCLR merged, 10k": [34.18, 22.59, 6.34, 51.09],
@@ -125,6 +129,10 @@ PUBLISHED |= {
         "SimSiam unmerged, 50k": [35.2, 22.75, 6.71, 46.64],
         "SimSiam merged, 50k": [34.62, 25.52, 6.78, 46.17],
     },
+}
+
+# %% ../../nbs/api/compare/published.ipynb #460b0757
+PUBLISHED |= {
     "storyboard-5": {
         "1 in 1": [36.7, 55.29],
         "1 in 2": [37.18, 55.43],

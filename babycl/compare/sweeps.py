@@ -6,6 +6,7 @@
 __all__ = ['SWEEPS', 'Sweep', 'published']
 
 # %% ../../nbs/api/compare/sweeps.ipynb #1add6c50
+from itertools import product
 from typing import Any, NamedTuple
 
 from .published import PUBLISHED
@@ -25,7 +26,7 @@ _CVCL: Rows = {
     "One-pass CVCL": dict(method="cvcl-onepass"),
     "CL-CVCL": dict(method="cl-cvcl"),
 }
-_FOUR: Rows = _CVCL | {"BabyCL": {}}
+_METHODS: Rows = _CVCL | {"BabyCL": {}}
 _BY_K = _CVCL | {f"BabyCL k={k}": dict(k=k) for k in (4, 8)}
 _MIXES = {f"{percent} % pairs": dict(mm_frac=percent / 100) for percent in (25, 50, 75)}
 _POLICIES: Rows = {
@@ -34,27 +35,26 @@ _POLICIES: Rows = {
     "FIFO + FIFO": dict(buffer="fifo-fifo"),
     "FIFO + reservoir": dict(buffer="two-tier"),
 }
-_ROOM = {f"BabyCL {n} % + {5 * n} %": dict(short=n / 100, long=n / 20) for n in (2, 5, 10)}
+_BY_SIZE = {f"BabyCL {n} % + {5 * n} %": dict(short=n / 100, long=n / 20) for n in (2, 5, 10)}
+_CAPACITIES = {"CL-CVCL": _CVCL["CL-CVCL"]} | _BY_SIZE
+
+# %% ../../nbs/api/compare/sweeps.ipynb #3d635876
+_PROBES = ["Labeled-S probe", "mini-ImageNet probe"]
+_WINOGROUND = ["Winoground", "Positive context", "Negative context"]
 
 SWEEPS = {
     "babycl-1": Sweep("BabyCL against CVCL", ["4AFC"], _BY_K, "CL-CVCL"),
     "babycl-2": Sweep("The share of a batch that is pairs", ["4AFC"], _MIXES, "25 % pairs"),
     "babycl-3": Sweep("What a full buffer forgets", ["4AFC"], _POLICIES, "FIFO + reservoir"),
-    "babycl-4": Sweep(
-        "The size of the visual memory", ["4AFC"], {"CL-CVCL": _CVCL["CL-CVCL"]} | _ROOM, "CL-CVCL"
-    ),
-    "babycl-5": Sweep(
-        "Linear probes", ["Labeled-S probe", "mini-ImageNet probe"], _FOUR, "CL-CVCL"
-    ),
-    "babycl-6": Sweep("The Visual Two-Word Test", ["VTWT"], _FOUR, "CL-CVCL"),
-    "babycl-7": Sweep(
-        "Baby Winoground", ["Winoground", "Positive context", "Negative context"], _FOUR, "CL-CVCL"
-    ),
+    "babycl-4": Sweep("The size of the visual memory", ["4AFC"], _CAPACITIES, "CL-CVCL"),
+    "babycl-5": Sweep("Linear probes", _PROBES, _METHODS, "CL-CVCL"),
+    "babycl-6": Sweep("The Visual Two-Word Test", ["VTWT"], _METHODS, "CL-CVCL"),
+    "babycl-7": Sweep("Baby Winoground", _WINOGROUND, _METHODS, "CL-CVCL"),
 }
 
 # %% ../../nbs/api/compare/sweeps.ipynb #4e1dd6ea
 _BASES = {"SimCLR": "simclr", "SimSiam": "simsiam"}
-_STORIES: Rows = {name: dict(method=f"storyboard-{base}") for name, base in _BASES.items()}
+_STORYBOARDS: Rows = {name: dict(method=f"storyboard-{base}") for name, base in _BASES.items()}
 _IID: Rows = {f"IID {name}": dict(method=base, order="iid") for name, base in _BASES.items()}
 _MINI = ["mini-ImageNet SVM"]
 _LINEAR = ["mini-ImageNet SVM", "ImageNet linear", "iNaturalist linear"]
@@ -66,121 +66,119 @@ def _with(settings: Rows, **options: Any) -> Rows:
 
 
 def _both_sizes(settings: Rows) -> Rows:
-    halves = {"10k": _with(settings, short=Times(0.2), long=Times(0.2)), "50k": settings}
-    return {
-        f"{name}, {size}": setting
-        for size, half in halves.items()
-        for name, setting in half.items()
-    }
+    "Every setting with the 10k memory, and then with the 50k."
+    fifth = _with(settings, short=Times(0.2), long=Times(0.2))
+    small = {f"{name}, 10k": setting for name, setting in fifth.items()}
+    large = {f"{name}, 50k": setting for name, setting in settings.items()}
+    return small | large
 
 
-def _both_bases(**variants: dict[str, Any]) -> Rows:
-    return {
-        f"{base} {name}": story | more
-        for base, story in _STORIES.items()
-        for name, more in variants.items()
-    }
+def _both_bases(variants: Rows) -> Rows:
+    "Every variant of Storyboard with SimCLR, and then with SimSiam."
+    rows: Rows = {}
+    for base, storyboard in _STORYBOARDS.items():
+        for name, variant in variants.items():
+            rows[f"{base} {name}"] = storyboard | variant
+    return rows
 
+# %% ../../nbs/api/compare/sweeps.ipynb #1092e6f2
+def _on_krishnacam(sweep: Sweep, detection: str = "OAK AP50") -> Sweep:
+    "`sweep` for KrishnaCam, where the measure `detection` takes the place of Labeled-S."
+    about = f"{sweep.about}, on KrishnaCam"
+    measures = [detection if name == "Labeled-S SVM" else name for name in sweep.measures]
+    settings = _with(sweep.settings, advance=Times(2.5), subsample=4)
+    return sweep._replace(about=about, measures=measures, settings=settings)
 
+# %% ../../nbs/api/compare/sweeps.ipynb #89b9dc62
 def _main_table() -> Rows:
     alone = {f"{name}, no replay": dict(method=base, replay=False) for name, base in _BASES.items()}
     replaying: Rows = {"Osiris": dict(method="osiris"), "TC": dict(method="tc")}
     for name, base in _BASES.items():
-        replaying |= {
-            name: dict(method=base),
-            f"{name} + MinRed": dict(method=base, buffer="minred"),
-            f"{name} + two-tier": dict(method=base, buffer="two-tier"),
-            f"{name} + Storyboard": _STORIES[name],
-        }
+        replaying[name] = dict(method=base)
+        replaying[f"{name} + MinRed"] = dict(method=base, buffer="minred")
+        replaying[f"{name} + two-tier"] = dict(method=base, buffer="two-tier")
+        replaying[f"{name} + Storyboard"] = _STORYBOARDS[name]
     return _IID | alone | _both_sizes(replaying)
 
 
-def _on_krishnacam(sweep: Sweep, boxes: str = "OAK AP50") -> Sweep:
-    measures = [boxes if name == "Labeled-S SVM" else name for name in sweep.measures]
-    settings = _with(sweep.settings, advance=Times(2.5), subsample=4)
-    return sweep._replace(
-        about=f"{sweep.about}, on KrishnaCam", measures=measures, settings=settings
-    )
+_MAIN_MEASURES = [*_LINEAR, "Labeled-S SVM"]
+_MAIN = Sweep("Storyboard against its baselines", _MAIN_MEASURES, _main_table(), "SimCLR, 10k")
+_MAIN_10K = {name: setting for name, setting in _MAIN.settings.items() if "50k" not in name}
+_MERGING = _both_bases({"unmerged": dict(merge=False), "merged": dict(merge=True)})
+_MERGE = Sweep("Merging labels", _MAIN_MEASURES, _both_sizes(_MERGING), "SimCLR unmerged, 10k")
 
-
-_MERGING = _both_sizes(_both_bases(unmerged=dict(merge=False), merged=dict(merge=True)))
-_MAIN = Sweep(
-    "Storyboard against its baselines", [*_LINEAR, "Labeled-S SVM"], _main_table(), "SimCLR, 10k"
-)
-_MERGE = Sweep("Merging labels", _MAIN.measures, _MERGING, "SimCLR unmerged, 10k")
 SWEEPS |= {
     "storyboard-1": _MAIN,
-    "storyboard-1-10k": _MAIN._replace(
-        about="The 10k half of that",
-        settings={name: s for name, s in _MAIN.settings.items() if "50k" not in name},
-    ),
+    "storyboard-1-10k": _MAIN._replace(about="The 10k half of that", settings=_MAIN_10K),
     "storyboard-2": _on_krishnacam(_MAIN),
     "storyboard-3": _MERGE,
     "storyboard-4": _on_krishnacam(_MERGE),
 }
 
 # %% ../../nbs/api/compare/sweeps.ipynb #47d61611
-def _ablations() -> dict[int, Sweep]:
-    two = [*_MINI, "Labeled-S SVM"]
-    stories = {f"{name} + Storyboard": story for name, story in _STORIES.items()}
-    rates = {f"1 in {n}": dict(subsample=n) for n in (1, 2, 4, 8, 16)}
-    lengths = {
-        f"{n}/3 of the usual length": dict(segment_seconds=Times(n / 3)) for n in (1, 2, 3, 5, 10)
-    }
-    four = {"SimCLR": "simclr", "Osiris": "osiris", "TC": "tc", "Storyboard": "storyboard-simclr"}
-    norms = {
-        f"{name}, {n} norm": dict(method=m, norm=n)
-        for n in ("batch", "group")
-        for name, m in four.items()
-    }
-    tiers = {"Short only": "short", "Long only": "long", "Together": "both", "Separate": "separate"}
-    parts = {name: dict(temporal_on=tier) for name, tier in tiers.items()}
-    cut = _with(
-        {f"IID {name}": s for name, s in stories.items()},
-        order="iid",
-        segments_from=RunOf("IID SimCLR"),
-    )
-    losses = _both_sizes({"SupCon": dict(temporal="supcon"), "Cross-entropy": dict(temporal="ce")})
-    alone = _both_sizes(stories | {"SupCon alone": dict(instance_weight=0)})
-    steps = _both_sizes(_both_bases(**{f"k={k}": dict(k=k) for k in (1, 2, 4)}))
-    buffers = _both_sizes(
-        _both_bases(reservoir=dict(buffer="two-tier"), balanced=dict(buffer="balanced"))
-    )
-    return {
-        5: Sweep("Subsampling the short-term memory", two, rates, "1 in 8"),
-        6: Sweep("The length of a segment", two, lengths, "3/3 of the usual length"),
-        7: Sweep("BatchNorm or GroupNorm", _MINI, norms, "Storyboard, group norm"),
-        8: Sweep("Which tier the temporal loss takes", two, parts, "Long only"),
-        9: Sweep("Storyboard on shuffled frames", _LINEAR, stories | _IID | cut, "IID SimCLR"),
-        10: Sweep("SupCon or cross-entropy", _LINEAR, losses, "SupCon, 50k"),
-        11: Sweep("The temporal loss alone", _LINEAR, alone, "SimCLR + Storyboard, 50k"),
-        12: Sweep("Several updates for each advance", _LINEAR, steps, "SimCLR k=1, 50k"),
-        13: Sweep("A class-balanced memory", _LINEAR, buffers, "SimCLR reservoir, 50k"),
-    }
+def _add_ablation(table: int, sweep: Sweep) -> None:
+    "Add one of the paper's tables to `SWEEPS`, with its KrishnaCam half."
+    settings = _with(sweep.settings, method="storyboard-simclr", merge=False)
+    sweep = sweep._replace(settings=settings)
+    SWEEPS[f"storyboard-{table}"] = sweep
+    if table != 7:
+        detection = "OAK mAP" if table == 8 else "OAK AP50"
+        SWEEPS[f"storyboard-{table}-krishnacam"] = _on_krishnacam(sweep, detection)
 
+# %% ../../nbs/api/compare/sweeps.ipynb #799c6a4e
+_SVMS = [*_MINI, "Labeled-S SVM"]
+_RATES = {f"1 in {n}": dict(subsample=n) for n in (1, 2, 4, 8, 16)}
+_LENGTHS = {
+    f"{n}/3 of the usual length": dict(segment_seconds=Times(n / 3)) for n in (1, 2, 3, 5, 10)
+}
+_NORMED = {"SimCLR": "simclr", "Osiris": "osiris", "TC": "tc", "Storyboard": "storyboard-simclr"}
+_NORMS = {
+    f"{name}, {norm} norm": dict(method=method, norm=norm)
+    for norm in ("batch", "group")
+    for name, method in _NORMED.items()
+}
+_TIERS: Rows = {
+    "Short only": dict(temporal_on="short"),
+    "Long only": dict(temporal_on="long"),
+    "Together": dict(temporal_on="both"),
+    "Separate": dict(temporal_on="separate"),
+}
 
-for _n, _sweep in _ablations().items():
-    _sweep = _sweep._replace(
-        settings=_with(_sweep.settings, method="storyboard-simclr", merge=False)
-    )
-    SWEEPS[f"storyboard-{_n}"] = _sweep
-    if _n != 7:
-        SWEEPS[f"storyboard-{_n}-krishnacam"] = _on_krishnacam(
-            _sweep, "OAK mAP" if _n == 8 else "OAK AP50"
-        )
+_add_ablation(5, Sweep("Subsampling the short-term memory", _SVMS, _RATES, "1 in 8"))
+_add_ablation(6, Sweep("The length of a segment", _SVMS, _LENGTHS, "3/3 of the usual length"))
+_add_ablation(7, Sweep("BatchNorm or GroupNorm", _MINI, _NORMS, "Storyboard, group norm"))
+_add_ablation(8, Sweep("Which tier the temporal loss takes", _SVMS, _TIERS, "Long only"))
+
+# %% ../../nbs/api/compare/sweeps.ipynb #a3a47b32
+_STREAMED = {f"{name} + Storyboard": setting for name, setting in _STORYBOARDS.items()}
+_SHUFFLED = _with(
+    {f"IID {name}": setting for name, setting in _STREAMED.items()},
+    order="iid",
+    segments_from=RunOf("IID SimCLR"),
+)
+_ORDERS = _STREAMED | _IID | _SHUFFLED
+_LOSSES = _both_sizes({"SupCon": dict(temporal="supcon"), "Cross-entropy": dict(temporal="ce")})
+_ALONE = _both_sizes(_STREAMED | {"SupCon alone": dict(instance_weight=0)})
+_STEPS = _both_sizes(_both_bases({f"k={k}": dict(k=k) for k in (1, 2, 4)}))
+_BUFFERS = _both_sizes(
+    _both_bases({"reservoir": dict(buffer="two-tier"), "balanced": dict(buffer="balanced")})
+)
+
+_add_ablation(9, Sweep("Storyboard on shuffled frames", _LINEAR, _ORDERS, "IID SimCLR"))
+_add_ablation(10, Sweep("SupCon or cross-entropy", _LINEAR, _LOSSES, "SupCon, 50k"))
+_add_ablation(11, Sweep("The temporal loss alone", _LINEAR, _ALONE, "SimCLR + Storyboard, 50k"))
+_add_ablation(12, Sweep("Several updates for each advance", _LINEAR, _STEPS, "SimCLR k=1, 50k"))
+_add_ablation(13, Sweep("A class-balanced memory", _LINEAR, _BUFFERS, "SimCLR reservoir, 50k"))
 
 # %% ../../nbs/api/compare/sweeps.ipynb #ee65c80c
 def _composition(about: str, methods: Rows) -> Sweep:
-    settings = {
-        f"{name}, {size}k, {n}/8 short": method
-        | dict(long=Times(size / 45), short_frac=n / 8, advance=Times(n), snapshots=10)
-        for name, method in methods.items()
-        for size in (5, 10, 50, 100)
-        for n in range(1, 7)
-    }
-    return Sweep(
-        f"Batch composition and memory: {about}", _MINI, settings, next(iter(settings)), along=True
-    )
+    settings: Rows = {}
+    for name, method in methods.items():
+        for size, n in product((5, 10, 50, 100), range(1, 7)):
+            options = dict(long=Times(size / 45), short_frac=n / 8, advance=Times(n), snapshots=10)
+            settings[f"{name}, {size}k, {n}/8 short"] = method | options
+    first = next(iter(settings))
+    return Sweep(f"Batch composition and memory: {about}", _MINI, settings, first, along=True)
 
 
 _STORY: Rows = {"Storyboard": dict(method="storyboard-simclr", merge=False)}
@@ -196,38 +194,45 @@ def published(sweep: str) -> dict[tuple[str, str], float]:
     "The paper's figure for each setting and measure of a sweep, as a share."
     rows = PUBLISHED.get(sweep.removesuffix("-10k"), {})
     measures = SWEEPS[sweep].measures
-    return {
-        (name, m): round(x / 100, 4)
-        for name, row in rows.items()
-        for m, x in zip(measures, row, strict=True)
-    }
+    shares = {}
+    for setting, row in rows.items():
+        for measure, percent in zip(measures, row, strict=True):
+            shares[setting, measure] = round(percent / 100, 4)
+    return shares
 
 # %% ../../nbs/api/compare/sweeps.ipynb #1d892da6
 _PLUS: dict[str, Any] = dict(method="babycl-plus")
 _MATCHED: dict[str, Any] = dict(method="cvcl-offline", batch_size=Times(2))
-_RIVALS: Rows = {name: _FOUR[name] for name in ("CL-CVCL", "BabyCL", "Offline CVCL")}
-_RIVALS |= {"Offline, same images": _MATCHED}
-_RIVALS |= {
-    "Offline, same images and tricks": _MATCHED | dict(surround=0.7, average=100, lr=Times(3))
+_WITH_BASELINES: Rows = {
+    "CL-CVCL": _METHODS["CL-CVCL"],
+    "BabyCL": _METHODS["BabyCL"],
+    "Offline CVCL": _METHODS["Offline CVCL"],
+    "Offline, same images": _MATCHED,
+    "Offline, same images and tricks": _MATCHED | dict(surround=0.7, average=100, lr=Times(3)),
+    "BabyCL+": _PLUS,
 }
-_LESS: Rows = {
-    "Own surround": dict(surround=0),
-    "Even rehearsal": dict(recency=1),
-    "No averaging": dict(average=0),
-    "Half to silent frames": dict(batch_size=Times(0.75), mm_frac=2 / 3),  # a frame has two views
+
+# %% ../../nbs/api/compare/sweeps.ipynb #5915b895
+_ABLATED: Rows = {
+    "BabyCL+": _PLUS,
+    "Own surround": _PLUS | dict(surround=0),
+    "Even rehearsal": _PLUS | dict(recency=1),
+    "No averaging": _PLUS | dict(average=0),
+    # A frame has two views.
+    "Half to silent frames": _PLUS | dict(batch_size=Times(0.75), mm_frac=2 / 3),
 }
-_SIZES = {f"BabyCL+ {n} %": _PLUS | dict(keep=n / 100) for n in (2, 6, 20)} | {
-    f"{name} {n} %": _FOUR[name]
-    | dict(short=n / 600, long=n / 120, mm_short=n / 600, mm_long=n / 120)
-    for name in ("BabyCL", "CL-CVCL")
-    for n in (6, 20, 60)
-}
+
+
+def _memory_sizes() -> Rows:
+    rows: Rows = {f"BabyCL+ {n} %": _PLUS | dict(keep=n / 100) for n in (2, 6, 20)}
+    for name, n in product(("BabyCL", "CL-CVCL"), (6, 20, 60)):
+        tiers = dict(short=n / 600, long=n / 120, mm_short=n / 600, mm_long=n / 120)
+        rows[f"{name} {n} %"] = _METHODS[name] | tiers
+    return rows
+
+
 SWEEPS |= {
-    "plus": Sweep(
-        "BabyCL+ against BabyCL and offline", ["4AFC"], _RIVALS | {"BabyCL+": _PLUS}, "BabyCL+"
-    ),
-    "plus-ablation": Sweep(
-        "BabyCL+, less one thing", ["4AFC"], _with({"BabyCL+": {}} | _LESS, **_PLUS), "BabyCL+"
-    ),
-    "plus-memory": Sweep("Accuracy against memory", ["4AFC"], _SIZES, "BabyCL+ 6 %"),
+    "plus": Sweep("BabyCL+ against BabyCL and offline", ["4AFC"], _WITH_BASELINES, "BabyCL+"),
+    "plus-ablation": Sweep("BabyCL+, less one thing", ["4AFC"], _ABLATED, "BabyCL+"),
+    "plus-memory": Sweep("Accuracy against memory", ["4AFC"], _memory_sizes(), "BabyCL+ 6 %"),
 }

@@ -25,103 +25,119 @@ _SIZE = 120, 120
 _Truth = Iterator[tuple[Path, str]]  # each picture, and the phrase for it
 
 
+def _phrase(toy: Toy) -> str:
+    return f"{toy.colour} {toy.kind}"
+
+
 def _save(image: Image.Image, path: Path, toy: Toy) -> tuple[Path, str]:
     path.parent.mkdir(parents=True, exist_ok=True)
     image.save(path, quality=92)
-    return path, f"{toy.colour} {toy.kind}"
+    return path, _phrase(toy)
 
+# %% ../../nbs/api/synthetic/counterparts.ipynb #03b0e7c9
+def _foil(toy: Toy, toys: list[Toy], same_kind: bool, rng: np.random.Generator) -> Toy:
+    "One of `toys` that differs from `toy` in its colour alone, or else in its kind alone."
+    if same_kind:
+        foils = [t for t in toys if t.kind == toy.kind and t.colour != toy.colour]
+    else:
+        foils = [t for t in toys if t.kind != toy.kind and t.colour == toy.colour]
+    return foils[rng.integers(len(foils))]
 
+# %% ../../nbs/api/synthetic/counterparts.ipynb #b2ecc151
 def _phrases(folder: Path, rooms: list[Image.Image], rng: np.random.Generator) -> _Truth:
+    "Write the Visual Two-Word Test and Baby Winoground."
     toys = [make_toy(kind, rng) for kind in TOYS for _ in range(30)]
-    singles = []
-    doubles = []
+    vtwt = []
+    winoground = []
     for i, toy in enumerate(toys):
-        rivals = [
-            t
-            for t in toys
-            if (t.kind == toy.kind, t.colour == toy.colour) == (i % 2 == 0, i % 2 == 1)
-        ]
-        rival = rivals[rng.integers(len(rivals))]
+        foil = _foil(toy, toys, same_kind=i % 2 == 0, rng=rng)
         room, [place] = _furnish(rooms[rng.integers(len(rooms))], [toy.kind], rng)
         camera = _glance(place, rng)
-        phrases = {
-            "positive_phrase": f"{toy.colour} {toy.kind}",
-            "negative_phrase": f"{rival.colour} {rival.kind}",
-        }
-        for tag, shown, name in [
-            ("negative", rival, f"{i:03}_neg.jpeg"),
-            ("positive", toy, f"{i:03}.jpg"),
-        ]:
+        phrases = {"positive_phrase": _phrase(toy), "negative_phrase": _phrase(foil)}
+
+        sides = [("negative", foil, f"{i:03}_neg.jpeg"), ("positive", toy, f"{i:03}.jpg")]
+        for tag, shown, name in sides:
             image, _ = _shoot(room, [place._replace(toy=shown)], camera, _SIZE)
             yield _save(image, folder / "winoground" / f"{tag}_images" / name, shown)
-            doubles.append({"instance_id": i, **phrases, "image": name, "image_tag": tag})
-        yield _save(image, folder / "vtwt" / "images" / name, toy)
-        singles.append({"image": name, **phrases})
-    write_table(folder / "vtwt" / "vtwt.csv", singles)
-    write_table(folder / "winoground" / "baby_winoground.csv", doubles)
+            winoground.append({"instance_id": i, **phrases, "image": name, "image_tag": tag})
+            if tag == "positive":
+                yield _save(image, folder / "vtwt" / "images" / name, shown)
+                vtwt.append({"image": name, **phrases})
+
+    write_table(folder / "vtwt" / "vtwt.csv", vtwt)
+    write_table(folder / "winoground" / "baby_winoground.csv", winoground)
+
+# %% ../../nbs/api/synthetic/counterparts.ipynb #53d3b5df
+def _on_paper(toy: Toy, rng: np.random.Generator) -> Image.Image:
+    "`toy` on a pale background, at a random size, angle and place."
+    shade = tuple(rng.integers(170, 256, 3).tolist())
+    side = int(rng.integers(80, 116))
+    sprite = toy.sprite.rotate(rng.normal(0, 12)).resize((side, side))
+    corner = tuple(rng.integers(0, 121 - side, 2).tolist())
+    paper = Image.new("RGB", _SIZE, shade)
+    paper.paste(sprite, corner, sprite)
+    return paper
 
 
 def _catalogue(folder: Path, rng: np.random.Generator) -> _Truth:
     lines = []
     for split, n in [("train", 40), ("val", 20)]:
-        for kind, i in ((kind, i) for kind in TOYS for i in range(n)):
-            toy = make_toy(kind, rng)
-            paper = Image.new("RGB", _SIZE, tuple(rng.integers(170, 256, 3).tolist()))
-            side = int(rng.integers(80, 116))
-            sprite = toy.sprite.rotate(rng.normal(0, 12)).resize((side, side))
-            paper.paste(sprite, tuple(rng.integers(0, 121 - side, 2).tolist()), sprite)
-            name = f"{split}/{kind}/{i:03}.jpg"
-            yield _save(paper, folder / name, toy)
-            lines.append(f"{name} {TOYS.index(kind)}\n")
+        for label, kind in enumerate(TOYS):
+            for i in range(n):
+                toy = make_toy(kind, rng)
+                name = f"{split}/{kind}/{i:03}.jpg"
+                yield _save(_on_paper(toy, rng), folder / name, toy)
+                lines.append(f"{name} {label}\n")
     (folder / "catalogue.txt").write_text("".join(lines))
 
-
+# %% ../../nbs/api/synthetic/counterparts.ipynb #0508f15b
 def _devbench(folder: Path, rng: np.random.Generator) -> None:
     rows = []
     for word in TOYS * 20:
-        kinds = [word, *rng.choice([kind for kind in TOYS if kind != word], 3, replace=False)]
-        images = {
-            f"image{i}": f"../catalogue/val/{k}/{rng.integers(20):03}.jpg"
-            for i, k in enumerate(kinds, 1)
-        }
-        rows.append({"text1": word} | images)
+        others = [kind for kind in TOYS if kind != word]
+        kinds = [word, *rng.choice(others, 3, replace=False)]  # the right picture comes first
+        row = {"text1": word}
+        for i, kind in enumerate(kinds, 1):
+            row[f"image{i}"] = f"../catalogue/val/{kind}/{rng.integers(20):03}.jpg"
+        rows.append(row)
     write_table(folder / "manifest.csv", rows)
 
-
+# %% ../../nbs/api/synthetic/counterparts.ipynb #dff54fa4
 def _scenes(file: Path, n: int, rng: np.random.Generator) -> None:
     rooms = [make_room(rng) for _ in range(12)]
     images = []
-    boxes = list[dict[str, Any]]()
+    annotations = list[dict[str, Any]]()
     for i in range(n):
         kinds = rng.choice(TOYS, rng.integers(2, 4), replace=False).tolist()
         room, toys = _furnish(rooms[rng.integers(len(rooms))], kinds, rng)
-        middle = np.mean([toy.x for toy in toys]) + rng.normal(0, 12)
-        image, found = _shoot(
-            room, toys, np.array([middle, rng.uniform(130, 170), 0.55, 0, 1]), _SIZE
-        )
+        x = np.mean([toy.x for toy in toys]) + rng.normal(0, 12)
+        y = rng.uniform(130, 170)
+        image, boxes = _shoot(room, toys, np.array([x, y, 0.55, 0, 1]), _SIZE)
+
         name = f"{file.stem}/{i:03}.jpg"
         _save(image, file.parent / name, toys[0].toy)
         images.append({"id": i, "file_name": name, "width": _SIZE[0], "height": _SIZE[1]})
-        for kind, (x0, y0, x1, y1) in ((kind, box) for kind, box in zip(kinds, found) if box):
-            box = {"id": len(boxes) + 1, "image_id": i, "category_id": TOYS.index(kind) + 1}
-            boxes.append(box | {"bbox": [x0, y0, x1 - x0, y1 - y0]})
-    names = [{"id": i, "name": kind} for i, kind in enumerate(TOYS, 1)]
-    write_json(file, {"images": images, "annotations": boxes, "categories": names})
+        for kind, box in zip(kinds, boxes):
+            if box is None:
+                continue
+            x0, y0, x1, y1 = box
+            ids = {"id": len(annotations) + 1, "image_id": i, "category_id": TOYS.index(kind) + 1}
+            annotations.append(ids | {"bbox": [x0, y0, x1 - x0, y1 - y0]})
 
+    categories = [{"id": i, "name": kind} for i, kind in enumerate(TOYS, 1)]
+    write_json(file, {"images": images, "annotations": annotations, "categories": categories})
 
+# %% ../../nbs/api/synthetic/counterparts.ipynb #b78e1cee
 def _build(folder: Path) -> None:
     rng = rng_for(0, 0, "counterparts")
-    truth = [
-        *_phrases(folder, [make_room(rng) for _ in range(16)], rng),
-        *_catalogue(folder / "catalogue", rng),
-    ]
+    rooms = [make_room(rng) for _ in range(16)]
+    pictures = [*_phrases(folder, rooms, rng), *_catalogue(folder / "catalogue", rng)]
     _devbench(folder / "devbench", rng)
     _scenes(folder / "scenes" / "train.json", 240, rng)
     _scenes(folder / "scenes" / "test.json", 120, rng)
-    write_json(
-        folder / "truth.json",
-        {path.relative_to(folder).as_posix(): phrase for path, phrase in truth},
-    )
+
+    truth = {path.relative_to(folder).as_posix(): phrase for path, phrase in pictures}
+    write_json(folder / "truth.json", truth)
 
 # %% ../../nbs/api/synthetic/counterparts.ipynb #34b5283e
 class Counterparts(NamedTuple):
@@ -133,11 +149,9 @@ class Counterparts(NamedTuple):
     devbench: Path
     scenes_train: Path
     scenes: Path
-    truth: dict[
-        Path, str
-    ]  # For each picture of one toy, dev and test images included: its colour and kind
+    truth: dict[Path, str]  # The colour and kind in each picture of one toy, dev and test included
 
-
+# %% ../../nbs/api/synthetic/counterparts.ipynb #a4c1d1f6
 def counterparts() -> Counterparts:
     "The playroom's benchmarks, made on first use."
     room = playroom()
@@ -148,13 +162,18 @@ def counterparts() -> Counterparts:
             shutil.rmtree(part, ignore_errors=True)
             _build(part)
             part.rename(folder)
+
     truth = {folder / name: phrase for name, phrase in read_json(folder / "truth.json").items()}
-    for exam in (room.dev, room.test):
-        truth |= {
-            exam / name: f"{row['colour']} {row['word']}"
-            for name, row in read_json(exam / "boxes.json").items()
-        }
+    for split in (room.dev, room.test):
+        for name, row in read_json(split / "boxes.json").items():
+            truth[split / name] = f"{row['colour']} {row['word']}"
+
     return Counterparts(
-        folder / "catalogue/catalogue.txt", folder / "vtwt/vtwt.csv", folder / "winoground/baby_winoground.csv",
-        folder / "devbench/manifest.csv", folder / "scenes/train.json", folder / "scenes/test.json", truth,
-    )  # fmt: skip
+        catalogue=folder / "catalogue/catalogue.txt",
+        vtwt=folder / "vtwt/vtwt.csv",
+        winoground=folder / "winoground/baby_winoground.csv",
+        devbench=folder / "devbench/manifest.csv",
+        scenes_train=folder / "scenes/train.json",
+        scenes=folder / "scenes/test.json",
+        truth=truth,
+    )

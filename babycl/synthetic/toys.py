@@ -9,6 +9,7 @@ __all__ = ['TOYS', 'Toy', 'make_toy', 'make_room']
 import colorsys
 import math
 from collections.abc import Callable
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -16,18 +17,37 @@ from PIL import Image, ImageDraw, ImageFilter
 
 # %% ../../nbs/api/synthetic/toys.ipynb #fb99f559
 _Colour = tuple[int, ...]
+_Point = tuple[float, float]
+
 _PAINT = {
-    "red": (222, 62, 56), "orange": (244, 144, 48), "yellow": (250, 208, 58), "green": (76, 176, 92),
-    "blue": (62, 124, 220), "purple": (150, 96, 200), "pink": (244, 140, 180), "brown": (156, 104, 62),
+    "red": (222, 62, 56),
+    "orange": (244, 144, 48),
+    "yellow": (250, 208, 58),
+    "green": (76, 176, 92),
+    "blue": (62, 124, 220),
+    "purple": (150, 96, 200),
+    "pink": (244, 140, 180),
+    "brown": (156, 104, 62),
     "white": (246, 244, 238),
-}  # fmt: skip
+}
 _INK = (52, 44, 58)
 _GLASS = (200, 232, 248)
 _WHITE = (252, 250, 245)
 _LEAF = (56, 140, 72)
 _BEAK = (240, 124, 36)
 
+# %% ../../nbs/api/synthetic/toys.ipynb #ce08ae94
+def _shade(colour: _Colour, by: float) -> _Colour:
+    "Darker if `by` is under 1, and lighter if it is over."
+    return tuple(min(255, round(n * by)) for n in colour)
 
+
+def _ring(n: int, radius: float, x: float = 50, y: float = 50, turn: float = 0) -> list[_Point]:
+    "`n` points round a circle, clockwise, starting `turn` steps past the top."
+    angles = [2 * math.pi * (i + turn) / n for i in range(n)]
+    return [(x + radius * math.sin(a), y - radius * math.cos(a)) for a in angles]
+
+# %% ../../nbs/api/synthetic/toys.ipynb #4a2e1f4e
 class _Pen:
     "Draws shapes, in units of `scale` pixels, with an optional darker outline."
 
@@ -36,160 +56,148 @@ class _Pen:
         self.scale = scale
         self.outline = outline
 
-    def _at(self, *xy: float) -> list[float]:
-        return [n * self.scale for n in xy]
+    def _pixels(self, *points: _Point) -> list[_Point]:
+        return [(x * self.scale, y * self.scale) for x, y in points]
 
     def _style(self, colour: _Colour) -> dict:
         return dict(fill=colour, outline=_shade(colour, 0.68), width=self.outline)
 
     def oval(self, colour: _Colour, x: float, y: float, rx: float, ry: float | None = None) -> None:
-        self.draw.ellipse(
-            self._at(x - rx, y - (ry or rx), x + rx, y + (ry or rx)), **self._style(colour)
-        )
+        ry = ry or rx
+        corners = self._pixels((x - rx, y - ry), (x + rx, y + ry))
+        self.draw.ellipse(corners, **self._style(colour))
 
     def box(
         self, colour: _Colour, x0: float, y0: float, x1: float, y1: float, radius: float = 0
     ) -> None:
-        self.draw.rounded_rectangle(
-            [round(n) for n in self._at(x0, y0, x1, y1)], radius * self.scale, **self._style(colour)
-        )
+        corners = [round(n * self.scale) for n in (x0, y0, x1, y1)]
+        self.draw.rounded_rectangle(corners, radius * self.scale, **self._style(colour))
 
-    def shape(self, colour: _Colour, *xy: float) -> None:
-        self.draw.polygon(self._at(*xy), **self._style(colour))
+    def shape(self, colour: _Colour, *points: _Point) -> None:
+        self.draw.polygon(self._pixels(*points), **self._style(colour))
 
-    def line(self, colour: _Colour, width: float, *xy: float) -> None:
-        self.draw.line(self._at(*xy), colour, round(width * self.scale), "curve")
-
-
-def _shade(colour: _Colour, by: float) -> _Colour:
-    return tuple(min(255, round(n * by)) for n in colour)
-
-
-def _ring(
-    n: int, radius: float, x: float = 50, y: float = 50, turn: float = 0
-) -> list[tuple[float, float]]:
-    angles = [2 * math.pi * (i + turn) / n for i in range(n)]
-    return [(x + radius * math.sin(a), y - radius * math.cos(a)) for a in angles]
+    def line(self, colour: _Colour, width: float, *points: _Point) -> None:
+        self.draw.line(self._pixels(*points), colour, round(width * self.scale), "curve")
 
 # %% ../../nbs/api/synthetic/toys.ipynb #22645ea1
-def _ball(p: _Pen, c: _Colour, t: _Colour, v: float) -> None:
-    p.oval(c, 50, 50, 40)
-    p.oval(_WHITE, 50, 50, 25 + 4 * v, 40)
-    p.oval(t, 50, 50, 10 + 3 * v, 40)
+def _duck(pen: _Pen, main: _Colour, trim: _Colour, build: float) -> None:
+    head = 32 - 5 * build
+    pen.shape(main, (4, 44), (34, 56), (18, 74))  # tail
+    pen.oval(main, 46, 67, 35, 22 + 2 * build)
+    pen.oval(_BEAK, 85, head + 4, 12, 5.5)
+    pen.oval(main, 63, head, 19, 20)
+    pen.oval(_shade(main, 0.88), 41, 66, 18, 10)  # wing
+    pen.oval(_INK, 69, head - 4, 3.2)
 
 
-def _car(p: _Pen, c: _Colour, t: _Colour, v: float) -> None:
-    p.box(c, 22, 24 - 5 * v, 70 + 5 * v, 56, 11)
-    p.box(c, 4, 45, 96, 70, 9)
-    p.box(_GLASS, 29, 30 - 5 * v, 45, 45, 3)
-    p.box(_GLASS, 49, 30 - 5 * v, 64 + 4 * v, 45, 3)
-    p.oval(t, 90, 54, 4)
-    for x in (26, 74):
-        p.oval(_INK, x, 70, 12 + v)
-        p.oval(_WHITE, x, 70, 4.5)
-
-
-def _duck(p: _Pen, c: _Colour, t: _Colour, v: float) -> None:
-    y = 32 - 5 * v
-    p.shape(c, 4, 44, 34, 56, 18, 74)
-    p.oval(c, 46, 67, 35, 22 + 2 * v)
-    p.oval(_BEAK, 85, y + 4, 12, 5.5)
-    p.oval(c, 63, y, 19, 20)
-    p.oval(_shade(c, 0.88), 41, 66, 18, 10)
-    p.oval(_INK, 69, y - 4, 3.2)
-
-
-def _teddy(p: _Pen, c: _Colour, t: _Colour, v: float) -> None:
+def _teddy(pen: _Pen, main: _Colour, trim: _Colour, build: float) -> None:
     for side in (-1, 1):
-        p.oval(c, 50 + 18 * side, 13, 9 + v)
-        p.oval(c, 50 + 26 * side, 56 - 6 * v, 13, 8)
-    p.oval(c, 50, 66, 21, 24)
-    p.oval(c, 50, 29, 22, 20)
+        pen.oval(main, 50 + 18 * side, 13, 9 + build)  # ear
+        pen.oval(main, 50 + 26 * side, 56 - 6 * build, 13, 8)  # arm
+    pen.oval(main, 50, 66, 21, 24)
+    pen.oval(main, 50, 29, 22, 20)
     for side in (-1, 1):
-        p.oval(c, 50 + 19 * side, 86, 12, 10)
-        p.oval(_INK, 50 + 9 * side, 25, 2.8)
-    p.oval(_shade(c, 1.35), 50, 68, 12, 14)
-    p.oval(_shade(c, 1.35), 50, 36, 9, 7)
-    p.oval(_INK, 50, 34, 3.4, 2.6)
-    p.shape(t, 39, 45, 61, 55, 61, 45, 39, 55)
+        pen.oval(main, 50 + 19 * side, 86, 12, 10)  # foot
+        pen.oval(_INK, 50 + 9 * side, 25, 2.8)
+    pen.oval(_shade(main, 1.35), 50, 68, 12, 14)  # belly
+    pen.oval(_shade(main, 1.35), 50, 36, 9, 7)  # muzzle
+    pen.oval(_INK, 50, 34, 3.4, 2.6)
+    pen.shape(trim, (39, 45), (61, 55), (61, 45), (39, 55))  # bow tie
 
 
-def _cup(p: _Pen, c: _Colour, t: _Colour, v: float) -> None:
-    top = 24 - 6 * v
-    p.line(
-        _shade(c, 0.85),
-        8,
-        *[n for xy in _ring(18, 17, 72, 52) + _ring(18, 17, 72, 52)[:1] for n in xy],
-    )
-    p.box(c, 12, top, 70, 86, 10)
-    p.box(t, 12, 50, 70, 60)
-    p.oval(_shade(c, 0.45), 41, top + 3, 28, 8)
-
-
-def _fish(p: _Pen, c: _Colour, t: _Colour, v: float) -> None:
-    p.shape(t, 32, 50, 4, 27 - 4 * v, 11, 50, 4, 73 + 4 * v)
-    p.shape(t, 44, 34, 50, 17 - 3 * v, 70, 34)
-    p.oval(c, 60, 50, 36, 22 + 4 * v)
+def _fish(pen: _Pen, main: _Colour, trim: _Colour, build: float) -> None:
+    pen.shape(trim, (32, 50), (4, 27 - 4 * build), (11, 50), (4, 73 + 4 * build))  # tail
+    pen.shape(trim, (44, 34), (50, 17 - 3 * build), (70, 34))  # fin
+    pen.oval(main, 60, 50, 36, 22 + 4 * build)
     for x in (46, 60):
-        p.oval(_WHITE, x, 50, 3.5, 18 + 3 * v)
-    p.oval(_WHITE, 79, 45, 6)
-    p.oval(_INK, 80, 45, 3)
+        pen.oval(_WHITE, x, 50, 3.5, 18 + 3 * build)  # stripe
+    pen.oval(_WHITE, 79, 45, 6)
+    pen.oval(_INK, 80, 45, 3)
+
+# %% ../../nbs/api/synthetic/toys.ipynb #822174d1
+def _car(pen: _Pen, main: _Colour, trim: _Colour, build: float) -> None:
+    pen.box(main, 22, 24 - 5 * build, 70 + 5 * build, 56, 11)  # cabin
+    pen.box(main, 4, 45, 96, 70, 9)
+    pen.box(_GLASS, 29, 30 - 5 * build, 45, 45, 3)
+    pen.box(_GLASS, 49, 30 - 5 * build, 64 + 4 * build, 45, 3)
+    pen.oval(trim, 90, 54, 4)  # headlamp
+    for x in (26, 74):
+        pen.oval(_INK, x, 70, 12 + build)  # wheel
+        pen.oval(_WHITE, x, 70, 4.5)
 
 
-def _boat(p: _Pen, c: _Colour, t: _Colour, v: float) -> None:
-    p.line(_INK, 3, 50, 6, 50, 72)
-    p.shape(_WHITE, 53, 9, 86 + 6 * v, 63, 53, 63)
-    p.shape(t, 47, 22 - 8 * v, 18, 63, 47, 63)
-    p.shape(c, 4, 69, 96, 69, 78, 90 + 2 * v, 22, 90 + 2 * v)
+def _boat(pen: _Pen, main: _Colour, trim: _Colour, build: float) -> None:
+    keel = 90 + 2 * build
+    pen.line(_INK, 3, (50, 6), (50, 72))  # mast
+    pen.shape(_WHITE, (53, 9), (86 + 6 * build, 63), (53, 63))
+    pen.shape(trim, (47, 22 - 8 * build), (18, 63), (47, 63))
+    pen.shape(main, (4, 69), (96, 69), (78, keel), (22, keel))
 
 
-def _star(p: _Pen, c: _Colour, t: _Colour, v: float) -> None:
-    points = zip(_ring(5, 48, y=53), _ring(5, 22 + 3 * v, y=53, turn=0.5))
-    p.shape(c, *[n for tip, dip in points for n in (*tip, *dip)])
+def _rocket(pen: _Pen, main: _Colour, trim: _Colour, build: float) -> None:
+    radius = 16 + 3 * build
+    pen.shape(_BEAK, (39, 76), (50, 99), (61, 76))  # flame
+    pen.shape(trim, (50, 36), (17, 86), (50, 72), (83, 86))  # fins
+    pen.box(main, 50 - radius, 25, 50 + radius, 78, 6)
+    pen.shape(trim, (50 - radius, 28), (50, 1), (50 + radius, 28))  # nose
+    pen.oval(_INK, 50, 44, 9)
+    pen.oval(_GLASS, 50, 44, 6.5)
+
+# %% ../../nbs/api/synthetic/toys.ipynb #21b2cfbb
+def _apple(pen: _Pen, main: _Colour, trim: _Colour, build: float) -> None:
+    pen.line(_PAINT["brown"], 5, (50, 34), (46, 8))
+    pen.oval(_LEAF, 65, 15, 15, 7)
+    pen.oval(main, 38, 59, 27 + 2 * build, 33)
+    pen.oval(main, 62, 59, 27 + 2 * build, 33)
+    pen.outline = 0
+    pen.oval(main, 47, 59, 24, 28)  # hides the line between the halves
+    pen.oval(_shade(main, 1.4), 28, 48, 5, 9)  # shine
+
+
+def _flower(pen: _Pen, main: _Colour, trim: _Colour, build: float) -> None:
+    pen.line(_LEAF, 5, (50, 50), (50, 98))
+    pen.oval(_LEAF, 65, 83, 14, 6)
+    for x, y in _ring(6 + round(build), 22, y=37):
+        pen.oval(main, x, y, 12.5 - build)  # petal
+    pen.oval(_PAINT["yellow"], 50, 37, 12)
+
+# %% ../../nbs/api/synthetic/toys.ipynb #ab2bc5f4
+def _ball(pen: _Pen, main: _Colour, trim: _Colour, build: float) -> None:
+    pen.oval(main, 50, 50, 40)
+    pen.oval(_WHITE, 50, 50, 25 + 4 * build, 40)
+    pen.oval(trim, 50, 50, 10 + 3 * build, 40)
+
+
+def _cup(pen: _Pen, main: _Colour, trim: _Colour, build: float) -> None:
+    top = 24 - 6 * build
+    handle = _ring(18, 17, 72, 52)
+    pen.line(_shade(main, 0.85), 8, *handle, handle[0])
+    pen.box(main, 12, top, 70, 86, 10)
+    pen.box(trim, 12, 50, 70, 60)
+    pen.oval(_shade(main, 0.45), 41, top + 3, 28, 8)
+
+
+def _star(pen: _Pen, main: _Colour, trim: _Colour, build: float) -> None:
+    tips = _ring(5, 48, y=53)
+    dips = _ring(5, 22 + 3 * build, y=53, turn=0.5)
+    pen.shape(main, *chain.from_iterable(zip(tips, dips)))
     for x in (43, 57):
-        p.oval(_INK, x, 49, 2.6)
-    p.line(_INK, 2, 44, 58, 50, 62, 56, 58)
+        pen.oval(_INK, x, 49, 2.6)
+    pen.line(_INK, 2, (44, 58), (50, 62), (56, 58))  # smile
 
 
-def _apple(p: _Pen, c: _Colour, t: _Colour, v: float) -> None:
-    p.line(_PAINT["brown"], 5, 50, 34, 46, 8)
-    p.oval(_LEAF, 65, 15, 15, 7)
-    p.oval(c, 38, 59, 27 + 2 * v, 33)
-    p.oval(c, 62, 59, 27 + 2 * v, 33)
-    p.outline = 0
-    p.oval(c, 47, 59, 24, 28)
-    p.oval(_shade(c, 1.4), 28, 48, 5, 9)
-
-
-def _flower(p: _Pen, c: _Colour, t: _Colour, v: float) -> None:
-    p.line(_LEAF, 5, 50, 50, 50, 98)
-    p.oval(_LEAF, 65, 83, 14, 6)
-    for x, y in _ring(6 + round(v), 22, y=37):
-        p.oval(c, x, y, 12.5 - v)
-    p.oval(_PAINT["yellow"], 50, 37, 12)
-
-
-def _rocket(p: _Pen, c: _Colour, t: _Colour, v: float) -> None:
-    w = 16 + 3 * v
-    p.shape(_BEAK, 39, 76, 50, 99, 61, 76)
-    p.shape(t, 50, 36, 17, 86, 50, 72, 83, 86)
-    p.box(c, 50 - w, 25, 50 + w, 78, 6)
-    p.shape(t, 50 - w, 28, 50, 1, 50 + w, 28)
-    p.oval(_INK, 50, 44, 9)
-    p.oval(_GLASS, 50, 44, 6.5)
-
-
-def _drum(p: _Pen, c: _Colour, t: _Colour, v: float) -> None:
-    top = 40 - 5 * v
-    p.oval(t, 50, 79, 38, 12)
-    p.box(c, 12, top, 88, 78)
-    p.line(_WHITE, 2.5, *[n for i in range(7) for n in (14 + 12 * i, 77 if i % 2 else top + 8)])
-    p.oval(_WHITE, 50, top, 38, 13)
+def _drum(pen: _Pen, main: _Colour, trim: _Colour, build: float) -> None:
+    top = 40 - 5 * build
+    cord = [(14 + 12 * i, 77 if i % 2 else top + 8) for i in range(7)]
+    pen.oval(trim, 50, 79, 38, 12)
+    pen.box(main, 12, top, 88, 78)
+    pen.line(_WHITE, 2.5, *cord)
+    pen.oval(_WHITE, 50, top, 38, 13)
     for side in (-1, 1):
-        p.line(_PAINT["brown"], 3.5, 50 + 8 * side, top, 50 + 36 * side, top - 26)
-        p.oval(t, 50 + 36 * side, top - 26, 5)
+        pen.line(_PAINT["brown"], 3.5, (50 + 8 * side, top), (50 + 36 * side, top - 26))  # stick
+        pen.oval(trim, 50 + 36 * side, top - 26, 5)
 
-
+# %% ../../nbs/api/synthetic/toys.ipynb #aebaed6e
 _KINDS: dict[str, tuple[Callable[[_Pen, _Colour, _Colour, float], None], str]] = {
     "ball": (_ball, "red blue green orange"),
     "duck": (_duck, "yellow white orange"),
@@ -219,122 +227,122 @@ def make_toy(kind: str, rng: np.random.Generator) -> Toy:
     "A new toy of this kind, with its own build and paint."
     draw, colours = _KINDS[kind]
     colour = str(rng.choice(colours.split()))
-    trim = str(rng.choice([name for name in _PAINT if name not in (colour, "white", "brown")]))
-    main = tuple(int(n) for n in np.clip(_PAINT[colour] + rng.normal(0, 9, 3), 0, 255))
+    trims = [name for name in _PAINT if name not in (colour, "white", "brown")]
+    trim = _PAINT[str(rng.choice(trims))]
+    varied = _PAINT[colour] + rng.normal(0, 9, 3)
+    main = tuple(int(n) for n in np.clip(varied, 0, 255))
+    build = rng.uniform(-1, 1)
+
     canvas = Image.new("RGBA", (300, 300))
-    draw(_Pen(canvas, 3, outline=4), main, _PAINT[trim], rng.uniform(-1, 1))
-    return Toy(kind, colour, canvas.convert("RGBa").filter(ImageFilter.BoxBlur(1)).convert("RGBA"))
+    draw(_Pen(canvas, 3, outline=4), main, trim, build)
+    # Blur with the alpha premultiplied, or the edges would darken.
+    sprite = canvas.convert("RGBa").filter(ImageFilter.BoxBlur(1)).convert("RGBA")
+    return Toy(kind, colour, sprite)
 
 # %% ../../nbs/api/synthetic/toys.ipynb #9dcc32ab
 def _pastel(
     rng: np.random.Generator, saturation: float, value: float, hue: float | None = None
 ) -> _Colour:
-    rgb = colorsys.hsv_to_rgb(
-        rng.random() if hue is None else hue, saturation * rng.uniform(0.7, 1.3), value
-    )
+    "A colour of about this saturation, and of any hue unless one is given."
+    if hue is None:
+        hue = rng.random()
+    rgb = colorsys.hsv_to_rgb(hue, saturation * rng.uniform(0.7, 1.3), value)
     return tuple(round(255 * n) for n in rgb)
 
+# %% ../../nbs/api/synthetic/toys.ipynb #18c6cc18
+def _window(pen: _Pen, x: float, rng: np.random.Generator) -> None:
+    pen.box(_WHITE, x - 33, 32, x + 33, 100, 2)
+    pen.box(_pastel(rng, 0.3, 0.97, hue=0.56), x - 29, 36, x + 29, 96)  # sky
+    pen.oval(_WHITE, x + rng.uniform(-12, 12), 52, 13, 5)  # cloud
+    pen.line(_WHITE, 3, (x, 34), (x, 98))
+    pen.line(_WHITE, 3, (x - 30, 68), (x + 30, 68))
 
-def _window(p: _Pen, x: float, rng: np.random.Generator) -> None:
-    p.box(_WHITE, x - 33, 32, x + 33, 100, 2)
-    p.box(_pastel(rng, 0.3, 0.97, hue=0.56), x - 29, 36, x + 29, 96)
-    p.oval(_WHITE, x + rng.uniform(-12, 12), 52, 13, 5)
-    p.line(_WHITE, 3, x, 34, x, 98)
-    p.line(_WHITE, 3, x - 30, 68, x + 30, 68)
-    curtain = _pastel(rng, 0.42, 0.85)
+    cloth = _pastel(rng, 0.42, 0.85)
+    curtain = [(40, 28), (18, 28), (32, 76), (30, 106), (40, 106)]
     for side in (-1, 1):
-        p.shape(
-            curtain,
-            x + 40 * side,
-            28,
-            x + 18 * side,
-            28,
-            x + 32 * side,
-            76,
-            x + 30 * side,
-            106,
-            x + 40 * side,
-            106,
-        )
+        pen.shape(cloth, *[(x + dx * side, y) for dx, y in curtain])
 
 
-def _bookcase(p: _Pen, x: float, rng: np.random.Generator) -> None:
-    wood = _pastel(rng, 0.4, rng.uniform(0.6, 0.9), hue=0.08)
-    p.box(wood, x - 34, 48, x + 34, 138, 2)
-    for y in (52, 80, 108):
-        p.box(_shade(wood, 0.72), x - 30, y, x + 30, y + 25)
-        for i in range(rng.integers(3, 9)):
-            p.box(
-                _pastel(rng, 0.5, 0.88),
-                x - 29 + 7 * i,
-                y + rng.uniform(3, 10),
-                x - 23 + 7 * i,
-                y + 25,
-            )
-
-
-def _sofa(p: _Pen, x: float, rng: np.random.Generator) -> None:
-    cloth = _pastel(rng, 0.36, 0.74)
-    p.box(_WHITE, x - 20, 38, x + 20, 70)
-    p.box(_pastel(rng, 0.3, 0.95), x - 17, 41, x + 17, 67)
-    p.shape(_pastel(rng, 0.45, 0.7), x - 17, 67, x - 5, 48, x + 4, 60, x + 9, 54, x + 17, 67)
-    p.box(cloth, x - 38, 86, x + 38, 130, 9)
-    p.box(_shade(cloth, 1.12), x - 36, 114, x + 36, 138, 4)
-    p.box(_pastel(rng, 0.35, 0.97), x - 26, 96, x - 6, 116, 5)
-    for side in (-1, 1):
-        p.box(_shade(cloth, 0.9), x + 38 * side - 6, 104, x + 38 * side + 6, 140, 5)
-
-
-def _dresser(p: _Pen, x: float, rng: np.random.Generator) -> None:
-    paint = _pastel(rng, 0.22, 0.95)
-    p.line(_INK, 2, x + 12, 70, x + 12, 92)
-    p.shape(_pastel(rng, 0.35, 1.0), x + 5, 54, x + 19, 54, x + 26, 74, x - 2, 74)
-    p.box(_shade(paint, 0.85), x - 30, 90, x + 30, 138, 3)
-    for y in (94, 108, 122):
-        p.box(paint, x - 26, y, x + 26, y + 12, 2)
-        p.oval(_shade(paint, 0.5), x, y + 6, 1.8)
-
-
-def _door(p: _Pen, x: float, rng: np.random.Generator) -> None:
+def _door(pen: _Pen, x: float, rng: np.random.Generator) -> None:
     paint = _pastel(rng, 0.25, 0.86)
-    p.box(_WHITE, x - 29, 18, x + 29, 132)
-    p.box(paint, x - 25, 22, x + 25, 132)
+    pen.box(_WHITE, x - 29, 18, x + 29, 132)
+    pen.box(paint, x - 25, 22, x + 25, 132)
     for y in (30, 82):
-        p.box(_shade(paint, 0.92), x - 16, y, x + 14, y + 42, 2)
-    p.oval(_PAINT["yellow"], x + 20, 80, 2.5)
+        pen.box(_shade(paint, 0.92), x - 16, y, x + 14, y + 42, 2)  # panel
+    pen.oval(_PAINT["yellow"], x + 20, 80, 2.5)
+
+# %% ../../nbs/api/synthetic/toys.ipynb #54e00874
+def _bookcase(pen: _Pen, x: float, rng: np.random.Generator) -> None:
+    wood = _pastel(rng, 0.4, rng.uniform(0.6, 0.9), hue=0.08)
+    pen.box(wood, x - 34, 48, x + 34, 138, 2)
+    for y in (52, 80, 108):
+        pen.box(_shade(wood, 0.72), x - 30, y, x + 30, y + 25)  # shelf
+        for i in range(rng.integers(3, 9)):
+            cover = _pastel(rng, 0.5, 0.88)
+            top = y + rng.uniform(3, 10)
+            pen.box(cover, x - 29 + 7 * i, top, x - 23 + 7 * i, y + 25)
+
+
+def _sofa(pen: _Pen, x: float, rng: np.random.Generator) -> None:
+    cloth = _pastel(rng, 0.36, 0.74)
+    hills = [(x - 17, 67), (x - 5, 48), (x + 4, 60), (x + 9, 54), (x + 17, 67)]
+    pen.box(_WHITE, x - 20, 38, x + 20, 70)  # a painting hangs above it
+    pen.box(_pastel(rng, 0.3, 0.95), x - 17, 41, x + 17, 67)
+    pen.shape(_pastel(rng, 0.45, 0.7), *hills)
+
+    pen.box(cloth, x - 38, 86, x + 38, 130, 9)
+    pen.box(_shade(cloth, 1.12), x - 36, 114, x + 36, 138, 4)  # seat
+    pen.box(_pastel(rng, 0.35, 0.97), x - 26, 96, x - 6, 116, 5)  # cushion
+    for side in (-1, 1):
+        pen.box(_shade(cloth, 0.9), x + 38 * side - 6, 104, x + 38 * side + 6, 140, 5)  # arm
+
+
+def _dresser(pen: _Pen, x: float, rng: np.random.Generator) -> None:
+    paint = _pastel(rng, 0.22, 0.95)
+    pen.line(_INK, 2, (x + 12, 70), (x + 12, 92))  # a lamp stands on it
+    pen.shape(_pastel(rng, 0.35, 1.0), (x + 5, 54), (x + 19, 54), (x + 26, 74), (x - 2, 74))
+
+    pen.box(_shade(paint, 0.85), x - 30, 90, x + 30, 138, 3)
+    for y in (94, 108, 122):
+        pen.box(paint, x - 26, y, x + 26, y + 12, 2)  # drawer
+        pen.oval(_shade(paint, 0.5), x, y + 6, 1.8)
+
+# %% ../../nbs/api/synthetic/toys.ipynb #748c5b1b
+def _wallpaper(pen: _Pen, wall: _Colour, rng: np.random.Generator) -> None:
+    pattern = ("plain", "stripes", "dots")[rng.integers(3)]
+    gap = int(rng.integers(18, 30))
+    for x in range(0, 560, gap):
+        if pattern == "stripes":
+            pen.box(_shade(wall, 0.95), x, 0, x + gap / 2, 130)
+        elif pattern == "dots":
+            for row, y in enumerate(range(0, 130, gap)):
+                pen.oval(_shade(wall, 0.92), x + gap / 2 * (row % 2), y, 2.5)
+
+
+def _floor(pen: _Pen, wood: _Colour, rng: np.random.Generator) -> None:
+    for i in range(-8, 22):
+        far = i * 28 + 84
+        near = i * 50 - 70
+        board = _shade(wood, rng.uniform(0.94, 1.05))
+        pen.shape(board, (far, 130), (far + 28, 130), (near + 50, 260), (near, 260))
+    pen.box(_WHITE, 0, 124, 560, 131)  # skirting
+
+    rug = _pastel(rng, 0.26, 0.86)
+    x = int(rng.integers(180, 380))
+    for i in range(4):
+        pen.oval(_shade(rug, 1.12 if i % 2 else 1), x, 196, 170 - 26 * i, 44 - 8 * i)
 
 # %% ../../nbs/api/synthetic/toys.ipynb #f16201f6
 def make_room(rng: np.random.Generator) -> Image.Image:
     "A new room, 1120 by 520 pixels, whose floor begins half-way down."
     wall = _pastel(rng, 0.17, 0.96)
-    floor = _pastel(rng, 0.33, rng.uniform(0.68, 0.9), hue=rng.uniform(0.06, 0.12))
+    wood = _pastel(rng, 0.33, rng.uniform(0.68, 0.9), hue=rng.uniform(0.06, 0.12))
     canvas = Image.new("RGB", (1120, 520), wall)
-    p = _Pen(canvas, 2)
-    paper = rng.integers(3)
-    gap = int(rng.integers(18, 30))
-    for x in range(0, 560, gap):
-        if paper == 1:
-            p.box(_shade(wall, 0.95), x, 0, x + gap / 2, 130)
-        for y in range(0, 130 if paper == 2 else 0, gap):
-            p.oval(_shade(wall, 0.92), x + gap / 2 * (y // gap % 2), y, 2.5)
-    for x in range(-8, 22):  # floorboards, in perspective
-        p.shape(
-            _shade(floor, rng.uniform(0.94, 1.05)),
-            x * 28 + 84,
-            130,
-            x * 28 + 112,
-            130,
-            x * 50 - 20,
-            260,
-            x * 50 - 70,
-            260,
-        )
-    p.box(_WHITE, 0, 124, 560, 131)
-    rug = _pastel(rng, 0.26, 0.86)
-    x = int(rng.integers(180, 380))
-    for i in range(4):
-        p.oval(_shade(rug, 1.12 if i % 2 else 1), x, 196, 170 - 26 * i, 44 - 8 * i)
+    pen = _Pen(canvas, 2)
+    _wallpaper(pen, wall, rng)
+    _floor(pen, wood, rng)
+
     furniture = [_window, _bookcase, _sofa, _dresser, _door, _window]
     for x, piece in zip(range(48, 560, 93), rng.permutation(6)):
-        furniture[piece](p, x, rng)
+        furniture[piece](pen, x, rng)
     return canvas.filter(ImageFilter.BoxBlur(1.2))
