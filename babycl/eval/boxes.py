@@ -25,7 +25,7 @@ class Box(NamedTuple):
     top: float
     right: float
     bottom: float
-    crowd: bool = False  # COCO's mark for a heap of them, which is neither learned from nor scored
+    crowd: bool = False  # COCO's flag for a heap of them, which is neither learned from nor scored
 
 
 class Scene(NamedTuple):
@@ -40,7 +40,7 @@ def _box(name: Any, edges: list[Any], crowd: Any = False) -> Box:
     return Box(str(name), left, top, right, bottom, bool(crowd))
 
 
-def _coco(file: Path, images: str | Path | None) -> list[Scene]:
+def _read_coco(file: Path, images: str | Path | None) -> list[Scene]:
     content = load_json(file)
     boxes = defaultdict(list)
     try:
@@ -57,50 +57,56 @@ def _coco(file: Path, images: str | Path | None) -> list[Scene]:
         ) from e
     return [Scene(find_image(name, file, images), boxes[name]) for name in files.values()]
 
-
-def _oak_labels(file: Path) -> list[Box]:
+# %% ../../nbs/api/eval/boxes.ipynb #faf38a1d
+def _read_oak_labels(file: Path) -> list[Box]:
     rows = load_json(file)
     if not isinstance(rows, list):
         raise UserError(
             f"{file} is not a list of boxes, as OAK's label files are. Convert the labels to COCO's layout."
         )
+    boxes = []
     try:
-        return [
-            _box(row["category"], [row["box2d"][edge] for edge in ("x1", "y1", "x2", "y2")])
-            for row in rows
-        ]
+        for row in rows:
+            name = row["category"]
+            edges = [row["box2d"][edge] for edge in ("x1", "y1", "x2", "y2")]
+            boxes.append(_box(name, edges))
     except (KeyError, TypeError, ValueError) as e:
         raise UserError(
             f"{file}: each box needs a category, and a box2d with x1, y1, x2, y2 ({e}). Correct it."
         ) from e
+    return boxes
 
-
-def _oak(folder: Path, images: Path) -> list[Scene]:
+# %% ../../nbs/api/eval/boxes.ipynb #ce1c5366
+def _read_oak(folder: Path, images: Path) -> list[Scene]:
     pictures = defaultdict(list)
+    for path in images.rglob("[!.]*"):
+        if path.suffix.lower() in IMAGE_SUFFIXES:
+            pictures[path.parent.name, path.stem].append(path)
+
     scenes = []
-    for path in (path for path in images.rglob("[!.]*") if path.suffix.lower() in IMAGE_SUFFIXES):
-        pictures[path.parent.name, path.stem].append(path)
-    for file in sorted(
-        file for file in folder.rglob("[!.]*.json") if file.parent != folder
-    ):  # not mapping.json
+    for file in sorted(folder.rglob("[!.]*.json")):
+        if file.parent == folder:  # such as mapping.json
+            continue
         found = pictures[file.parent.name, file.stem]
         if len(found) != 1:
             raise UserError(
                 f"{file} has {len(found)} images named {file.parent.name}/{file.stem} in {images}, and needs one. "
                 "Name the folder that holds one split's images and labels."
             )
-        scenes.append(Scene(found[0], _oak_labels(file)))
+        scenes.append(Scene(found[0], _read_oak_labels(file)))
     return scenes
 
 # %% ../../nbs/api/eval/boxes.ipynb #94ba6c73
 def read_boxes(path: str | Path, images: str | Path | None = None) -> list[Scene]:
     "The pictures in a COCO-style file or an OAK folder. Boxes with no area are left out, with a warning."
     path = Path(path)
-    scenes = _oak(path, Path(images or path)) if path.is_dir() else _coco(path, images)
-    kept = [
-        Scene(image, [b for b in boxes if b.right > b.left and b.bottom > b.top])
-        for image, boxes in scenes
-    ]
+    scenes = _read_oak(path, Path(images or path)) if path.is_dir() else _read_coco(path, images)
+
+    kept = []
+    for image, boxes in scenes:
+        with_area = [box for box in boxes if box.right > box.left and box.bottom > box.top]
+        kept.append(Scene(image, with_area))
+
     if all(box.crowd for scene in kept for box in scene.boxes):
         raise UserError(
             f"{path} holds no boxes. Give a COCO-style JSON file, or a folder laid out as OAK's."

@@ -30,49 +30,65 @@ class Item(NamedTuple):
 
 def pick(cosines: np.ndarray) -> float:  # (images, texts)
     "The usual rule: a lone picture picks among the texts, or else each text among the pictures. A tie is a guess."
-    choices = cosines if len(cosines) == 1 else cosines.T[: len(cosines)]
-    return float(np.mean([credit(np.roll(row, -i)[None]) for i, row in enumerate(choices)]))
+    n_images = len(cosines)
+    choices = cosines if n_images == 1 else cosines.T[:n_images]  # row i should pick column i
+    target_first = [np.roll(row, -i) for i, row in enumerate(choices)]
+    return float(np.mean([credit(row[None]) for row in target_first]))
+
+# %% ../../nbs/api/eval/choices.ipynb #eb6ca8bf
+_Rules = Mapping[str, Callable[[np.ndarray], float]]  # by the name of the column that each fills
+
+
+def _embed_items(
+    model: Any, items: Sequence[Item]
+) -> tuple[dict[Path, np.ndarray], dict[str, np.ndarray]]:
+    "The unit vector of each picture in `items`, and of each text."
+    paths = list(dict.fromkeys(path for item in items for path in item.images))
+    image_vectors = dict(zip(paths, embed_images(model, map(read_image, paths))))
+
+    texts = list(dict.fromkeys(text for item in items for text in item.texts))
+    text_vectors: dict[str, np.ndarray] = {}
+    for i in range(0, len(texts), 256):
+        batch = texts[i : i + 256]
+        text_vectors.update(zip(batch, embed_words(model, batch)))
+    return image_vectors, text_vectors
 
 # %% ../../nbs/api/eval/choices.ipynb #1525c6e6
 def mark_items(
     model: Any,  # With `preprocess`, `encode_image` and `encode_text`, in evaluation mode
     items: Sequence[Item],
-    rules: Mapping[str, Callable[[np.ndarray], float]]
-    | None = None,  # By default `pick`, as "correct"
+    rules: _Rules | None = None,  # By default `pick`, as "correct"
 ) -> list[dict[str, Any]]:
-    "A row for each item, with its mark by each rule."
-    images = list(dict.fromkeys(path for item in items for path in item.images))
-    texts = list(dict.fromkeys(text for item in items for text in item.texts))
-    seen = dict(zip(images, embed_images(model, map(read_image, images))))
-    said = dict(
-        zip(
-            texts,
-            (v for i in range(0, len(texts), 256) for v in embed_words(model, texts[i : i + 256])),
-        )
-    )
+    "A row for each item, with its score by each rule."
+    rules = rules or {"correct": pick}
+    image_vectors, text_vectors = _embed_items(model, items)
     rows = []
     for item in items:
-        cosines = similarities(
-            np.stack([seen[p] for p in item.images]), np.stack([said[t] for t in item.texts])
-        )
-        row = {"item": item.name, "task": item.task, "bin": item.bin, "image": str(item.images[0])}
-        row |= {
+        shown = np.stack([image_vectors[path] for path in item.images])
+        said = np.stack([text_vectors[text] for text in item.texts])
+        cosines = similarities(shown, said)  # (images, texts)
+        row = {
+            "item": item.name,
+            "task": item.task,
+            "bin": item.bin,
+            "image": str(item.images[0]),
             "texts": "|".join(item.texts),
             "cosines": " ".join(f"{c:.6f}" for c in cosines.flat),
+            "known": int(all(knows(model, text) for text in item.texts)),
         }
-        marks = {name: float(rule(cosines)) for name, rule in (rules or {"correct": pick}).items()}
-        rows.append(row | {"known": int(all(knows(model, text) for text in item.texts))} | marks)
+        scores = {name: float(rule(cosines)) for name, rule in rules.items()}
+        rows.append(row | scores)
     return rows
 
-
+# %% ../../nbs/api/eval/choices.ipynb #7b2bfc89
 def tally(rows: Sequence[dict[str, Any]], chance: float, rule: str = "correct") -> dict[str, Any]:
-    "The score of marked items by one rule."
+    "The accuracy by one rule, over rows from `mark_items`."
     known = [row[rule] for row in rows if row["known"]]
-    extras = {
+    return {
+        **share([row[rule] for row in rows], chance),
         "with_unknown_words": len(rows) - len(known),
         "accuracy_of_known": float(np.mean(known)) if known else None,
     }
-    return share([row[rule] for row in rows], chance) | extras
 
 # %% ../../nbs/api/eval/choices.ipynb #4f8e796c
 def filled_rows(file: Path, columns: Iterable[str]) -> list[tuple[str, dict[str, str]]]:
@@ -81,6 +97,9 @@ def filled_rows(file: Path, columns: Iterable[str]) -> list[tuple[str, dict[str,
     rows = read_sheet(file, set(needs).issubset, f"{', '.join(needs)}. Add them.").rows
     if not rows:
         raise UserError(f"{file} has no rows under its column names. Check that it is whole.")
-    for place, name in ((place, name) for place, row in rows for name in needs if not row[name]):
-        raise UserError(f"{place} has no {name}. Fill it in.")
+    for place, row in rows:
+        for name in needs:
+            if not row[name]:
+                raise UserError(f"{place} has no {name}. Fill it in.")
+
     return rows

@@ -32,73 +32,81 @@ Row = tuple[Path, str, bool]  # an image, its class, and whether it is to be sco
 
 def as_classes(rows: list[Row], where: str | Path) -> Classes:
     "Refuses what no classifier could learn from."
-    given = any(row[2] for row in rows)
     counts = Counter(label for _, label, is_test in rows if not is_test)
     if len(counts) < 2:
         raise UserError(
             f"{where} has {len(counts)} class(es) to learn. A probe needs images of 2 classes or more."
         )
-    rarest = min((row[1] for row in rows), key=counts.__getitem__)
-    least = 2 if given else 5
+
+    images, labels, is_test = zip(*rows)
+    has_split = any(is_test)
+    rarest = min(labels, key=lambda label: counts[label])
+    least = 2 if has_split else 5
     if counts[rarest] < least:
         raise UserError(
             f"{where} has {counts[rarest]} image(s) of {rarest} to learn from. A probe needs {least} of each class."
         )
-    images, labels, is_test = zip(*rows)
-    return Classes(list(images), np.array(labels), np.array(is_test) if given else None)
+    return Classes(list(images), np.array(labels), np.array(is_test) if has_split else None)
+
+# %% ../../nbs/api/eval/classes.ipynb #7215aa21
+def _class_rows(folder: Path, is_test: bool) -> list[Row]:
+    found = word_folders(folder)
+    if not found:
+        raise UserError(f"{folder} has no subfolders. Give it one of images for each class.")
+    return [(path, name, is_test) for name, paths in found.items() for path in paths]
 
 
 def _from_folder(folder: Path) -> list[Row]:
-    subs = {
-        p.name.lower(): p
-        for p in folder.iterdir()
-        if p.is_dir() and not p.name.startswith((".", "__MACOSX"))
-    }
-    split = len(subs) > 1 and "train" in subs and subs.keys() <= {"train", "val", "test"}
-    if split and len(subs) == 3:
+    visible = [p for p in folder.iterdir() if not p.name.startswith((".", "__MACOSX"))]
+    subs = {p.name.lower(): p for p in visible if p.is_dir()}
+    has_split = len(subs) > 1 and "train" in subs and subs.keys() <= {"train", "val", "test"}
+    if not has_split:
+        return _class_rows(folder, is_test=False)
+
+    if len(subs) == 3:
         say(f"{subs['val']} is not used: the penalty is chosen within {subs['train']}.")
-    rows = []
-    for i, side in enumerate(
-        [subs["train"], subs.get("test") or subs["val"]] if split else [folder]
-    ):
-        found = word_folders(side)
-        if not found:
-            raise UserError(f"{side} has no subfolders. Give it one of images for each class.")
-        rows += [(path, name, i == 1) for name, paths in found.items() for path in paths]
-    return rows
+    test = subs.get("test") or subs["val"]
+    return _class_rows(subs["train"], is_test=False) + _class_rows(test, is_test=True)
 
 # %% ../../nbs/api/eval/classes.ipynb #8c2cdbde
+def _list_split(file: Path, names: list[str], train_lines: int | None) -> list[bool]:
+    "Whether each image that a list file names is to be scored."
+    if train_lines is None and file.name == "labeledS_train_val.txt" and len(names) == 5787:
+        train_lines = 2886
+    if train_lines is not None:
+        if not 0 < train_lines < len(names):
+            raise UserError(
+                f"{file} lists {len(names)} images, so train_lines cannot be {train_lines}. Correct it."
+            )
+        return [i >= train_lines for i in range(len(names))]
+
+    top_folders = [re.split(r"[/\\]", name.removeprefix("./"))[0].lower() for name in names]
+    if set(top_folders) in ({"train", "val"}, {"train", "test"}):
+        return [folder != "train" for folder in top_folders]
+    say(
+        f"{file} marks no split, so random ones are used. If its training lines come first, give --train_lines."
+    )
+    return [False] * len(names)
+
+# %% ../../nbs/api/eval/classes.ipynb #55d092b1
 def _from_list(file: Path, images: str | Path | None, train_lines: int | None) -> list[Row]:
-    lines = []
+    names = []
+    labels = []
     for number, line in enumerate(read_text(file).split("\n"), 1):
         match = re.fullmatch(r"\s*(\S.*?\.\w{3,4})[ \t]+(\S.*?)\s*", line)
         if match:
-            lines.append((match[1], match[2]))
+            names.append(match[1])
+            labels.append(match[2])
         elif line.strip():
             raise UserError(
                 f"{file}, line {number} is not an image's path, a space and its label. Correct it."
             )
-    if train_lines is None and (file.name, len(lines)) == ("labeledS_train_val.txt", 5787):
-        train_lines = 2886
-    sides = [re.split(r"[/\\]", name.removeprefix("./"))[0].lower() for name, _ in lines]
-    if train_lines is not None:
-        if not 0 < train_lines < len(lines):
-            raise UserError(
-                f"{file} lists {len(lines)} images, so train_lines cannot be {train_lines}. Correct it."
-            )
-        is_test = [i >= train_lines for i in range(len(lines))]
-    elif set(sides) in ({"train", "val"}, {"train", "test"}):
-        is_test = [side != "train" for side in sides]
-    else:
-        say(
-            f"{file} marks no split, so random ones are used. If its training lines come first, give --train_lines."
-        )
-        is_test = [False] * len(lines)
-    return [
-        (find_image(name, file, images), label, test) for (name, label), test in zip(lines, is_test)
-    ]
 
+    is_test = _list_split(file, names, train_lines)
+    paths = [find_image(name, file, images) for name in names]
+    return list(zip(paths, labels, is_test))
 
+# %% ../../nbs/api/eval/classes.ipynb #4efd311a
 def _from_inaturalist(file: Path, images: str | Path | None, is_test: bool) -> list[Row]:
     content = load_json(file)
     try:
@@ -125,13 +133,12 @@ def read_classes(
         return as_classes(_from_folder(path), path)
     if path.suffix.lower() != ".json":
         return as_classes(_from_list(path, images, train_lines), path)
-    if (
-        "train" not in path.name
-        or not (val := path.with_name(path.name.replace("train", "val"))).is_file()
-    ):
+
+    val = path.with_name(path.name.replace("train", "val"))
+    if "train" not in path.name or not val.is_file():
         raise UserError(
             f"{path}: give a file such as train2018.json, with its val2018.json beside it."
         )
-    return as_classes(
-        _from_inaturalist(path, images, False) + _from_inaturalist(val, images, True), path
-    )
+    train_rows = _from_inaturalist(path, images, is_test=False)
+    test_rows = _from_inaturalist(val, images, is_test=True)
+    return as_classes(train_rows + test_rows, path)

@@ -30,45 +30,59 @@ Found = list[tuple[Box, float]]  # one picture's detections, each with its confi
 
 
 def _as_coco(found: Sequence[Found], names: list[str]) -> Any:
-    rows = [
-        {"image_id": i, "category_id": names.index(b.name), "iscrowd": b.crowd, "score": score}
-        | {
-            "bbox": [b.left, b.top, b.right - b.left, b.bottom - b.top],
-            "area": (b.right - b.left) * (b.bottom - b.top),
-        }
-        for i, boxes in enumerate(found)
-        for b, score in boxes
-        if b.name in names
-    ]
+    "Each picture's boxes as a pycocotools data set, without those whose name is not in `names`."
+    annotations: list[dict[str, Any]] = []
+    for image_id, boxes in enumerate(found):
+        for box, score in boxes:
+            if box.name not in names:
+                continue
+            width = box.right - box.left
+            height = box.bottom - box.top
+            annotation = {
+                "id": len(annotations) + 1,
+                "image_id": image_id,
+                "category_id": names.index(box.name),
+                "iscrowd": box.crowd,
+                "score": score,
+                "bbox": [box.left, box.top, width, height],
+                "area": width * height,
+            }
+            annotations.append(annotation)
+
     coco = extra("pycocotools.coco", "detection", "Detection").COCO()
     coco.dataset = {
         "images": [{"id": i} for i in range(len(found))],
         "categories": [{"id": i} for i in range(len(names))],
+        "annotations": annotations,
     }
-    coco.dataset["annotations"] = [row | {"id": i} for i, row in enumerate(rows, 1)]
     coco.createIndex()
     return coco
 
-
+# %% ../../nbs/27_detection.ipynb #5baa6720
 def ap50(scenes: Sequence[Scene], found: Sequence[Found]) -> dict[str, Any]:
     "Average precision at an overlap of one half, for each kind of object and over all; `map` averages 0.5 to 0.95."
     names = sorted({box.name for scene in scenes for box in scene.boxes if not box.crowd})
+    truth = [[(box, 1.0) for box in scene.boxes] for scene in scenes]
     with redirect_stdout(StringIO()):
-        truth = _as_coco([[(box, 1.0) for box in scene.boxes] for scene in scenes], names)
-        marker = extra("pycocotools.cocoeval", "detection", "Detection").COCOeval(
-            truth, _as_coco(found, names), "bbox"
-        )
-        marker.evaluate()
-        marker.accumulate()
-    curves = marker.eval["precision"][
-        :, :, :, 0, -1
-    ]  # of any size, from up to 100 detections a picture
-    each = curves[0].mean(0)
-    scores = {"ap50": float(each.mean()), "map": float(curves.mean()), "images": len(scenes)}
-    return scores | {"per_class": dict(zip(names, each.tolist()))}
+        true_boxes = _as_coco(truth, names)
+        cocoeval = extra("pycocotools.cocoeval", "detection", "Detection")
+        scorer = cocoeval.COCOeval(true_boxes, _as_coco(found, names), "bbox")
+        scorer.evaluate()
+        scorer.accumulate()
+
+    precision = scorer.eval["precision"][:, :, :, 0, -1]  # (overlaps, recalls, classes)
+    per_class = precision[0].mean(0)
+    return {
+        "ap50": float(per_class.mean()),
+        "map": float(precision.mean()),
+        "images": len(scenes),
+        "per_class": dict(zip(names, per_class.tolist())),
+    }
 
 # %% ../../nbs/27_detection.ipynb #94e0c4d9
 class _Backbone(nn.Module):
+    "A trainable copy of the model's trunk, as torchvision's detectors take it."
+
     def __init__(self, model: Any, size: int):
         super().__init__()
         self.model = deepcopy(model).cpu().requires_grad_().eval()
@@ -84,91 +98,111 @@ class _Backbone(nn.Module):
         self.narrow = nn.Conv2d(width, self.out_channels, 1)
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.narrow(self.model.feature_maps(images))
+        return self.narrow(self.model.feature_maps(images))  # (n, out_channels, rows, columns)
 
-
+# %% ../../nbs/27_detection.ipynb #0f30f043
 def _detector(model: Any, classes: int, size: int) -> Any:
     from torchvision.models.detection import faster_rcnn, rpn  # slow to import
     from torchvision.ops import MultiScaleRoIAlign
 
     backbone = _Backbone(model, size)
     small = size < 200
-    side, hidden, proposals = (3, 256, 64) if small else (7, 1024, 512)
-    mean, std = (
-        getattr(model, name, torch.full([3], x)).flatten().tolist()
-        for name, x in [("mean", 0.0), ("std", 1.0)]
-    )
+    pooled_side = 3 if small else 7
+    hidden = 256 if small else 1024
+    proposals = 64 if small else 512
+    anchor_sizes = tuple(size // n for n in (12, 6, 3, 1.5))
+    aspect_ratios = (0.5, 1, 2)
     return faster_rcnn.FasterRCNN(
-        backbone, min_size=size, max_size=2 * size, image_mean=mean, image_std=std,
-        rpn_anchor_generator=rpn.AnchorGenerator((tuple(size // n for n in (12, 6, 3, 1.5)),), ((0.5, 1, 2),)),
-        rpn_pre_nms_top_n_train=4 * proposals, rpn_post_nms_top_n_train=proposals,
-        rpn_pre_nms_top_n_test=4 * proposals, rpn_post_nms_top_n_test=proposals,
-        box_roi_pool=MultiScaleRoIAlign(["0"], side, 2), box_batch_size_per_image=proposals // 2,
-        box_head=faster_rcnn.TwoMLPHead(backbone.out_channels * side**2, hidden),
+        backbone,
+        min_size=size,
+        max_size=2 * size,
+        image_mean=getattr(model, "mean", torch.zeros(3)).flatten().tolist(),
+        image_std=getattr(model, "std", torch.ones(3)).flatten().tolist(),
+        rpn_anchor_generator=rpn.AnchorGenerator((anchor_sizes,), (aspect_ratios,)),
+        rpn_pre_nms_top_n_train=4 * proposals,
+        rpn_post_nms_top_n_train=proposals,
+        rpn_pre_nms_top_n_test=4 * proposals,
+        rpn_post_nms_top_n_test=proposals,
+        box_roi_pool=MultiScaleRoIAlign(["0"], pooled_side, 2),
+        box_batch_size_per_image=proposals // 2,
+        box_head=faster_rcnn.TwoMLPHead(backbone.out_channels * pooled_side**2, hidden),
         box_predictor=faster_rcnn.FastRCNNPredictor(hidden, classes + 1),
-    )  # fmt: skip
+    )
 
-
+# %% ../../nbs/27_detection.ipynb #2133aafb
 def _example(
     scene: Scene, names: list[str], flip: bool, device: torch.device
 ) -> tuple[Tensor, dict[str, Tensor]]:
-    image = torch.from_numpy(np.array(read_image(scene.image)))
-    boxes = [b for b in scene.boxes if not b.crowd]
-    edges = torch.tensor([box[1:5] for box in boxes], dtype=torch.float32).reshape(-1, 4)
+    "A scene as the detector takes it: a (3, height, width) image from 0 to 1, and its target."
+    image = torch.from_numpy(np.array(read_image(scene.image)))  # (height, width, 3)
+    boxes = [box for box in scene.boxes if not box.crowd]
+    corners = [(box.left, box.top, box.right, box.bottom) for box in boxes]
+    edges = torch.tensor(corners, dtype=torch.float32).reshape(-1, 4)
     if flip:
-        image, edges[:, [0, 2]] = image.flip(1), image.shape[1] - edges[:, [2, 0]]
-    labels = torch.tensor(
-        [names.index(box.name) + 1 for box in boxes], dtype=torch.int64
-    )  # 0 is the background
-    return image.to(device).permute(2, 0, 1) / 255, {
-        "boxes": edges.to(device),
-        "labels": labels.to(device),
-    }
+        image = image.flip(1)
+        edges[:, [0, 2]] = image.shape[1] - edges[:, [2, 0]]
+
+    ids = [names.index(box.name) + 1 for box in boxes]  # 0 is the background
+    labels = torch.tensor(ids, dtype=torch.int64)
+    target = {"boxes": edges.to(device), "labels": labels.to(device)}
+    return image.to(device).permute(2, 0, 1) / 255, target
 
 # %% ../../nbs/27_detection.ipynb #eb6dae0e
+def _train(
+    detector: Any,
+    scenes: Sequence[Scene],
+    names: list[str],
+    epochs: int,
+    seed: int,
+    device: torch.device,
+) -> None:
+    optimizer = torch.optim.AdamW(detector.parameters(), 1e-3)
+    steps = epochs * math.ceil(len(scenes) / 4)
+    scheduler = torch.optim.lr_scheduler.LambdaLR(
+        optimizer, lambda step: WarmupCosine(steps)(step, step / steps)
+    )
+    for epoch in range(epochs):
+        rng = rng_for(seed, epoch, "detection")
+        order = rng.permutation(len(scenes))
+        for start in range(0, len(order), 4):
+            batch = [scenes[i] for i in order[start : start + 4]]
+            examples = [_example(scene, names, rng.random() < 0.5, device) for scene in batch]
+            images, targets = zip(*examples)
+
+            optimizer.zero_grad()
+            loss: Any = sum(detector(list(images), list(targets)).values())
+            loss.backward()
+            nn.utils.clip_grad_norm_(detector.parameters(), 10)
+            optimizer.step()
+            scheduler.step()
+        if not loss.isfinite():
+            raise UserError(
+                "Fine-tuning diverged: its loss is NaN or infinite. Check the boxes and the weights."
+            )
+        say(f"Detection: epoch {epoch + 1} of {epochs}, loss {loss.item():.2f}")
+
+# %% ../../nbs/27_detection.ipynb #aa03b0b5
 def fine_tune(
     model: Any, scenes: Sequence[Scene], epochs: int = 10, seed: int = 0
 ) -> Callable[[Path], Found]:
     "A function that detects the objects of `scenes` in a picture."
     names = sorted({box.name for scene in scenes for box in scene.boxes})
     device = next(model.parameters()).device
+    size = 3 * getattr(model, "image_size", 224)
     with seeded(seed, 0, "detection", device):
-        detector = (
-            _detector(model, len(names), 3 * getattr(model, "image_size", 224)).to(device).train()
-        )
-        optimizer = torch.optim.AdamW(detector.parameters(), 1e-3)
-        steps = epochs * math.ceil(len(scenes) / 4)
-        rates = torch.optim.lr_scheduler.LambdaLR(
-            optimizer, lambda step: WarmupCosine(steps)(step, step / steps)
-        )
-        for epoch in range(epochs):
-            rng = rng_for(seed, epoch, "detection")
-            order = rng.permutation(len(scenes))
-            for some in (order[i : i + 4] for i in range(0, len(order), 4)):
-                images, targets = zip(
-                    *(_example(scenes[i], names, rng.random() < 0.5, device) for i in some)
-                )
-                optimizer.zero_grad()
-                loss: Any = sum(detector(list(images), list(targets)).values())
-                loss.backward()
-                nn.utils.clip_grad_norm_(detector.parameters(), 10)
-                optimizer.step()
-                rates.step()
-            if not loss.isfinite():
-                raise UserError(
-                    "Fine-tuning diverged: its loss is NaN or infinite. Check the boxes and the weights."
-                )
-            say(f"Detection: epoch {epoch + 1} of {epochs}, loss {loss.item():.2f}")
+        detector = _detector(model, len(names), size).to(device).train()
+        _train(detector, scenes, names, epochs, seed, device)
 
     @torch.no_grad()
     def detect(image: Path) -> Found:
-        [out] = detector.eval()([_example(Scene(image, []), names, False, device)[0]])
+        pixels, _ = _example(Scene(image, []), names, False, device)
+        [out] = detector.eval()([pixels])
         rows = zip(out["labels"].tolist(), out["boxes"].tolist(), out["scores"].tolist())
         return [(Box(names[label - 1], *edges), score) for label, edges, score in rows]
 
     return detect
 
-
+# %% ../../nbs/27_detection.ipynb #dd13a4c1
 def detection(
     model: Any,  # An `nn.Module` with `feature_maps`; its `mean`, `std` and `image_size` are used if it has them
     train: str | Path | Sequence[Scene],
@@ -178,13 +212,14 @@ def detection(
 ) -> dict[str, Any]:
     "AP50 on `test`, after fine-tuning on `train`."
     extra("pycocotools", "detection", "Detection")
-    train, test = (
-        read_boxes(scenes) if isinstance(scenes, str | Path) else scenes for scenes in (train, test)
-    )
+    train = read_boxes(train) if isinstance(train, str | Path) else train
+    test = read_boxes(test) if isinstance(test, str | Path) else test
     detect = fine_tune(model, train, epochs)
     found = [detect(scene.image) for scene in test]
+
+    columns = ["name", "left", "top", "right", "bottom"]
     rows = (
-        {"image": str(scene.image), **dict(zip(Box._fields[:5], box)), "confidence": score}
+        {"image": str(scene.image), **dict(zip(columns, box)), "confidence": score}
         for scene, boxes in zip(test, found)
         for box, score in boxes
     )

@@ -31,47 +31,55 @@ def _manifests(path: Path, pattern: str) -> list[Path]:
     return files
 
 
-def _task(file: Path, images: str | Path | None) -> Iterator[Item]:
-    columns = read_sheet(
-        file, lambda names: bool({"image1", "text1"} & set(names)), "image1, text1. Add them."
-    ).columns
-    shown, said = (
-        sorted((c for c in columns if re.fullmatch(rf"{kind}\d+", c)), key=lambda c: (len(c), c))
-        for kind in ("image", "text")
-    )
-    if len(shown) * len(said) < 2:
+def _numbered(columns: list[str], kind: str) -> list[str]:
+    "The columns such as image1, image2, ..., image10, in that order."
+    found = [name for name in columns if re.fullmatch(rf"{kind}\d+", name)]
+    return sorted(found, key=lambda name: (len(name), name))
+
+
+def _devbench_items(file: Path, images: str | Path | None) -> Iterator[Item]:
+    needs = "image1, text1. Add them."
+    sheet = read_sheet(file, lambda names: "image1" in names or "text1" in names, needs)
+    image_columns = _numbered(sheet.columns, "image")
+    text_columns = _numbered(sheet.columns, "text")
+    if len(image_columns) * len(text_columns) < 2:
         say(f"{file} is not a task of choosing, so it is not scored.")
         return
-    for i, (_, row) in enumerate(filled_rows(file, shown + said)):
-        pictures = tuple(find_image(row[name], file, images) for name in shown)
-        yield Item(str(i), pictures, tuple(row[name] for name in said), file.absolute().parent.name)
 
-
-def _by(rows: Sequence[dict[str, Any]], column: str) -> dict[str, list[dict[str, Any]]]:
-    groups = defaultdict(list)
-    for row in rows:
-        groups[row[column]].append(row)
-    return groups
-
-
-def _mean(scores: Sequence[dict[str, Any]]) -> dict[str, float]:
-    return {
-        name: float(np.mean([score[name] for score in scores])) for name in ("accuracy", "chance")
-    }
+    task = file.absolute().parent.name
+    for i, (_, row) in enumerate(filled_rows(file, image_columns + text_columns)):
+        pictures = tuple(find_image(row[name], file, images) for name in image_columns)
+        texts = tuple(row[name] for name in text_columns)
+        yield Item(str(i), pictures, texts, task)
 
 # %% ../../nbs/24_devbench.ipynb #20e9518e
 def read_devbench(path: str | Path, images: str | Path | None = None) -> list[Item]:
     "The items of DevBench's choice tasks."
-    items = [
-        item for file in _manifests(Path(path), "manifest.csv") for item in _task(file, images)
-    ]
+    items: list[Item] = []
+    for file in _manifests(Path(path), "manifest.csv"):
+        items += _devbench_items(file, images)
     if not items:
         raise UserError(
             f"{path} has no task with several pictures or texts to choose from. Name one that has."
         )
     return items
 
+# %% ../../nbs/24_devbench.ipynb #c0912514
+def _group_by(rows: Sequence[dict[str, Any]], column: str) -> dict[str, list[dict[str, Any]]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[row[column]].append(row)
+    return groups
 
+
+def _macro_average(groups: dict[str, dict[str, Any]]) -> dict[str, float]:
+    "The mean accuracy and chance level, with each group weighing the same."
+    return {
+        "accuracy": float(np.mean([scores["accuracy"] for scores in groups.values()])),
+        "chance": float(np.mean([scores["chance"] for scores in groups.values()])),
+    }
+
+# %% ../../nbs/24_devbench.ipynb #a0463f71
 def devbench(
     model: Any, items: str | Path | Sequence[Item], csv: str | Path | None = None
 ) -> dict[str, Any]:
@@ -79,55 +87,72 @@ def devbench(
     items = read_devbench(items) if isinstance(items, str | Path) else items
     rows = mark_items(model, items)
     write_table(csv, rows)
+
     chance = {item.task: pick(np.ones((len(item.images), len(item.texts)))) for item in items}
-    tasks = {task: tally(some, chance[task]) for task, some in _by(rows, "task").items()}
-    return _mean(list(tasks.values())) | {
-        "with_unknown_words": sum(not row["known"] for row in rows),
-        "tasks": tasks,
-    }
+    tasks = {task: tally(group, chance[task]) for task, group in _group_by(rows, "task").items()}
+    unknown = sum(not row["known"] for row in rows)
+    return {**_macro_average(tasks), "with_unknown_words": unknown, "tasks": tasks}
 
 # %% ../../nbs/24_devbench.ipynb #530a9ef8
-def _machine_items(file: Path, images: str | Path | None) -> Iterator[Item]:
-    task = re.fullmatch(r"manifest_(nouns|adjectives|grammatical_\w+)_[a-z]+", file.stem)
-    if not task:
+def _machine_manifest(file: Path) -> tuple[str, list[Any]]:
+    "A manifest's task, which only the file's name gives, and its rows."
+    match = re.fullmatch(r"manifest_(nouns|adjectives|grammatical_\w+)_[a-z]+", file.stem)
+    if not match:
         raise UserError(
             f"{file} is not named like manifest_nouns_cartoon.json, so its task is unknown. Rename it."
         )
-    grammar = task[1].startswith("grammatical")
-    shown = ["image_0", "image_1"] if grammar else ["image_positive", "image_negative"]
-    said = ["caption_a", "caption_b"] if grammar else ["caption_positive"]
-    rows = content.get("items") if isinstance(content := load_json(file), dict) else None
+    content = load_json(file)
+    rows = content.get("items") if isinstance(content, dict) else None
     if not rows or not isinstance(rows, list):
         raise UserError(f'{file} has no list of "items". Check that it is whole.')
+    return match[1], rows
+
+# %% ../../nbs/24_devbench.ipynb #f7151d41
+def _machine_items(file: Path, images: str | Path | None) -> Iterator[Item]:
+    task, rows = _machine_manifest(file)
+    if task.startswith("grammatical"):
+        image_keys = ["image_0", "image_1"]
+        text_keys = ["caption_a", "caption_b"]
+        bin_key = "freq_bin"
+        required = [*image_keys, *text_keys]
+    else:
+        image_keys = ["image_positive", "image_negative"]
+        text_keys = ["caption_positive"]
+        bin_key = "frequency_bin"
+        required = [*image_keys, *text_keys, bin_key]
+
     for i, row in enumerate(rows):
-        for key in shown + said + ["frequency_bin"] * (not grammar):
+        for key in required:
             if not isinstance(row, dict) or row.get(key) in (None, ""):
                 raise UserError(f"{file}: item {i + 1} has no {key}. Add it.")
-        frequency = str(row.get("freq_bin" if grammar else "frequency_bin", "")).replace(" ", "")
-        frequency = "[1,4)" if frequency in ("[1,2)", "[2,4)") else frequency
-        pictures = tuple(find_image(str(row[key]), file, images) for key in shown)
-        yield Item(
-            f"{file.stem}/{i}", pictures, tuple(str(row[key]) for key in said), task[1], frequency
-        )
+        frequency = str(row.get(bin_key, "")).replace(" ", "")
+        if frequency in ("[1,2)", "[2,4)"):
+            frequency = "[1,4)"
+        pictures = tuple(find_image(str(row[key]), file, images) for key in image_keys)
+        texts = tuple(str(row[key]) for key in text_keys)
+        yield Item(f"{file.stem}/{i}", pictures, texts, task, frequency)
 
 
 def read_machine_devbench(path: str | Path, images: str | Path | None = None) -> list[Item]:
     "The items of Machine-DevBench, from its folder or one of its manifests."
-    return [
-        item
-        for file in _manifests(Path(path), "manifest_*.json")
-        for item in _machine_items(file, images)
-    ]
+    files = _manifests(Path(path), "manifest_*.json")
+    return [item for file in files for item in _machine_items(file, images)]
 
 # %% ../../nbs/24_devbench.ipynb #64e84e1b
-def _machine_rule(s: np.ndarray) -> float:
-    return (
-        pick(s)
-        if s.shape[1] == 1
-        else credit(np.array([[s[0, 0] + s[1, 1], s[0, 1] + s[1, 0]]]))[0]
-    )
+def _machine_rule(cosines: np.ndarray) -> float:  # (images, texts)
+    if cosines.shape[1] == 1:
+        return pick(cosines)
+    true_pairs = cosines[0, 0] + cosines[1, 1]
+    swapped = cosines[0, 1] + cosines[1, 0]
+    return credit(np.array([[true_pairs, swapped]]))[0]
 
 
+def _lexical_scores(rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    "One task's scores, with the mean over its bins as its accuracy."
+    bins = {name: tally(group, 0.5) for name, group in _group_by(rows, "bin").items()}
+    return {**tally(rows, 0.5), **_macro_average(bins), "interval": None, "bins": bins}
+
+# %% ../../nbs/24_devbench.ipynb #95350da0
 def machine_devbench(
     model: Any, items: str | Path | Sequence[Item], csv: str | Path | None = None
 ) -> dict[str, Any]:
@@ -135,14 +160,14 @@ def machine_devbench(
     items = read_machine_devbench(items) if isinstance(items, str | Path) else items
     rows = mark_items(model, items, {"correct": _machine_rule})
     write_table(csv, rows)
+
     tasks = {}
-    kinds = defaultdict(list)
-    for task, some in _by(rows, "task").items():
-        tasks[task], lexical = tally(some, 0.5), not task.startswith("grammatical")
-        if lexical:
-            bins = {name: tally(part, 0.5) for name, part in _by(some, "bin").items()}
-            tasks[task] |= _mean(list(bins.values())) | {"interval": None, "bins": bins}
-        kinds["lexical" if lexical else "grammatical"].append(tasks[task])
-    means = {kind: _mean(scores) for kind, scores in kinds.items()}
+    by_kind: dict[str, dict[str, Any]] = defaultdict(dict)
+    for task, group in _group_by(rows, "task").items():
+        kind = "grammatical" if task.startswith("grammatical") else "lexical"
+        tasks[task] = _lexical_scores(group) if kind == "lexical" else tally(group, 0.5)
+        by_kind[kind][task] = tasks[task]
+
+    kinds = {kind: _macro_average(scores) for kind, scores in by_kind.items()}
     unknown = sum(not row["known"] for row in rows)
-    return _mean(list(means.values())) | means | {"with_unknown_words": unknown, "tasks": tasks}
+    return {**_macro_average(kinds), **kinds, "with_unknown_words": unknown, "tasks": tasks}

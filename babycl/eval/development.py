@@ -10,6 +10,7 @@ import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -38,17 +39,19 @@ def snapshots_of(run: str | Path) -> list[Path]:
     return files
 
 
-def _hearings(stream: Stream, words: Sequence[str]) -> dict[str, list[int]]:
-    "For each word, one past the last frame of each utterance that has it."
-    said = sorted(
-        (int(stop), f" {' '.join(tokenize(u.text))} ")
-        for stop, u in zip(stream.stop, stream.utterances)
-    )
-    spellings = {word: f" {' '.join(tokenize(word))} " for word in words}
-    return {
-        word: [stop for stop, text in said if spelling in text]
-        for word, spelling in spellings.items()
-    }
+def _padded(text: str) -> str:
+    "The text's tokens with a space on each side, so that `in` matches only whole words."
+    return f" {' '.join(tokenize(text))} "
+
+
+def _occurrences(stream: Stream, words: Sequence[str]) -> dict[str, list[int]]:
+    "For each word, one past the last frame of each utterance that has it, in order."
+    said = sorted((int(stop), _padded(u.text)) for stop, u in zip(stream.stop, stream.utterances))
+    found = {}
+    for word in words:
+        spelling = _padded(word)
+        found[word] = [stop for stop, text in said if spelling in text]
+    return found
 
 # %% ../../nbs/28_development.ipynb #43690ff3
 def learning_curves(
@@ -65,22 +68,54 @@ def learning_curves(
         raise UserError(
             f"{run} saw its stream shuffled, so its snapshots have no age. Use a streaming method."
         )
-    data = shuffled_speech(data, config.seed) if config.shuffle_utterances else data
-    heard = _hearings(data, sorted({trial.words[0] for trial in trials}))
+    if config.shuffle_utterances:
+        data = shuffled_speech(data, config.seed)
+    heard = _occurrences(data, sorted({trial.words[0] for trial in trials}))
+
     for file in snapshots_of(run):
         notes = read_notes(file)
         scores = afc(load_model(file, trunk=trunk).to(device), trials)
-        when = {"step": notes["step"], "hours": notes["frames"] / data.fps / 3600}
-        when["age_months"] = where(data, max(0, notes["frames"] - 1))["age_months"]
+        frames = notes["frames"]
+        age = where(data, max(0, frames - 1))["age_months"]
+        at_chance = {"accuracy": scores["chance"], "interval": (None, None)}
         for word, stops in heard.items():
-            score = scores["per_word"].get(
-                word, {"accuracy": scores["chance"], "interval": (None, None)}
-            )
-            row = {"word": word, **when, "times_heard": bisect_right(stops, notes["frames"])}
-            row |= {"known": int(word in scores["per_word"]), "accuracy": score["accuracy"]}
-            yield row | dict(zip(["low", "high"], score["interval"])) | {"chance": scores["chance"]}
+            score = scores["per_word"].get(word, at_chance)
+            low, high = score["interval"]
+            yield {
+                "word": word,
+                "step": notes["step"],
+                "hours": frames / data.fps / 3600,
+                "age_months": age,
+                "times_heard": bisect_right(stops, frames),
+                "known": int(word in scores["per_word"]),
+                "accuracy": score["accuracy"],
+                "low": low,
+                "high": high,
+                "chance": scores["chance"],
+            }
 
 # %% ../../nbs/28_development.ipynb #fda097b0
+def _milestones_of(curve: list[dict[str, Any]], threshold: float | None) -> dict[str, Any]:
+    "When one word was acquired, and how much of it was forgotten."
+    threshold = threshold or (1 + curve[0]["chance"]) / 2
+    held = [min(a["accuracy"], b["accuracy"]) for a, b in pairwise(curve)]
+    passed = [row for row, level in zip(curve, held) if level >= threshold and row["times_heard"]]
+    first = passed[0] if passed else {}
+
+    final = curve[-1]["accuracy"]
+    peak = max(*held, final)
+    return {
+        "acquired": int(bool(passed)),
+        "acquired_age_months": first.get("age_months"),
+        "acquired_hours": first.get("hours"),
+        "acquired_times_heard": first.get("times_heard"),
+        "times_heard": curve[-1]["times_heard"],
+        "peak": peak,
+        "final": final,
+        "forgotten": peak - final,
+    }
+
+# %% ../../nbs/28_development.ipynb #2c26712b
 def milestones(
     curves: Sequence[dict[str, Any]],  # From `learning_curves`
     threshold: float | None = None,  # The accuracy that counts as knowing a word
@@ -88,58 +123,49 @@ def milestones(
 ) -> list[dict[str, Any]]:
     "A row for each word."
     by_word = defaultdict(list)
-    table = []
     for row in curves:
         by_word[row["word"]].append(row)
-    for word, rows in by_word.items():
-        bar = threshold or (1 + rows[0]["chance"]) / 2
-        final = rows[-1]["accuracy"]
-        held = [min(a["accuracy"], b["accuracy"]) for a, b in zip(rows, rows[1:])]
-        first = next(
-            (row for row, level in zip(rows, held) if level >= bar and row["times_heard"]), {}
-        )
-        row = {"word": word, "acquired": int(bool(first))}
-        row |= {
-            f"acquired_{name}": first.get(name) for name in ("age_months", "hours", "times_heard")
+
+    ages = children or {}
+    return [
+        {
+            "word": word,
+            **_milestones_of(curve, threshold),
+            "children_aoa": ages.get(word.casefold()),
         }
-        row |= {"times_heard": rows[-1]["times_heard"], "peak": max(*held, final), "final": final}
-        table.append(
-            row
-            | {
-                "forgotten": row["peak"] - final,
-                "children_aoa": (children or {}).get(word.casefold()),
-            }
-        )
-    return table
+        for word, curve in by_word.items()
+    ]
 
 # %% ../../nbs/28_development.ipynb #2ebe2bf1
-_WORD = ["word", "item_definition", "definition", "item", "uni_lemma"]
-_AGE = ["aoa", "age_of_acquisition", "aoa_months", "age_months", "age"]
+_WORD_COLUMNS = ["word", "item_definition", "definition", "item", "uni_lemma"]
+_AGE_COLUMNS = ["aoa", "age_of_acquisition", "aoa_months", "age_months", "age"]
+
+
+def _has_word_and_age(names: list[str]) -> bool:
+    return bool(set(names) & set(_WORD_COLUMNS) and set(names) & set(_AGE_COLUMNS))
 
 
 def read_aoa(file: str | Path) -> dict[str, float]:
     "Each word's age of acquisition. A blank or NA means that it has none."
-    needs = "word and aoa. Give two columns those names."
-    sheet = read_sheet(
-        Path(file), lambda names: all(set(names) & set(kind) for kind in (_WORD, _AGE)), needs
-    )
-    word, age = (next(name for name in kind if name in sheet.columns) for kind in (_WORD, _AGE))
+    sheet = read_sheet(Path(file), _has_word_and_age, "word and aoa. Give two columns those names.")
+    word_column = next(name for name in _WORD_COLUMNS if name in sheet.columns)
+    age_column = next(name for name in _AGE_COLUMNS if name in sheet.columns)
+
     ages: dict[str, float] = {}
-    for place, row in (
-        (place, row)
-        for place, row in sheet.rows
-        if row[age].upper() not in ("", "NA", "NAN", "N/A")
-    ):
-        if not re.fullmatch(r"\d+([.,]\d*)?|[.,]\d+", row[age]) or not row[word]:
+    for place, row in sheet.rows:
+        word = row[word_column]
+        age = row[age_column]
+        if age.upper() in ("", "NA", "NAN", "N/A"):
+            continue
+        if not re.fullmatch(r"\d+([.,]\d*)?|[.,]\d+", age) or not word:
             raise UserError(
-                f'{place}: "{row[word]}" with "{row[age]}" is not a word with an age like 16.5. Correct it.'
+                f'{place}: "{word}" with "{age}" is not a word with an age like 16.5. Correct it.'
             )
-        if (
-            ages.setdefault(row[word].casefold(), value := float(row[age].replace(",", ".")))
-            != value
-        ):
+        months = float(age.replace(",", "."))
+        earlier = ages.setdefault(word.casefold(), months)
+        if earlier != months:
             raise UserError(
-                f"{place} gives {row[word]} a second age. Keep one language and one measure."
+                f"{place} gives {word} a second age. Keep one language and one measure."
             )
     if not ages:
         raise UserError(f"{file} gives no word an age. Check that it is whole.")
@@ -147,25 +173,28 @@ def read_aoa(file: str | Path) -> dict[str, float]:
 
 # %% ../../nbs/28_development.ipynb #53af23db
 def summarize(words: Sequence[dict[str, Any]], with_children: bool = False) -> dict[str, Any]:
-    "The gist of `milestones`."
+    "A summary of `milestones`."
     from scipy.stats import spearmanr  # slow to import
 
     acquired = [row for row in words if row["acquired"]]
-    gist: dict[str, Any] = {"words": len(words), "acquired": len(acquired)}
-    gist |= {"accuracy": float(np.mean([row["final"] for row in words]))}
-    gist |= {"forgotten": float(np.mean([row["forgotten"] for row in words]))}
-    if with_children:
-        pairs = [
-            (row["acquired_hours"], row["children_aoa"])
-            for row in acquired
-            if row["children_aoa"] is not None
-        ]
-        usable = len(pairs) >= 3 and all(len(set(side)) > 1 for side in zip(*pairs))
-        rho, p = map(float, spearmanr(pairs)) if usable else (None, None)
-        gist["children"] = {"words": len(pairs), "spearman": rho, "p": p}
-        missing = [row["word"] for row in words if row["children_aoa"] is None]
-        if missing:
-            say(
-                f"The table of ages has no {', '.join(missing[:8])}{' and more' * (len(missing) > 8)}."
-            )
-    return gist
+    summary: dict[str, Any] = {
+        "words": len(words),
+        "acquired": len(acquired),
+        "accuracy": float(np.mean([row["final"] for row in words])),
+        "forgotten": float(np.mean([row["forgotten"] for row in words])),
+    }
+    if not with_children:
+        return summary
+
+    shared = [row for row in acquired if row["children_aoa"] is not None]
+    pairs = [(row["acquired_hours"], row["children_aoa"]) for row in shared]
+    summary["children"] = {"words": len(pairs), "spearman": None, "p": None}
+    if len(pairs) >= 3 and all(len(set(side)) > 1 for side in zip(*pairs)):
+        rho, p = spearmanr(pairs)
+        summary["children"].update(spearman=float(rho), p=float(p))
+
+    missing = [row["word"] for row in words if row["children_aoa"] is None]
+    if missing:
+        more = " and more" if len(missing) > 8 else ""
+        say(f"The table of ages has no {', '.join(missing[:8])}{more}.")
+    return summary

@@ -6,6 +6,7 @@
 __all__ = ['export_vectors']
 
 # %% ../../nbs/api/eval/export.ipynb #d7f9cb06
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,37 @@ from .retrieval import frame_vectors, lived, segments_of, spaced_frames, where
 from ..formats.sheets import write_table
 from ..nets.devices import pick_device
 from ..runs import load_model
+from ..streams import Stream
+
+# %% ../../nbs/api/eval/export.ipynb #0bb189e6
+def _write_vectors(path: Path, batches: Iterable[np.ndarray], n: int) -> None:
+    "Save batches of `n` rows in all as one `.npy` file."
+    with atomic(path) as file:
+        for i, batch in enumerate(batches):
+            if i == 0:
+                header = {"descr": "<f4", "fortran_order": False, "shape": (n, batch.shape[1])}
+                np.lib.format.write_array_header_1_0(file, header)
+            file.write(batch.astype("<f4").tobytes())
+
+# %% ../../nbs/api/eval/export.ipynb #58007b84
+def _frame_rows(
+    stream: Stream, frames: np.ndarray, segments: np.ndarray
+) -> Iterator[dict[str, Any]]:
+    last_begun = segments[:, 0].searchsorted(frames, "right") - 1  # (frames,)
+    for frame, i in zip(frames, last_begun):
+        inside = segments[i, 0] <= frame < segments[i, 1]
+        yield {**where(stream, frame), "segment": i if inside else None}
+
+
+def _segment_rows(stream: Stream, segments: np.ndarray) -> Iterator[dict[str, Any]]:
+    for i, (first, stop, label) in enumerate(segments):
+        yield {
+            "segment": i,
+            **where(stream, first),
+            "end_seconds": round(stream.time(stop - 1) + 1 / stream.fps, 6),
+            "frames": stop - first,
+            "label": label,
+        }
 
 # %% ../../nbs/api/eval/export.ipynb #21638e12
 def export_vectors(
@@ -37,34 +69,12 @@ def export_vectors(
     frames = spaced_frames(data, every)
     segments = segments_of(run, data)
     words = model.vocab.words
+
     with claim(out, "frames.npy"):
-        with atomic(out / "frames.npy") as file:
-            for i, batch in enumerate(frame_vectors(model, data, frames)):
-                if i == 0:
-                    header = {
-                        "descr": "<f4",
-                        "fortran_order": False,
-                        "shape": (len(frames), batch.shape[1]),
-                    }
-                    np.lib.format.write_array_header_1_0(file, header)
-                file.write(batch.astype("<f4").tobytes())
-        inside = segments[:, 0].searchsorted(frames, "right") - 1
-        rows = (
-            where(data, f) | {"segment": i if segments[i, 0] <= f < segments[i, 1] else None}
-            for f, i in zip(frames, inside)
-        )
-        write_table(out / "frames.csv", rows)
-        rows = (
-            {
-                "segment": i,
-                **where(data, a),
-                "end_seconds": round(data.time(b - 1) + 1 / data.fps, 6),
-            }
-            | {"frames": b - a, "label": label}
-            for i, (a, b, label) in enumerate(segments)
-        )
-        write_table(out / "segments.csv", rows)
-        for name in ("words.npy", "words.csv"):
+        _write_vectors(out / "frames.npy", frame_vectors(model, data, frames), len(frames))
+        write_table(out / "frames.csv", _frame_rows(data, frames, segments))
+        write_table(out / "segments.csv", _segment_rows(data, segments))
+        for name in ("words.npy", "words.csv"):  # an earlier export may have left them
             (out / name).unlink(missing_ok=True)
         if words:
             with atomic(out / "words.npy") as file:

@@ -6,7 +6,7 @@
 __all__ = ['grad_cam', 'pointing']
 
 # %% ../../nbs/26_gradcam.ipynb #97a2ad50
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -27,7 +27,8 @@ from ..formats.sheets import write_table
 def _heat(maps: torch.Tensor, g: torch.Tensor) -> torch.Tensor:  # both (n, width, rows, columns)
     denominator = 2 * g**2 + g**3 * maps.sum((2, 3), keepdim=True)
     alpha = torch.where(denominator != 0, g**2 / denominator, 0)
-    return ((alpha * g.relu()).sum((2, 3), keepdim=True) * maps).sum(1).relu()
+    weights = (alpha * g.relu()).sum((2, 3), keepdim=True)  # (n, width, 1, 1)
+    return (weights * maps).sum(1).relu()  # (n, rows, columns)
 
 
 def grad_cam(
@@ -38,11 +39,12 @@ def grad_cam(
     "(n, rows, columns): the heat over each image's central square."
     with torch.no_grad():
         batch = torch.stack([model.preprocess(image) for image in images])
-        said = model.encode_text(list(words))
+        word_vectors = model.encode_text(list(words))
         maps = model.feature_maps(batch).clone().requires_grad_()
-    with torch.enable_grad(), patch.object(model, "feature_maps", return_value=maps) as asked:
-        cosines = F.cosine_similarity(model.encode_image(batch), said)
-        if not asked.called:
+
+    with torch.enable_grad(), patch.object(model, "feature_maps", return_value=maps) as patched:
+        cosines = F.cosine_similarity(model.encode_image(batch), word_vectors)  # (n,)
+        if not patched.called:
             raise UserError(
                 "Grad-CAM++ needs a model whose encode_image calls its feature_maps. Route it that way."
             )
@@ -52,56 +54,72 @@ def grad_cam(
 # %% ../../nbs/26_gradcam.ipynb #afab3dfc
 def _covered(scene: Scene, word: str, size: tuple[int, int], n: int = 96) -> np.ndarray:
     "(n, n): which points of the central square are in a box of `word`."
-    x, y = ((side - min(size)) / 2 + (np.arange(n) + 0.5) * min(size) / n for side in size)
-    boxes = (box for box in scene.boxes if box.name == word)
-    return np.any(
-        [np.outer((b.top <= y) & (y < b.bottom), (b.left <= x) & (x < b.right)) for b in boxes], 0
-    )
+    width, height = size
+    side = min(size)
+    offsets = (np.arange(n) + 0.5) * side / n
+    x = (width - side) / 2 + offsets
+    y = (height - side) / 2 + offsets
 
+    covered = np.zeros((n, n), bool)
+    for box in scene.boxes:
+        if box.name == word:
+            in_rows = (box.top <= y) & (y < box.bottom)
+            in_columns = (box.left <= x) & (x < box.right)
+            covered |= np.outer(in_rows, in_columns)
+    return covered
 
+# %% ../../nbs/26_gradcam.ipynb #1dbba8f3
 def _point(heat: np.ndarray, covered: np.ndarray) -> dict[str, float]:
+    "One trial's scores, for pointing at the hottest place, at random, and at the centre."
     if not np.isfinite(heat).all():
         raise UserError(
             "The model's maps are NaN or infinite, so it cannot be scored. Use earlier weights."
         )
-    on = covered[
-        np.ix_(*(((np.arange(n) + 0.5) / n * len(covered)).astype(int) for n in heat.shape))
-    ]
-    hottest, middle = (
-        heat >= heat.max() * (1 - 1e-9),
-        len(covered) // 2,
-    )  # a tie is a guess among the tied
+    middles = [((np.arange(n) + 0.5) / n * len(covered)).astype(int) for n in heat.shape]
+    in_box = covered[np.ix_(*middles)]  # (rows, columns), as `heat` is
+    hottest = heat >= heat.max() * (1 - 1e-9)  # a tie is a guess among the tied
+    centre = len(covered) // 2
     return {
-        "correct": on[hottest].mean(),
-        "chance": on.mean(),
-        "centre": float(covered[middle, middle]),
+        "correct": in_box[hottest].mean(),
+        "chance": in_box.mean(),
+        "centre": float(covered[centre, centre]),
     }
 
+# %% ../../nbs/26_gradcam.ipynb #9fccee2b
+def _pointing_trials(
+    model: Any, scenes: Sequence[Scene]
+) -> Iterator[tuple[Path, Image.Image, str, np.ndarray]]:
+    "The path, picture, word and mask of each trial that can be scored."
+    for scene in scenes:
+        image = read_image(scene.image)
+        for word in sorted({box.name for box in scene.boxes}):
+            if not knows(model, word):
+                continue
+            covered = _covered(scene, word, image.size)
+            if covered.any():
+                yield scene.image, image, word, covered
 
+# %% ../../nbs/26_gradcam.ipynb #86070bbe
 def pointing(
     model: Any, scenes: str | Path | Sequence[Scene], csv: str | Path | None = None
 ) -> dict[str, Any]:
     "How often a word's hottest point is on the thing."
     scenes = read_boxes(scenes) if isinstance(scenes, str | Path) else scenes
-    rows = list[dict[str, Any]]()
-    asked = (
-        (scene.image, image, word, covered)
-        for scene in scenes
-        for image in [read_image(scene.image)]
-        for word in sorted({box.name for box in scene.boxes})
-        if knows(model, word) and (covered := _covered(scene, word, image.size)).any()
-    )
-    while batch := list(islice(asked, 32)):
+    trials = _pointing_trials(model, scenes)
+    rows: list[dict[str, Any]] = []
+    while batch := list(islice(trials, 32)):
         paths, images, words, masks = zip(*batch)
-        for path, word, heat, mask in zip(paths, words, grad_cam(model, images, words), masks):
-            rows.append({"image": str(path), "word": word} | _point(heat, mask))
+        heats = grad_cam(model, images, words)
+        for path, word, heat, mask in zip(paths, words, heats, masks):
+            rows.append({"image": str(path), "word": word, **_point(heat, mask)})
     if not rows:
         raise UserError(
             "The model knows none of the objects' names. Name the categories with words that it has heard."
         )
     write_table(csv, rows)
-    correct, chance, centre = (
-        [row[name] for row in rows] for name in ("correct", "chance", "centre")
-    )
-    unscored = sum(len({box.name for box in scene.boxes}) for scene in scenes) - len(rows)
-    return share(correct, chance) | {"centre": float(np.mean(centre)), "unscored": unscored}
+
+    correct = [row["correct"] for row in rows]
+    chance = [row["chance"] for row in rows]
+    centre = float(np.mean([row["centre"] for row in rows]))
+    possible = sum(len({box.name for box in scene.boxes}) for scene in scenes)
+    return {**share(correct, chance), "centre": centre, "unscored": possible - len(rows)}

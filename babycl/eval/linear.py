@@ -28,12 +28,13 @@ from ..nets.devices import seeded
 def _lars(parameters: Iterable[Any], trust: float = 0.001) -> None:
     "Rescale each gradient, before a step of SGD."
     for w in parameters:
-        w.grad *= torch.where(
-            (w.norm() > 0) & (w.grad.norm() > 0), trust * w.norm() / w.grad.norm(), 1
-        )
+        weight_norm = w.norm()
+        grad_norm = w.grad.norm()
+        both_positive = (weight_norm > 0) & (grad_norm > 0)
+        w.grad *= torch.where(both_positive, trust * weight_norm / grad_norm, 1)
 
 # %% ../../nbs/api/eval/linear.ipynb #d881d592
-def _layers(
+def _fit_layers(
     x: np.ndarray,
     y: np.ndarray,
     train: np.ndarray,
@@ -42,35 +43,39 @@ def _layers(
     epochs: int,
     device: Any,
 ) -> np.ndarray:
+    "(rates, test): the predictions of a layer trained at each learning rate in `grid`."
+
     def batches(rows: np.ndarray) -> Iterable[tuple[torch.Tensor, torch.Tensor]]:
-        for some in (
-            np.sort(rows[i : i + 1024]) for i in range(0, len(rows), 1024)
-        ):  # sorted, for the disk's sake
-            yield torch.from_numpy(x[some]).to(device).float(), torch.from_numpy(y[some]).to(device)
+        for i in range(0, len(rows), 1024):
+            batch = np.sort(rows[i : i + 1024])  # sorted, for the disk's sake
+            features = torch.from_numpy(x[batch]).to(device).float()  # (batch, width)
+            labels = torch.from_numpy(y[batch]).to(device)
+            yield features, labels
 
     with seeded(0, 0, "linear"):
         layers = nn.ModuleList(nn.Linear(x.shape[1], int(y.max()) + 1) for _ in grid).to(device)
-    sgd = torch.optim.SGD(
-        [{"params": each.parameters(), "lr": lr} for each, lr in zip(layers, grid)], momentum=0.9
-    )
-    epochs = max(epochs, math.ceil(500 / math.ceil(len(train) / 1024)))
-    cosine = torch.optim.lr_scheduler.CosineAnnealingLR(sgd, epochs)
+    groups = [{"params": layer.parameters(), "lr": lr} for layer, lr in zip(layers, grid)]
+    sgd = torch.optim.SGD(groups, momentum=0.9)
+    steps_per_epoch = math.ceil(len(train) / 1024)
+    epochs = max(epochs, math.ceil(500 / steps_per_epoch))
+    scheduler = torch.optim.lr_scheduler.CosineAnnealingLR(sgd, epochs)
+
     for epoch in range(epochs):
-        for features, labels in batches(rng_for(0, epoch, "linear").permutation(train)):
+        order = rng_for(0, epoch, "linear").permutation(train)
+        for features, labels in batches(order):
             sgd.zero_grad()
-            torch.stack(
-                [F.cross_entropy(layer(features), labels) for layer in layers]
-            ).sum().backward()
+            losses = [F.cross_entropy(layer(features), labels) for layer in layers]
+            torch.stack(losses).sum().backward()
             _lars(layers.parameters())
             sgd.step()
-        cosine.step()
-    guesses = [
-        torch.stack([layer(features).argmax(1) for layer in layers])
-        for features, _ in batches(test)
-    ]
-    return torch.cat(guesses, 1).cpu().numpy()
+        scheduler.step()
 
+    predictions = []
+    for features, _ in batches(test):
+        predictions.append(torch.stack([layer(features).argmax(1) for layer in layers]))
+    return torch.cat(predictions, 1).cpu().numpy()
 
+# %% ../../nbs/api/eval/linear.ipynb #4a10db32
 def linear(
     model: Any,  # With `preprocess` and `features`, in evaluation mode
     classes: str | Path | Classes,
@@ -88,7 +93,7 @@ def linear(
                 raise UserError(
                     "The temporary folder has no room for the features. Name another in TMPDIR."
                 ) from e
-        x = np.memmap(file, np.float16, "r").reshape(len(classes.images), -1)
-        return read_out(
-            x, classes, partial(_layers, epochs=epochs, device=device), [3.0, 12.0], csv
-        )
+
+        x = np.memmap(file, np.float16, "r").reshape(len(classes.images), -1)  # (images, width)
+        fit = partial(_fit_layers, epochs=epochs, device=device)
+        return read_out(x, classes, fit, [3.0, 12.0], csv)

@@ -21,56 +21,66 @@ from ..streams import Stream
 # %% ../../nbs/21_matching.ipynb #c79bb2f8
 def matching_trials(stream: Stream, draws: int = 5, most: int = 2000) -> np.ndarray:
     "(trials, 4) utterances: the target, and then three whose frames are foils."
-    ids = np.unique(
-        np.linspace(0, len(stream.utterances) - 1, min(most, len(stream.utterances))).astype(int)
-    )
+    n = len(stream.utterances)
+    ids = np.unique(np.linspace(0, n - 1, min(most, n)).astype(int))
     recording = stream.offsets.searchsorted(stream.first[ids], "right")
     start = np.array([stream.utterances[i].start for i in ids])
     words = np.array([" ".join(tokenize(stream.utterances[i].text)) for i in ids])
+
     rng = rng_for(0, 0, "matching")
     trials = []
     for i, target in enumerate(ids):
-        foils = ids[
-            (words != words[i]) & ((recording != recording[i]) | (np.abs(start - start[i]) >= 30))
-        ]
-        trials += [
-            [target, *rng.choice(foils, 3, replace=False)]
-            for _ in range(draws if len(foils) >= 3 else 0)
-        ]
+        far_away = (recording != recording[i]) | (np.abs(start - start[i]) >= 30)
+        foils = ids[far_away & (words != words[i])]
+        if len(foils) < 3:
+            continue
+        for _ in range(draws):
+            trials.append([target, *rng.choice(foils, 3, replace=False)])
     if not trials:
         raise UserError(
             "The held-out recordings have too few utterances, far enough apart, to test on. Hold out more."
         )
     return np.array(trials)
 
+# %% ../../nbs/21_matching.ipynb #177a3361
+_CHANCE = 0.25
 
+
+def _trial_row(stream: Stream, utterance: int, known: bool, correct: float) -> dict[str, Any]:
+    recording, _ = stream.locate(stream.first[utterance])
+    return {
+        "recording": stream.recordings[recording].name,
+        "start": stream.utterances[utterance].start,
+        "utterance": stream.utterances[utterance].text,
+        "known": int(known),
+        "correct": correct,
+    }
+
+# %% ../../nbs/21_matching.ipynb #544cd7d1
 def matching(model: Any, stream: Stream, csv: str | Path | None = None) -> dict[str, Any]:
     "How often an utterance picks its own frame out of four. One with no known word counts as a guess."
-    wanted = matching_trials(stream)
-    ids, trials = np.unique(wanted, return_inverse=True)
-    trials = trials.reshape(wanted.shape)
+    drawn = matching_trials(stream)
+    ids, trials = np.unique(drawn, return_inverse=True)
+    trials = trials.reshape(drawn.shape)  # (trials, 4) positions in `ids`
+
     texts = [stream.utterances[i].text for i in ids]
     frames = embed_images(model, (Image.fromarray(stream.image(stream.middle(i))) for i in ids))
     similarity = similarities(frames, embed_words(model, texts))  # (frames, utterances)
-    known = np.array(
-        [not hasattr(model, "vocab") or any(model.vocab.encode(text)) for text in texts]
-    )
-    marks = np.where(known[trials[:, 0]], credit(similarity[trials, trials[:, :1]]), 0.25)
-    rows = (
-        {"recording": stream.recordings[stream.locate(stream.first[ids[i]])[0]].name}
-        | {
-            "start": stream.utterances[ids[i]].start,
-            "utterance": texts[i],
-            "known": int(known[i]),
-            "correct": mark,
-        }
-        for i, mark in zip(trials[:, 0], marks)
-    )
+    has_vocab = hasattr(model, "vocab")
+    known = np.array([not has_vocab or any(model.vocab.encode(text)) for text in texts])
+
+    target = trials[:, 0]
+    cosines = similarity[trials, target[:, None]]  # (trials, 4); the right frame comes first
+    correct = np.where(known[target], credit(cosines), _CHANCE)
+    rows = (_trial_row(stream, ids[i], known[i], score) for i, score in zip(target, correct))
     write_table(csv, rows)
-    accuracy = float(marks.mean())
-    targets = np.unique(trials[:, 0])
-    scores = {"accuracy": accuracy, "interval": wilson(accuracy, len(targets)), "chance": 0.25}
-    return scores | {
-        "utterances": len(targets),
-        "without_known_words": int((~known[targets]).sum()),
+
+    accuracy = float(correct.mean())
+    tested = np.unique(target)
+    return {
+        "accuracy": accuracy,
+        "interval": wilson(accuracy, len(tested)),
+        "chance": _CHANCE,
+        "utterances": len(tested),
+        "without_known_words": int((~known[tested]).sum()),
     }

@@ -23,22 +23,20 @@ from ..formats.sheets import write_table
 def read_vtwt(path: str | Path, images: str | Path | None = None) -> list[Item]:
     "The items in `vtwt.csv`, given the file or its folder."
     file = Path(path, "vtwt.csv") if Path(path).is_dir() else Path(path)
-    rows = [row for _, row in filled_rows(file, ["image", "positive_phrase", "negative_phrase"])]
-    return [
-        Item(
-            str(i),
-            (find_image(row["image"], file, images),),
-            (row["positive_phrase"], row["negative_phrase"]),
-        )
-        for i, row in enumerate(rows)
-    ]
+    rows = filled_rows(file, ["image", "positive_phrase", "negative_phrase"])
+    items = []
+    for i, (_, row) in enumerate(rows):
+        image = find_image(row["image"], file, images)
+        items.append(Item(str(i), (image,), (row["positive_phrase"], row["negative_phrase"])))
+    return items
 
 
 def vtwt(
     model: Any, items: str | Path | Sequence[Item], csv: str | Path | None = None
 ) -> dict[str, Any]:
     "How often a picture is closer to its own phrase."
-    rows = mark_items(model, read_vtwt(items) if isinstance(items, str | Path) else items)
+    items = read_vtwt(items) if isinstance(items, str | Path) else items
+    rows = mark_items(model, items)
     write_table(csv, rows)
     return tally(rows, chance=0.5) | {"ties": sum(row["correct"] == 0.5 for row in rows)}
 
@@ -46,22 +44,23 @@ def vtwt(
 def read_winoground(path: str | Path, images: str | Path | None = None) -> list[Item]:
     "The items in `baby_winoground.csv`, given the file or its folder. Each has two rows there."
     file = Path(path, "baby_winoground.csv") if Path(path).is_dir() else Path(path)
+    columns = ["instance_id", "positive_phrase", "negative_phrase", "image", "image_tag"]
     instances = defaultdict(list)
-    items = []
-    for place, row in filled_rows(
-        file, ["instance_id", "positive_phrase", "negative_phrase", "image", "image_tag"]
-    ):
+    for place, row in filled_rows(file, columns):
         instances[row["instance_id"]].append((row["image_tag"].lower(), place, row))
-    for name, rows in instances.items():
-        rows.sort(key=lambda row: row[0], reverse=True)
-        phrases = {(row["positive_phrase"], row["negative_phrase"]) for _, _, row in rows}
-        if [tag for tag, _, _ in rows] != ["positive", "negative"] or len(phrases) > 1:
+
+    items = []
+    for name, entries in instances.items():
+        entries.sort(key=lambda entry: entry[0], reverse=True)  # the positive first
+        tags, places, rows = zip(*entries)
+        phrases = {(row["positive_phrase"], row["negative_phrase"]) for row in rows}
+        if tags != ("positive", "negative") or len(phrases) > 1:
             raise UserError(
-                f"{rows[0][1]}: instance {name} needs a positive and a negative row, with the same phrases. Correct it."
+                f"{places[0]}: instance {name} needs a positive and a negative row, "
+                "with the same phrases. Correct it."
             )
-        shown = tuple(
-            find_image(f"{tag}_images/{row['image']}", file, images) for tag, _, row in rows
-        )
+        paths = [f"{tag}_images/{row['image']}" for tag, row in zip(tags, rows)]
+        shown = tuple(find_image(each, file, images) for each in paths)
         items.append(Item(name, shown, phrases.pop()))
     return items
 
@@ -91,22 +90,21 @@ def _holds(s: np.ndarray, comparisons: str) -> bool:  # s[picture, phrase], the 
     }
     return all(margins[name] > 1e-6 for name in comparisons)
 
-
+# %% ../../nbs/23_phrases.ipynb #e61f1815
 def winoground(
     model: Any, items: str | Path | Sequence[Item], csv: str | Path | None = None
 ) -> dict[str, Any]:
     "BabyCL's three scores and BabyVLM's five."
-    named = [
-        (paper, name, *score) for paper, scores in _SCORES.items() for name, score in scores.items()
-    ]
-    rules: dict[str, Any] = {
-        f"{paper}_{name}": partial(_holds, comparisons=needs) for paper, name, needs, _ in named
-    }
-    rows = mark_items(
-        model, read_winoground(items) if isinstance(items, str | Path) else items, rules
-    )
+    items = read_winoground(items) if isinstance(items, str | Path) else items
+    rules: dict[str, Any] = {}
+    for paper, definitions in _SCORES.items():
+        for name, (comparisons, _) in definitions.items():
+            rules[f"{paper}_{name}"] = partial(_holds, comparisons=comparisons)
+    rows = mark_items(model, items, rules)
     write_table(csv, rows)
+
     scores: dict[str, Any] = {paper: {} for paper in _SCORES}
-    for paper, name, _, chance in named:
-        scores[paper][name] = tally(rows, chance, f"{paper}_{name}")
+    for paper, definitions in _SCORES.items():
+        for name, (_, chance) in definitions.items():
+            scores[paper][name] = tally(rows, chance, f"{paper}_{name}")
     return scores["babycl"]["overall"] | scores

@@ -26,10 +26,9 @@ from ..nets.models import frame_features
 # %% ../../nbs/22_probes.ipynb #efa2d88e
 def usual_layer(model: Any) -> str:
     "The last layer that the model's training has shaped."
-    has_words = hasattr(model, "encode_image") and getattr(
-        getattr(model, "vocab", None), "words", True
-    )
-    return "embedding" if has_words else "features"
+    vocab = getattr(model, "vocab", None)
+    has_words = getattr(vocab, "words", True)  # assumed of a model without our kind of `vocab`
+    return "embedding" if hasattr(model, "encode_image") and has_words else "features"
 
 
 def feature_batches(
@@ -38,28 +37,29 @@ def feature_batches(
     "A row for each image, a batch at a time."
     if layer not in ("features", "embedding"):
         raise UserError(f"layer is features or embedding, not {layer}.")
+    method = "features" if layer == "features" else "encode_image"
     with ThreadPoolExecutor(4) as pool:
         for i in range(0, len(images), 64):
             batch = pool.map(read_image, images[i : i + 64])
-            x = frame_features(model, batch, "features" if layer == "features" else "encode_image")
+            x = frame_features(model, batch, method)  # (batch, width)
             if not np.isfinite(x).all():
                 raise UserError(
                     "The model's features are NaN or infinite, so it cannot be scored. Use earlier weights."
                 )
             yield x
 
-
-def unit(x: np.ndarray) -> np.ndarray:
-    "Each row at unit length."
-    return x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-30)
-
-
-def _in_memory(model: Any, classes: Classes, layer: str) -> np.ndarray:
+# %% ../../nbs/22_probes.ipynb #2af0bd60
+def _all_features(model: Any, classes: Classes, layer: str) -> np.ndarray:
     if len(classes.images) > 200_000:
         raise UserError(
             f"This probe holds up to 200,000 images in memory, not {len(classes.images):,}. Use --linear."
         )
-    return np.concatenate(list(feature_batches(model, classes.images, layer)))
+    return np.concatenate(list(feature_batches(model, classes.images, layer)))  # (images, width)
+
+
+def unit(x: np.ndarray) -> np.ndarray:
+    "Each row at unit length."
+    return x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-30)
 
 # %% ../../nbs/22_probes.ipynb #ffb8c27c
 Fit = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray, Sequence[Any]], np.ndarray]
@@ -67,18 +67,33 @@ Fit = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray, Sequence[Any]], 
 
 def _folds(y: np.ndarray) -> np.ndarray:
     "One of five folds for each image, with each class dealt out evenly."
-    return np.lexsort([rng_for(0, 0, "folds").random(len(y)), y]).argsort() % 5
+    noise = rng_for(0, 0, "folds").random(len(y))
+    order = np.lexsort([noise, y])  # by class, and at random within each
+    return order.argsort() % 5
 
 
 def _choose(x: np.ndarray, y: np.ndarray, train: np.ndarray, fit: Fit, grid: Sequence[Any]) -> int:
-    held = _folds(y[train]) == 0
-    return (
-        int((fit(x, y, train[~held], train[held], grid) == y[train[held]]).sum(1).argmax())
-        if grid[1:]
-        else 0
-    )
+    "The index of the setting that does best on a fifth of `train`, after learning from the rest."
+    if len(grid) < 2:
+        return 0
+    is_validation = _folds(y[train]) == 0
+    validation = train[is_validation]
+    predictions = fit(x, y, train[~is_validation], validation, grid)  # (settings, validation)
+    return int((predictions == y[validation]).sum(1).argmax())
+
+# %% ../../nbs/22_probes.ipynb #b5121e75
+def _test_masks(y: np.ndarray, is_test: np.ndarray | None) -> list[np.ndarray]:
+    "For each split, which images it tests."
+    if is_test is not None:
+        return [is_test]
+    folds = _folds(y)
+    return [folds == fold for fold in range(5)]
 
 
+def _image_row(image: Path, label: str, chosen: str) -> dict[str, Any]:
+    return {"image": str(image), "label": label, "chosen": chosen, "correct": int(label == chosen)}
+
+# %% ../../nbs/22_probes.ipynb #aac65b23
 def read_out(
     x: np.ndarray,  # A row for each image
     classes: Classes,
@@ -88,33 +103,30 @@ def read_out(
 ) -> dict[str, Any]:
     "The accuracy of a classifier whose setting was chosen without the test images."
     names, y = np.unique(classes.labels, return_inverse=True)
-    tests = (
-        [_folds(y) == fold for fold in range(5)] if classes.is_test is None else [classes.is_test]
-    )
-    every = np.zeros((len(grid), len(y)), int)
-    guess = np.zeros_like(y)
+    masks = _test_masks(y, classes.is_test)
+    predictions = np.zeros((len(grid), len(y)), int)  # (settings, images)
+    guess = np.zeros_like(y)  # (images,), at the chosen setting
     chosen = []
-    for is_test in tests:
+    for is_test in masks:
         train = np.flatnonzero(~is_test)
         test = np.flatnonzero(is_test)
-        chosen.append(_choose(x, y, train, fit, grid))
-        every[:, test] = fit(x, y, train, test, grid)
-        guess[test] = every[chosen[-1], test]
-    scored = np.flatnonzero(np.any(tests, 0))
-    rows = (
-        {"image": str(classes.images[i]), "label": names[y[i]], "chosen": names[guess[i]]}
-        for i in scored
-    )
-    write_table(csv, (row | {"correct": int(row["label"] == row["chosen"])} for row in rows))
-    right = (guess == y)[scored]
+        best = _choose(x, y, train, fit, grid)
+        predictions[:, test] = fit(x, y, train, test, grid)
+        guess[test] = predictions[best, test]
+        chosen.append(grid[best])
+
+    scored = np.flatnonzero(np.any(masks, 0))
+    write_table(csv, (_image_row(classes.images[i], names[y[i]], names[guess[i]]) for i in scored))
+
     truth = y[scored]
-    return share(
-        right, chance=max(Counter(truth).values()) / len(truth)
-    ) | {  # always naming the commonest class
+    correct = guess[scored] == truth
+    chance = max(Counter(truth).values()) / len(truth)  # always naming the commonest class
+    return {
+        **share(correct, chance),
         "split": "5 folds" if classes.is_test is None else "given",
-        "chosen": [grid[i] for i in chosen],
-        "best_on_test": float((every[:, scored] == truth).mean(1).max()),
-        "per_class": {str(names[c]): float(right[truth == c].mean()) for c in np.unique(truth)},
+        "chosen": chosen,
+        "best_on_test": float((predictions[:, scored] == truth).mean(1).max()),
+        "per_class": {str(names[c]): float(correct[truth == c].mean()) for c in np.unique(truth)},
     }
 
 # %% ../../nbs/22_probes.ipynb #bcd4789a
@@ -123,13 +135,13 @@ def _logistic(
 ) -> np.ndarray:
     from sklearn.linear_model import LogisticRegression  # slow to import
 
-    x = (x - x[train].mean(0)) / max(float(np.sqrt(x[train].var(0).sum())), 1e-6)
-    return np.array(
-        [
-            LogisticRegression(C=C, max_iter=1000).fit(x[train], y[train]).predict(x[test])
-            for C in grid
-        ]
-    )
+    spread = float(np.sqrt(x[train].var(0).sum()))
+    x = (x - x[train].mean(0)) / max(spread, 1e-6)
+    predictions = []
+    for C in grid:
+        classifier = LogisticRegression(C=C, max_iter=1000).fit(x[train], y[train])
+        predictions.append(classifier.predict(x[test]))
+    return np.array(predictions)  # (settings, test)
 
 
 def probe(
@@ -143,9 +155,8 @@ def probe(
     classes = classes if isinstance(classes, Classes) else read_classes(classes)
     layer = layer or usual_layer(model)
     grid = [C] if C else [10.0, 100.0, 1.0, 1000.0]
-    return read_out(unit(_in_memory(model, classes, layer)), classes, _logistic, grid, csv) | {
-        "layer": layer
-    }
+    x = unit(_all_features(model, classes, layer))
+    return read_out(x, classes, _logistic, grid, csv) | {"layer": layer}
 
 # %% ../../nbs/22_probes.ipynb #d7cf3910
 def _hinge(
@@ -154,54 +165,48 @@ def _hinge(
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import SGDClassifier
 
-    machines = (
-        SGDClassifier(alpha=alpha, random_state=0, n_jobs=-1 if len(y) > 5000 else 1)
-        for alpha in grid
-    )
-    with warnings.catch_warnings(
-        action="ignore", category=ConvergenceWarning
-    ):  # the grid's ends are meant to be bad
-        return np.array([machine.fit(x[train], y[train]).predict(x[test]) for machine in machines])
-
-
-def _vote(
-    x: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarray, grid: Sequence[int]
-) -> np.ndarray:
-    from sklearn.neighbors import NearestNeighbors
-
-    _, nearest = (
-        NearestNeighbors(n_neighbors=min(max(grid), len(train))).fit(x[train]).kneighbors(x[test])
-    )
-    return np.array(
-        [[np.bincount(votes[:k]).argmax() for votes in y[train][nearest]] for k in grid]
-    )
+    n_jobs = -1 if len(y) > 5000 else 1
+    predictions = []
+    # The grid's ends are meant to be bad, and need not converge.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        for alpha in grid:
+            classifier = SGDClassifier(alpha=alpha, random_state=0, n_jobs=n_jobs)
+            classifier.fit(x[train], y[train])
+            predictions.append(classifier.predict(x[test]))
+    return np.array(predictions)  # (settings, test)
 
 
 def svm(model: Any, classes: str | Path | Classes, csv: str | Path | None = None) -> dict[str, Any]:
     "The accuracy of a linear support vector machine on the model's `features`."
     classes = classes if isinstance(classes, Classes) else read_classes(classes)
-    return read_out(
-        _in_memory(model, classes, "features"),
-        classes,
-        _hinge,
-        [10.0**e for e in range(-7, 3)],
-        csv,
-    )
+    grid = [10.0**e for e in range(-7, 3)]
+    return read_out(_all_features(model, classes, "features"), classes, _hinge, grid, csv)
+
+# %% ../../nbs/22_probes.ipynb #7429e8f5
+def _vote(
+    x: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarray, grid: Sequence[int]
+) -> np.ndarray:
+    from sklearn.neighbors import NearestNeighbors
+
+    index = NearestNeighbors(n_neighbors=min(max(grid), len(train))).fit(x[train])
+    _, nearest = index.kneighbors(x[test])
+    votes = y[train][nearest]  # (test, neighbours), the nearest first
+    predictions = []
+    for k in grid:
+        predictions.append([np.bincount(row[:k]).argmax() for row in votes])
+    return np.array(predictions)  # (settings, test)
 
 
 def knn(model: Any, classes: str | Path | Classes, csv: str | Path | None = None) -> dict[str, Any]:
     "The accuracy of a vote among the nearest neighbours in the model's `features`."
     classes = classes if isinstance(classes, Classes) else read_classes(classes)
-    grid = [1, 3, 5, 10, 20, 50, 100]
-    return read_out(
-        _in_memory(model, classes, "features"), classes, _vote, grid + [150, 200, 250], csv
-    )
+    grid = [1, 3, 5, 10, 20, 50, 100, 150, 200, 250]
+    return read_out(_all_features(model, classes, "features"), classes, _vote, grid, csv)
 
 # %% ../../nbs/22_probes.ipynb #e3d6b088
 def quick_probe(trials: list[Trial], where: str | Path) -> Callable[[Any], float]:
     "A function that scores a model on the images of `trials`."
-    labelled = sorted(
-        {(image, word, False) for t in trials for word, image in zip(t.words, t.images)}
-    )
-    classes = as_classes(labelled, where)
+    labelled = {pair for trial in trials for pair in zip(trial.images, trial.words)}
+    classes = as_classes([(image, word, False) for image, word in sorted(labelled)], where)
+
     return lambda model: probe(model, classes, C=10)["accuracy"]

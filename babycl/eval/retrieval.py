@@ -31,27 +31,28 @@ def lived(run: str | Path, stream: str | Path) -> Stream:
     recordings = record["recordings"]
     if not recordings:
         raise UserError(f"{run} has not learned from a stream folder. Name a run that has.")
-    if "endless" in record:  # such a run outlives corrections to its transcripts
-        recordings = [{key: x for key, x in r.items() if key != "speech"} for r in recordings]
+    if "endless" in record:  # such a run's transcripts may be corrected while it trains
+        for recording in recordings:
+            recording.pop("speech", None)
     return same_recordings(Path(run), recordings, Stream(stream))
 
 
 def segments_of(run: str | Path, stream: Stream) -> np.ndarray:  # `stream` is from `lived`
     "Rows of first frame, one past the last, and label."
     file = Path(run, "segments.json")
-    if file.exists() and (found := read_json(file)):
-        return np.array([(row["first"], row["stop"], row["label"]) for row in found])
+    saved = read_json(file) if file.exists() else []
+    if saved:
+        return np.array([(row["first"], row["stop"], row["label"]) for row in saved])
+
     length = max(1, round(read_config(run)["options"]["segment_seconds"] * stream.fps))
-    spans = [
-        (first, min(first + length, b))
-        for a, b in pairwise(stream.offsets)
-        for first in range(a, b, length)
-    ]
+    spans = []
+    for start, end in pairwise(stream.offsets):
+        spans += [(first, min(first + length, end)) for first in range(start, end, length)]
     return np.array([(first, stop, label) for label, (first, stop) in enumerate(spans)])
 
-
+# %% ../../nbs/25_retrieval.ipynb #29b55bc2
 def where(stream: Stream, frame: int) -> dict[str, Any]:
-    "A frame's place in the child's life."
+    "A frame's recording, its time there, and the child's age."
     recording = stream.recordings[stream.locate(frame)[0]]
     age = None if recording.age_days is None else round(recording.age_days / MONTH, 2)
     return {
@@ -61,26 +62,36 @@ def where(stream: Stream, frame: int) -> dict[str, Any]:
         "age_months": age,
     }
 
-
+# %% ../../nbs/25_retrieval.ipynb #dc592ce6
 def spaced_frames(stream: Stream, every: float) -> np.ndarray:
     "The id of a frame for every so many seconds; 0 for all."
     if not 0 <= every < np.inf:
         raise UserError(f"every cannot be {every}. Give a number of seconds, or 0 for every frame.")
-    return np.concatenate(
-        [np.arange(a, b, max(1, round(every * stream.fps))) for a, b in pairwise(stream.offsets)]
-    )
+    step = max(1, round(every * stream.fps))
+    return np.concatenate([np.arange(start, end, step) for start, end in pairwise(stream.offsets)])
 
 
 def frame_vectors(
     model: Any, stream: Stream, frames: Any, layer: str | None = None
 ) -> Iterator[np.ndarray]:
     "A unit vector for each frame, a batch at a time: its embedding if the model has words, and else its features."
-    method = "encode_image" if (layer or usual_layer(model)) == "embedding" else "features"
+    layer = layer or usual_layer(model)
+    method = "encode_image" if layer == "embedding" else "features"
     for i in range(0, len(frames), 256):
         images = (Image.fromarray(stream.image(frame)) for frame in frames[i : i + 256])
         yield unit(frame_features(model, images, method))
 
 # %% ../../nbs/25_retrieval.ipynb #a2542d1b
+def _segment_vectors(model: Any, stream: Stream, segments: np.ndarray) -> np.ndarray:
+    "(segments, width) unit vectors."
+    first = segments[:, 0]
+    last = segments[:, 1] - 1
+    frames = np.linspace(first, last, 8, axis=1).astype(int)  # (segments, 8)
+    batches = frame_vectors(model, stream, frames.ravel())  # each holds whole segments
+    means = [batch.reshape(-1, 8, batch.shape[1]).mean(1) for batch in batches]
+    return unit(np.concatenate(means))
+
+# %% ../../nbs/25_retrieval.ipynb #8b788b51
 def nearest_segments(
     model: Any,  # With `preprocess`, and `encode_image` or `features`; in evaluation mode
     stream: Stream,
@@ -94,28 +105,26 @@ def nearest_segments(
         raise UserError(
             f"{stream.path}: the segments are all from one recording. Nearest segments need two or more."
         )
-    frames = np.linspace(segments[:, 0], segments[:, 1] - 1, 8, axis=1).astype(int).ravel()
-    means = [
-        batch.reshape(-1, 8, batch.shape[1]).mean(1)
-        for batch in frame_vectors(model, stream, frames)
-    ]
-    vectors = unit(np.concatenate(means))
+
+    vectors = _segment_vectors(model, stream, segments)
     rows = []
     for i, vector in enumerate(vectors):
-        cosines = similarities(vectors, vector)
+        cosines = similarities(vectors, vector)  # (segments,)
         others = np.flatnonzero(recording != recording[i])
-        for rank, j in enumerate(
-            others[np.argsort(-cosines[others], kind="stable")[:n]].tolist(), 1
-        ):
-            match = {
-                f"match_{name}": value for name, value in where(stream, segments[j, 0]).items()
-            }
-            row = {"segment": i, **where(stream, segments[i, 0]), "rank": rank, "match": j, **match}
-            rows.append(row | {"cosine": float(cosines[j])})
+        nearest = others[np.argsort(-cosines[others], kind="stable")[:n]]
+        query = {"segment": i, **where(stream, segments[i, 0])}
+        for rank, j in enumerate(nearest.tolist(), 1):
+            place = where(stream, segments[j, 0])
+            match = {f"match_{name}": value for name, value in place.items()}
+            rows.append({**query, "rank": rank, "match": j, **match, "cosine": float(cosines[j])})
     write_table(csv, rows)
     return rows
 
 # %% ../../nbs/25_retrieval.ipynb #d42ed15e
+def _too_close(a: dict[str, Any], b: dict[str, Any]) -> bool:
+    return a["recording"] == b["recording"] and abs(a["seconds"] - b["seconds"]) < 30
+
+
 def best_frames(
     stream: Stream, frames: np.ndarray, cosines: np.ndarray, n: int
 ) -> list[dict[str, Any]]:
@@ -123,26 +132,27 @@ def best_frames(
     hits: list[dict[str, Any]] = []
     for i in np.argsort(-cosines, kind="stable"):
         hit = where(stream, frames[i]) | {"cosine": float(cosines[i])}
-        if all(
-            old["recording"] != hit["recording"] or abs(old["seconds"] - hit["seconds"]) >= 30
-            for old in hits
-        ):
+        if not any(_too_close(old, hit) for old in hits):
             hits.append(hit)
         if len(hits) >= n:
             break
     return hits
 
-
+# %% ../../nbs/25_retrieval.ipynb #7170fb52
 def check_word(model: Any, word: str) -> None:
     "Refuse a word or phrase that the model has no vector for."
-    if not knows(model, word):
-        near = get_close_matches(word.lower(), model.vocab.words, 1)
-        cure = f"Did you mean {near[0]}?" if near else "Try a word that it heard more often."
-        raise UserError(
-            f'The model does not know "{word}". {cure if model.vocab.words else "It has no words."}'
-        )
+    if knows(model, word):
+        return
+    near = get_close_matches(word.lower(), model.vocab.words, 1)
+    if not model.vocab.words:
+        advice = "It has no words."
+    elif near:
+        advice = f"Did you mean {near[0]}?"
+    else:
+        advice = "Try a word that it heard more often."
+    raise UserError(f'The model does not know "{word}". {advice}')
 
-
+# %% ../../nbs/25_retrieval.ipynb #7dec34f0
 def search(
     model: Any,  # With `preprocess`, `encode_image` and `encode_text`, in evaluation mode
     stream: Stream,
@@ -155,9 +165,8 @@ def search(
     check_word(model, word)
     frames = spaced_frames(stream, every)
     query = embed_words(model, [word])[0]
-    cosines = np.concatenate(
-        [similarities(batch, query) for batch in frame_vectors(model, stream, frames, "embedding")]
-    )
+    batches = frame_vectors(model, stream, frames, "embedding")
+    cosines = np.concatenate([similarities(batch, query) for batch in batches])  # (frames,)
     hits = best_frames(stream, frames, cosines, n)
     write_table(csv, hits)
     return hits

@@ -21,13 +21,15 @@ from ..synthetic.counterparts import counterparts
 # %% ../../nbs/api/eval/standins.ipynb #4a4a0be8
 @cache
 def _phrases() -> dict[int, str]:
-    return {
-        hash(read_image(path).tobytes()): phrase for path, phrase in counterparts().truth.items()
-    }
+    "The phrase for each of the playroom's pictures, by the hash of its pixels."
+    truth = counterparts().truth
+    return {hash(read_image(path).tobytes()): phrase for path, phrase in truth.items()}
 
 
 def _noise(key: bytes) -> torch.Tensor:
-    return torch.from_numpy(np.random.default_rng(zlib.crc32(key)).standard_normal(256, np.float32))
+    "A random vector, always the same for one `key`."
+    rng = np.random.default_rng(zlib.crc32(key))
+    return torch.from_numpy(rng.standard_normal(256, np.float32))
 
 
 class StandIn:
@@ -38,7 +40,8 @@ class StandIn:
 
     def preprocess(self, image: Image.Image) -> torch.Tensor:
         if self.kind == "oracle":
-            return self.encode_text([_phrases()[hash(image.tobytes())]])[0]
+            phrase = _phrases()[hash(image.tobytes())]
+            return self.encode_text([phrase])[0]
         return _noise(image.tobytes() if self.kind == "random" else b"")
 
     def encode_image(self, batch: torch.Tensor) -> torch.Tensor:
@@ -47,7 +50,8 @@ class StandIn:
     features = encode_image
 
     def encode_text(self, texts: Sequence[str]) -> torch.Tensor:
-        words = [[""] if self.kind == "constant" else text.split() for text in texts]
-        return torch.stack(
-            [torch.stack([_noise(word.encode()) for word in some]).sum(0) for some in words]
-        )
+        vectors = []
+        for text in texts:
+            words = [""] if self.kind == "constant" else text.split()
+            vectors.append(torch.stack([_noise(word.encode()) for word in words]).sum(0))
+        return torch.stack(vectors)  # (texts, 256)

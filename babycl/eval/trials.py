@@ -8,7 +8,7 @@ __all__ = ['Trial', 'word_folders', 'find_image', 'read_trials']
 # %% ../../nbs/api/eval/trials.ipynb #5931068f
 from collections import defaultdict
 from collections.abc import Mapping
-from itertools import chain
+from itertools import product
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
@@ -27,17 +27,23 @@ class Trial(NamedTuple):
     images: tuple[Path, ...]
 
 # %% ../../nbs/api/eval/trials.ipynb #286942ec
+def _visible_files(folder: Path) -> list[Path]:
+    "The files at any depth in `folder`, but for those that are hidden or in a hidden folder."
+    files = []
+    for path in sorted(folder.rglob("*")):
+        hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
+        if path.is_file() and not hidden:
+            files.append(path)
+    return files
+
+
 def word_folders(folder: Path) -> dict[str, list[Path]]:
     "The images in each subfolder of `folder`."
     found = {}
-    for sub in sorted(
-        p for p in folder.iterdir() if p.is_dir() and not p.name.startswith((".", "__MACOSX"))
-    ):
-        files = [
-            p
-            for p in sorted(sub.rglob("*"))
-            if p.is_file() and "/." not in "/" + p.relative_to(sub).as_posix()
-        ]
+    for sub in sorted(folder.iterdir()):
+        if not sub.is_dir() or sub.name.startswith((".", "__MACOSX")):
+            continue
+        files = _visible_files(sub)
         found[sub.name] = [p for p in files if p.suffix.lower() in IMAGE_SUFFIXES]
         if not found[sub.name]:
             raise UserError(
@@ -53,11 +59,12 @@ def word_folders(folder: Path) -> dict[str, list[Path]]:
 # %% ../../nbs/api/eval/trials.ipynb #a102edd5
 def _draw_trials(folder: Path, per_word: int = 400) -> list[Trial]:
     images = word_folders(folder)
-    trials = []
     if len(images) < 4:
         raise UserError(
             f"{folder} has {len(images)} subfolders. 4AFC needs one of images for each of 4 words or more."
         )
+
+    trials = []
     for word, targets in images.items():
         rng = rng_for(0, 0, f"trials of {word}")
         others = [other for other in images if other != word]
@@ -68,42 +75,51 @@ def _draw_trials(folder: Path, per_word: int = 400) -> list[Trial]:
     return trials
 
 # %% ../../nbs/api/eval/trials.ipynb #57f365e9
-_Parsed = tuple[list[str], list[str]]  # words, and the names of their images
-
-
 def find_image(name: str, file: Path, images: str | Path | None = None) -> Path:
     "The image that `file` calls `name`."
-    parts = [
-        part for part in PureWindowsPath(name).parts if part != PureWindowsPath(name).anchor
-    ]  # either slash
-    places = [[Path(images)] if images else [], [file.parent, file.parent / "images"]]
-    starts = max(1, len(parts) - 1)
-    tails = (root.joinpath(*parts[i:]) for roots in places for i in range(starts) for root in roots)
-    found = next((path for path in chain(tails, [Path(name)]) if path.is_file()), None)
-    if found:
-        return found
+    written = PureWindowsPath(name)  # takes either slash
+    parts = [part for part in written.parts if part != written.anchor]
+    tails = [parts[i:] for i in range(max(1, len(parts) - 1))]  # the longest first
+
+    named = [Path(images)] if images else []
+    beside = [file.parent, file.parent / "images"]
+    for roots in (named, beside):
+        for tail, root in product(tails, roots):
+            path = root.joinpath(*tail)
+            if path.is_file():
+                return path
+    if Path(name).is_file():
+        return Path(name)
     raise UserError(
         f"{file}: cannot find {name}. Put the folders of images beside this file, or name them with --images."
     )
 
+# %% ../../nbs/api/eval/trials.ipynb #8ae65b59
+_Parsed = tuple[list[str], list[str]]  # words, and the names of their images
+
 
 def _read_babyvlm(file: Path) -> list[_Parsed]:
     needs = ["trial_id", "target_category", "real_category", "image"]
-    rows = defaultdict(list)
-    for place, row in read_sheet(file, set(needs).issubset, f"{', '.join(needs)}. Add them.").rows:
+    sheet = read_sheet(file, set(needs).issubset, f"{', '.join(needs)}. Add them.")
+    by_trial = defaultdict(list)
+    for place, row in sheet.rows:
         blank = [name for name in needs if not row[name]]
         if blank:
             raise UserError(f"{place} has no {blank[0]}. Fill it in.")
-        rows[row["trial_id"], row["target_category"]].append((row["real_category"], row["image"]))
-    for (trial, target), shown in rows.items():
-        shown.sort(key=lambda choice: choice[0] != target)
-        if [word for word, _ in shown].count(target) != 1 or len(shown) < 2:
+        by_trial[row["trial_id"], row["target_category"]].append(row)
+
+    parsed = []
+    for (trial, target), rows in by_trial.items():
+        rows.sort(key=lambda row: row["real_category"] != target)
+        words = [row["real_category"] for row in rows]
+        if words.count(target) != 1 or len(words) < 2:
             raise UserError(
                 f"{file}: trial {trial} needs one picture of {target}, and foils. Correct its rows."
             )
-    return [([word for word, _ in shown], [name for _, name in shown]) for shown in rows.values()]
+        parsed.append((words, [row["image"] for row in rows]))
+    return parsed
 
-
+# %% ../../nbs/api/eval/trials.ipynb #a712de7c
 def _parse_trial(row: Any, place: str) -> _Parsed:
     try:
         words = [row["target_category"]] + row["foil_categories"]
@@ -112,11 +128,8 @@ def _parse_trial(row: Any, place: str) -> _Parsed:
         raise UserError(f"{place} has no {e.args[0]}. Add it.") from e
     except TypeError as e:
         raise UserError(f"{place} is not an object with lists of foils. Correct it.") from e
-    if (
-        len(words) != len(names)
-        or len(words) < 2
-        or not all(isinstance(text, str) for text in words + names)
-    ):
+    all_text = all(isinstance(text, str) for text in words + names)
+    if len(words) != len(names) or len(words) < 2 or not all_text:
         raise UserError(
             f"{place} needs one or more foils, each with a word and a file name as text. Correct it."
         )
@@ -126,44 +139,42 @@ def _parse_trial(row: Any, place: str) -> _Parsed:
 def _read_cvcl(file: Path) -> list[_Parsed]:
     content = load_json(file)
     rows = content.get("data") if isinstance(content, dict) else content
-    return [
-        _parse_trial(row, f"{file}: trial {i}")
-        for i, row in enumerate(rows if isinstance(rows, list) else [], 1)
-    ]
+    if not isinstance(rows, list):
+        return []
+    return [_parse_trial(row, f"{file}: trial {i}") for i, row in enumerate(rows, 1)]
 
-
+# %% ../../nbs/api/eval/trials.ipynb #9d81addc
 def _read_trial_file(file: Path, images: Path | None) -> list[Trial]:
-    parsed = (_read_cvcl if file.suffix.lower() == ".json" else _read_babyvlm)(file)
+    parsed = _read_cvcl(file) if file.suffix.lower() == ".json" else _read_babyvlm(file)
     if not parsed:
         raise UserError(
             f"{file} holds no trials. Give a trial file of CVCL's or BabyVLM's kind, or a folder of images."
         )
-    odd = [i for i, (words, _) in enumerate(parsed, 1) if len(words) != len(parsed[0][0])]
-    if odd:
-        raise UserError(
-            f"{file}: trial {odd[0]} has another number of foils than trial 1. Split the file."
-        )
-    paths = {
-        name: find_image(name, file, images)
-        for name in dict.fromkeys(name for _, names in parsed for name in names)
-    }
+    sizes = [len(words) for words, _ in parsed]
+    for number, size in enumerate(sizes, 1):
+        if size != sizes[0]:
+            raise UserError(
+                f"{file}: trial {number} has another number of foils than trial 1. Split the file."
+            )
+
+    distinct = dict.fromkeys(name for _, names in parsed for name in names)
+    paths = {name: find_image(name, file, images) for name in distinct}
     return [Trial(tuple(words), tuple(paths[name] for name in names)) for words, names in parsed]
 
 # %% ../../nbs/api/eval/trials.ipynb #4032eb7c
 def read_trials(
     path: str | Path,  # A folder of words, or a trial file
-    alias: Mapping[str, str]
-    | str = "",  # The word to say for a category, as in "cat=kitty,foot=feet"
+    alias: Mapping[str, str] | str = "",  # The word to say for a category: "cat=kitty,foot=feet"
     images: str | Path | None = None,  # Where a trial file's images are
 ) -> list[Trial]:
-    "The trials of an exam."
+    "The trials of a forced-choice evaluation."
     path = Path(path)
     spoken = as_mapping(alias, "alias")
-    trials = (
-        _draw_trials(path)
-        if path.is_dir()
-        else _read_trial_file(path, Path(images) if images else None)
-    )
+    if path.is_dir():
+        trials = _draw_trials(path)
+    else:
+        trials = _read_trial_file(path, Path(images) if images else None)
+
     unused = spoken.keys() - {word for trial in trials for word in trial.words}
     if unused:
         say(f"Warning: {path} has no category {min(unused)}, so that alias is not used.")

@@ -7,14 +7,16 @@ __all__ = ['as_png', 'save_figure', 'overlay', 'draw_boxes', 'film_strip', 'show
            'show_composition']
 
 # %% ../../nbs/api/viz/figures.ipynb #93b720a0
+import math
 from collections.abc import Sequence
 from io import BytesIO
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from PIL import Image, ImageDraw, ImageOps
@@ -45,12 +47,12 @@ def save_figure(figure: Figure, path: Path) -> None:
 # %% ../../nbs/api/viz/figures.ipynb #3a791c38
 def overlay(image: Image.Image, heat: np.ndarray) -> Image.Image:
     "The image's central square, lit where `heat` is high and dimmed elsewhere."
-    square = ImageOps.fit(image.convert("RGB"), (min(image.size),) * 2)
+    side = min(image.size)
+    square = ImageOps.fit(image.convert("RGB"), (side, side))
     scaled = ((heat - heat.min()) / max(np.ptp(heat), 1e-30)).astype(np.float32)
     fine = np.asarray(Image.fromarray(scaled).resize(square.size, Image.Resampling.BILINEAR))
-    return Image.blend(
-        square, Image.fromarray(plt.get_cmap("inferno")(fine, bytes=True)[..., :3]), 0.55
-    )
+    colours = plt.get_cmap("inferno")(fine, bytes=True)[..., :3]  # (side, side, RGB)
+    return Image.blend(square, Image.fromarray(colours), 0.55)
 
 
 def draw_boxes(image: Path, boxes: Sequence[Box]) -> Image.Image:
@@ -59,109 +61,127 @@ def draw_boxes(image: Path, boxes: Sequence[Box]) -> Image.Image:
     draw = ImageDraw.Draw(large)
     for name, left, top, right, bottom, _ in boxes:
         draw.rectangle((2 * left, 2 * top, 2 * right, 2 * bottom), outline="white", width=2)
-        draw.text(
-            (2 * left + 3, 2 * top),
-            name,
-            "white",
-            font_size=16,
-            stroke_width=2,
-            stroke_fill="black",
-        )
+        corner = (2 * left + 3, 2 * top)
+        draw.text(corner, name, "white", font_size=16, stroke_width=2, stroke_fill="black")
     return large
 
 # %% ../../nbs/api/viz/figures.ipynb #7e4b1a61
 def film_strip(stream: Stream, frames: np.ndarray, side: int = 96) -> np.ndarray:
     "The frames' central squares, side by side."
-    return np.hstack(
-        [np.asarray(ImageOps.fit(Image.fromarray(stream.image(f)), (side, side))) for f in frames]
-    )
+    images = (Image.fromarray(stream.image(frame)) for frame in frames)
+    return np.hstack([np.asarray(ImageOps.fit(image, (side, side))) for image in images])
 
 
 def show_nearest(stream: Stream, segments: np.ndarray, rows: _Rows, columns: int = 4) -> Figure:
     "Some evenly spaced segments, each above its matches from `nearest_segments`."
 
     def strip(segment: int) -> np.ndarray:
-        return film_strip(
-            stream, np.linspace(segments[segment, 0], segments[segment, 1] - 1, 5)[1:4].astype(int)
-        )
+        frames = np.linspace(segments[segment, 0], segments[segment, 1] - 1, 5).astype(int)
+        return film_strip(stream, frames[1:4])
 
     queries = np.unique(np.linspace(0, len(segments) - 1, columns).astype(int))
-    stacks = [
-        [
-            (i, Path(mine[0]["recording"]).stem),
-            *((r["match"], f"↳ {Path(r['match_recording']).stem}") for r in mine),
-        ]
-        for i in queries
-        for mine in [[row for row in rows if row["segment"] == i]]
-    ]
-    shown, titles = zip(*(cell for level in zip(*stacks) for cell in level))
-    return show_images([strip(i) for i in shown], titles, len(queries), height=0.85)
+    stacks = []  # for each column, its segments and their titles from the top down
+    for query in queries:
+        matches = [row for row in rows if row["segment"] == query]
+        stack = [(query, Path(matches[0]["recording"]).stem)]
+        stack += [(row["match"], f"↳ {Path(row['match_recording']).stem}") for row in matches]
+        stacks.append(stack)
+
+    cells = list(chain.from_iterable(zip(*stacks)))  # row by row
+    strips = [strip(segment) for segment, _ in cells]
+    titles = [title for _, title in cells]
+    return show_images(strips, titles, len(queries), height=0.85)
+
+# %% ../../nbs/api/viz/figures.ipynb #d678b13b
+def _time_axis(curve: _Rows) -> tuple[str, str]:
+    "The column to plot a word's curve against, and its label."
+    ages = [row["age_months"] for row in curve]
+    if None not in ages and ages == sorted(ages) and len(set(ages)) > len(ages) / 2:
+        return "age_months", "age in months"
+    return "hours", "hours of stream"
+
+
+def _plot_word(ax: Axes, curve: _Rows, word: dict[str, Any], x: str) -> None:
+    "One word's accuracy over how often it has been heard, with a dot where it was acquired."
+    when = [row[x] for row in curve]
+    heard = [row["times_heard"] for row in curve]
+    accuracy = [row["accuracy"] for row in curve]
+    chance = [curve[0]["chance"]] * len(curve)
+    ax.fill_between(when, np.divide(heard, max(1, heard[-1])), color="0.9")
+    ax.plot(when, accuracy, when, chance, "k:", linewidth=1.2)
+    ax.plot([word[f"acquired_{x}"]], [0.04], "C1o")
+    ax.set_title(f"{word['word']} ({heard[-1]}×)", fontsize=9, parse_math=False)
+
+# %% ../../nbs/api/viz/figures.ipynb #4c214a87
+def _plot_milestones(ax: Axes, words: _Rows, x: str, label: str) -> None:
+    shared = [word for word in words if word["acquired"] and word["children_aoa"]]
+    if shared:
+        children = [word["children_aoa"] for word in shared]
+        ax.scatter(children, [word[f"acquired_{x}"] for word in shared])
+        ax.set(xlabel="children's age of acquisition", ylabel=f"the model's, {label}")
+    else:
+        ax.scatter([word["peak"] for word in words], [word["final"] for word in words])
+        ax.axline((0, 0), slope=1, color="k", linestyle=":")
+        ax.set(xlabel="best level held", ylabel="final 4AFC", xlim=(0, 1.03), ylim=(0, 1.03))
+        for axis in (ax.xaxis, ax.yaxis):
+            axis.set_major_formatter(PercentFormatter(1))
 
 # %% ../../nbs/api/viz/figures.ipynb #01b972c6
 def show_development(curves: _Rows, words: _Rows) -> Figure:
     "Each word's curve, from `learning_curves` and `milestones`; then all against times heard, and beside children."
-    ages = [row["age_months"] for row in curves if row["word"] == words[0]["word"]]
-    by_age = None not in ages and ages == sorted(ages) and len(set(ages)) > len(ages) / 2
-    x, label = ("age_months", "age in months") if by_age else ("hours", "hours of stream")
+
+    def curve_of(word: dict[str, Any]) -> _Rows:
+        return [row for row in curves if row["word"] == word["word"]]
+
+    x, label = _time_axis(curve_of(words[0]))
     shown = sorted(words, key=lambda word: (not word["acquired"], word["acquired_hours"] or 0))[:48]
-    n = -(-len(shown) // 6)
-    figure = plt.figure(figsize=(10, 1.35 * n + 3), layout="constrained")
-    top, bottom = figure.subfigures(2, 1, height_ratios=(1.35 * n + 0.4, 2.6), squeeze=False)[:, 0]
-    panels = top.subplots(n, 6, sharex=True, sharey=True, squeeze=False).flat
-    (pooled, beside) = bottom.subplots(1, 2)
+    n_rows = math.ceil(len(shown) / 6)
+    figure = plt.figure(figsize=(10, 1.35 * n_rows + 3), layout="constrained")
+    heights = (1.35 * n_rows + 0.4, 2.6)
+    top, bottom = figure.subfigures(2, 1, height_ratios=heights, squeeze=False)[:, 0]
+    panels = top.subplots(n_rows, 6, sharex=True, sharey=True, squeeze=False).ravel()
+    pooled, milestones = bottom.subplots(1, 2)
+
     top.supxlabel(label, fontsize=10)
     for word, ax in zip(shown, panels):
-        rows = [row for row in curves if row["word"] == word["word"]]
-        when, heard, scores = (
-            [row[name] for row in rows] for name in (x, "times_heard", "accuracy")
-        )
-        ax.fill_between(when, np.divide(heard, max(1, heard[-1])), color="0.9")
-        ax.plot(when, scores, when, [rows[0]["chance"]] * len(rows), "k:", linewidth=1.2)
-        ax.plot([word[f"acquired_{x}"]], [0.04], "C1o")
-        ax.set_title(f"{word['word']} ({heard[-1]}×)", fontsize=9, parse_math=False)
-    for ax in panels:
+        _plot_word(ax, curve_of(word), word, x)
+    for ax in panels[len(shown) :]:
         ax.set_visible(False)
-    pooled.scatter(
-        [row["times_heard"] for row in curves], [row["accuracy"] for row in curves], s=8, alpha=0.5
-    )
+
+    heard = [row["times_heard"] for row in curves]
+    pooled.scatter(heard, [row["accuracy"] for row in curves], s=8, alpha=0.5)
     pooled.set(xlabel="times heard so far", ylabel="4AFC")
-    pairs = [
-        (w["children_aoa"], w[f"acquired_{x}"])
-        for w in words
-        if w["acquired"] and w["children_aoa"]
-    ]
-    if pairs:
-        beside.scatter(*zip(*pairs))
-        beside.set(xlabel="children's age of acquisition", ylabel=f"the model's, {label}")
-    else:
-        beside.scatter([word["peak"] for word in words], [word["final"] for word in words])
-        beside.axline((0, 0), slope=1, color="k", linestyle=":")
-        beside.set(xlabel="best level held", ylabel="final 4AFC", xlim=(0, 1.03), ylim=(0, 1.03))
-        for axis in (beside.xaxis, beside.yaxis):
-            axis.set_major_formatter(PercentFormatter(1))
-    for ax in (figure.axes[0], pooled):
+    _plot_milestones(milestones, words, x, label)
+    for ax in (panels[0], pooled):
         ax.set_ylim(0, 1.03)
         ax.yaxis.set_major_formatter(PercentFormatter(1))
     return figure
 
 # %% ../../nbs/api/viz/figures.ipynb #16042e44
+def _distinct(rows: _Rows, column: str) -> list[Any]:
+    "A column's values, in the order in which they first appear."
+    return list(dict.fromkeys(row[column] for row in rows))
+
+
 def show_comparison(rows: _Rows) -> Figure:
     "Means and intervals, from the `summary` of `compare`."
-    settings, measures = (
-        list(dict.fromkeys(row[name] for row in rows)) for name in ("setting", "measure")
-    )
-    size = 2.5 + 2.6 * len(measures), 1.2 + 0.28 * len(settings)
+    settings = _distinct(rows, "setting")
+    measures = _distinct(rows, "measure")
+    size = (2.5 + 2.6 * len(measures), 1.2 + 0.28 * len(settings))
     figure, [axes] = plt.subplots(
         1, len(measures), figsize=size, sharey=True, squeeze=False, layout="constrained"
     )
+
     for row in rows:
         ax = axes[measures.index(row["measure"])]
         y = settings.index(row["setting"])
         ax.plot([row["low"], row["high"]], [y, y], "C0", [row["mean"]], [y], "C0o")
         ax.plot([row["paper"]], [y], "D", color="grey", fillstyle="none")
+
     for ax, measure in zip(axes, measures):
         ax.set_title(measure, fontsize=10, parse_math=False)
-        ax.set_xlim(max(0, ax.get_xlim()[0]), min(1, ax.get_xlim()[1]))
+        left, right = ax.get_xlim()
+        ax.set_xlim(max(0, left), min(1, right))
         ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         ax.grid(axis="y", color="0.93")
     axes[0].set_yticks(range(len(settings)), settings, parse_math=False)
@@ -170,50 +190,46 @@ def show_comparison(rows: _Rows) -> Figure:
         figure.supxlabel("● measured here     ◇ the paper's, on its own data", fontsize=9)
     return figure
 
+# %% ../../nbs/api/viz/figures.ipynb #705e87b3
+def _mean_score(rows: _Rows, share: float, by: str, at: float) -> float:
+    "The mean over seeds of the score at a point between snapshots; NaN before the first."
+    rows = [row for row in rows if row["short_frac"] == share]
+    scores = []
+    for seed in {row["seed"] for row in rows}:
+        run = [row for row in rows if row["seed"] == seed]
+        x = [row[by] for row in run]
+        y = [row["score"] for row in run]
+        scores.append(np.interp(at, x, y, left=np.nan))
+    return float(np.mean(scores))
+
 # %% ../../nbs/api/viz/figures.ipynb #74f0b47e
 def show_composition(rows: _Rows) -> Figure:
     "Scores along the stream by the make-up of the batch, from the `curves` of `compare`. Seeds are averaged."
-    sizes, methods = (list(dict.fromkeys(row[name] for row in rows)) for name in ("long", "method"))
+    sizes = _distinct(rows, "long")
+    methods = _distinct(rows, "method")
     figure, [axes] = plt.subplots(
         1, len(sizes), figsize=(11, 3), sharey=True, squeeze=False, layout="constrained"
     )
     stages = np.arange(1, 6) / 5
+    colours = plt.get_cmap("viridis")(stages * 0.9)
     budgets = stages * min(row["updates"] for row in rows if row["progress"] == 1)
+
     for (ax, size), (method, style) in product(zip(axes, sizes), zip(methods, ["-", "--"])):
-        mine = [row for row in rows if (row["long"], row["method"]) == (size, method)]
-        shares = sorted({row["short_frac"] for row in mine})
-        for stage, colour in zip(stages, plt.get_cmap("viridis")(stages * 0.9)):
+        runs = [row for row in rows if row["long"] == size and row["method"] == method]
+        shares = sorted({row["short_frac"] for row in runs})
+        for stage, colour in zip(stages, colours):
+            scores = [_mean_score(runs, share, "progress", stage) for share in shares]
             label = f"{stage:.0%} seen" if style == "-" else None
-            ax.plot(
-                shares,
-                [_level(mine, s, "progress", stage) for s in shares],
-                style,
-                color=colour,
-                label=label,
-            )
-        for budget in budgets if len(methods) == 1 else ():
-            ax.plot(
-                shares, [_level(mine, s, "updates", budget) for s in shares], "k", linewidth=0.6
-            )
+            ax.plot(shares, scores, style, color=colour, label=label)
+        if len(methods) == 1:
+            for budget in budgets:
+                scores = [_mean_score(runs, share, "updates", budget) for share in shares]
+                ax.plot(shares, scores, "k", linewidth=0.6)
         ax.set(title=f"long-term memory: {size:,}", xlabel="short-term share")
         for axis in (ax.xaxis, ax.yaxis):
             axis.set_major_formatter(PercentFormatter(1))
+
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
-    figure.suptitle(
-        f"{rows[0]['measure']}: {', and dashed '.join(methods)}", fontsize=10, parse_math=False
-    )
+    title = f"{rows[0]['measure']}: {', and dashed '.join(methods)}"
+    figure.suptitle(title, fontsize=10, parse_math=False)
     return figure
-
-
-def _level(rows: _Rows, share: float, by: str, at: float) -> float:
-    "The mean over seeds of the score at a point between snapshots; NaN before the first."
-    rows = [row for row in rows if row["short_frac"] == share]
-    runs = [
-        [(row[by], row["score"]) for row in rows if row["seed"] == seed]
-        for seed in {row["seed"] for row in rows}
-    ]
-    return float(
-        np.mean(
-            [np.interp(at, [x for x, _ in run], [y for _, y in run], left=np.nan) for run in runs]
-        )
-    )

@@ -6,6 +6,7 @@
 __all__ = ['show_images', 'show_storyboard']
 
 # %% ../../nbs/api/viz/plots.ipynb #d1d980bd
+import math
 import textwrap
 from collections.abc import Sequence
 from itertools import zip_longest
@@ -25,9 +26,10 @@ def show_images(
     height: float = 1.2,  # Of a row, in inches
 ) -> Figure:
     "A grid of images."
-    rows = -(-len(images) // columns)
-    (h, w) = np.shape(images[0])[:2]
-    size = columns * height * w / h, rows * height + 0.25 * -(-len(titles) // columns)
+    rows = math.ceil(len(images) / columns)
+    titled_rows = math.ceil(len(titles) / columns)
+    h, w = np.shape(images[0])[:2]
+    size = (columns * height * w / h, rows * height + 0.25 * titled_rows)
     figure, axes = plt.subplots(
         rows, columns, figsize=size, squeeze=False, layout="constrained", dpi=80
     )
@@ -46,10 +48,9 @@ def show_storyboard(
     columns: int = 8,
 ) -> Figure:
     "A row of evenly spaced frames for each segment."
-    frames = [
-        frame
-        for start, stop, _ in segments
-        for frame in np.linspace(start, stop - 1, columns).astype(int)
-    ]
+    frames: list[int] = []
+    for start, stop, _ in segments:
+        frames.extend(np.linspace(start, stop - 1, columns).astype(int))
+
     titles = [f"{stream.time(frame):.0f} s" for frame in frames]
     return show_images([stream.image(frame, 120) for frame in frames], titles, columns, height=0.85)

@@ -20,107 +20,110 @@ from ..eval.trials import Trial
 from ..formats.images import read_image
 
 # %% ../../nbs/api/viz/reports.ipynb #12b73275
-def _plot(ax: Axes, metrics: list[dict[str, Any]], name: str, style: str = "-") -> None:
+_SCORE_STYLES = {"dev": "C3.-", "holdout": "C4.-"}
+_NOT_PLOTTED = ("step", "progress", "frames", "lr", "loss")
+
+
+def _plot_metric(ax: Axes, metrics: list[dict[str, Any]], name: str, style: str = "-") -> None:
     rows = [row for row in metrics if name in row]
-    along = (
-        "progress" if any(row["progress"] for row in rows) else "step"
-    )  # an endless run makes no progress
-    ax.plot(
-        [row[along] for row in rows], [row[name] for row in rows], style, label=name, linewidth=1.2
-    )
-    ax.set_xlabel("updates")
-    if along == "progress":
+    has_progress = any(row["progress"] for row in rows)  # an endless run has none
+    x = [row["progress" if has_progress else "step"] for row in rows]
+    ax.plot(x, [row[name] for row in rows], style, label=name, linewidth=1.2)
+    if has_progress:
         ax.set(xlabel="share of the run", xlim=(0, 1))
         ax.xaxis.set_major_formatter(PercentFormatter(1))
+    else:
+        ax.set_xlabel("updates")
     ax.spines[["top", "right"]].set_visible(False)
 
-
-def _curves(figure: FigureBase, metrics: list[dict[str, Any]]) -> None:
+# %% ../../nbs/api/viz/reports.ipynb #02f20068
+def _plot_curves(figure: FigureBase, metrics: list[dict[str, Any]]) -> None:
     names = dict.fromkeys(name for row in metrics for name in row)
-    scores = {"dev": "C3.-", "holdout": "C4.-"}
-    losses, *dev = figure.subplots(1, 1 + any(name in names for name in scores), squeeze=False)[0]
-    for name in (
-        name for name in names if name not in ("step", "progress", "frames", "lr", "loss", *scores)
-    ):
-        _plot(losses, metrics, name)
-        losses.legend(frameon=False, fontsize=8)
-    losses.set_title("Losses")
-    for ax in dev:
-        for name in (name for name in scores if name in names):
-            _plot(ax, metrics, name, scores[name])
-        ax.set(title="Score along the way", ylim=(0, 1))
-        ax.legend(frameon=False, fontsize=8)
-        ax.yaxis.set_major_formatter(PercentFormatter(1))
+    scores = [name for name in _SCORE_STYLES if name in names]
+    losses = [name for name in names if name not in (*_NOT_PLOTTED, *scores)]
+    [axes] = figure.subplots(1, 2 if scores else 1, squeeze=False)
+
+    for name in losses:
+        _plot_metric(axes[0], metrics, name)
+        axes[0].legend(frameon=False, fontsize=8)
+    axes[0].set_title("Losses")
+
+    if scores:
+        for name in scores:
+            _plot_metric(axes[1], metrics, name, _SCORE_STYLES[name])
+        axes[1].set(title="Score along the way", ylim=(0, 1))
+        axes[1].legend(frameon=False, fontsize=8)
+        axes[1].yaxis.set_major_formatter(PercentFormatter(1))
 
 
 def show_curves(metrics: list[dict[str, Any]]) -> Figure:
     "Each loss, and any scores on dev or held-out data, from `read_metrics`."
     figure = plt.figure(figsize=(9, 2.8), layout="constrained")
-    _curves(figure, metrics)
+    _plot_curves(figure, metrics)
     return figure
 
 # %% ../../nbs/api/viz/reports.ipynb #8af7bf7a
-def _bars(ax: Axes, scores: dict[str, Any]) -> None:
-    words = sorted(scores["per_word"].items(), key=lambda item: -item[1]["accuracy"])
-    for i, (_, row) in enumerate(words):
-        ax.bar(i, row["accuracy"], color="#7fb2d6")
-        ax.plot([i, i], row["interval"], color="#24445c", linewidth=1)
-    upright = len(words) <= 12 and all(len(word) < 9 for word, _ in words)
-    ax.set_xticks(
-        range(len(words)),
-        [word for word, _ in words],
-        rotation=0 if upright else 90,
-        parse_math=False,
-    )
+def _best_first(scores: dict[str, Any]) -> list[str]:
+    "The words that `afc` scored, by falling accuracy."
+    return sorted(scores["per_word"], key=lambda word: -scores["per_word"][word]["accuracy"])
+
+
+def _plot_bars(ax: Axes, scores: dict[str, Any]) -> None:
+    words = _best_first(scores)
+    for i, word in enumerate(words):
+        score = scores["per_word"][word]
+        ax.bar(i, score["accuracy"], color="#7fb2d6")
+        ax.plot([i, i], score["interval"], color="#24445c", linewidth=1)
+
+    labels_fit = len(words) <= 12 and all(len(word) < 9 for word in words)
+    ax.set_xticks(range(len(words)), words, rotation=0 if labels_fit else 90, parse_math=False)
     ax.axhline(scores["chance"], color="grey", linestyle="--", linewidth=1)
-    ax.set(
-        ylim=(0, 1),
-        title=f"4AFC: {scores['accuracy']:.1%}" if words else "None of the words is known",
-    )
+    title = f"4AFC: {scores['accuracy']:.1%}" if words else "None of the words is known"
+    ax.set(ylim=(0, 1), title=title)
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.spines[["top", "right"]].set_visible(False)
 
 
 def show_scores(scores: dict[str, Any]) -> Figure:
     "A bar for each word, from `afc`."
-    figure = plt.figure(figsize=(max(9, 0.16 * len(scores["per_word"])), 2.6), layout="constrained")
-    _bars(figure.subplots(), scores)
+    width = max(9, 0.16 * len(scores["per_word"]))
+    figure = plt.figure(figsize=(width, 2.6), layout="constrained")
+    _plot_bars(figure.subplots(), scores)
     return figure
 
 # %% ../../nbs/api/viz/reports.ipynb #5a1ab4e4
-def _favourites(
+def _plot_closest(
     figure: FigureBase, model: Any, trials: list[Trial], words: list[str], n: int = 3
 ) -> None:
     truth = {image: word for trial in trials for word, image in zip(trial.words, trial.images)}
     paths = list(truth)
-    closest = np.argsort(
-        -embed_words(model, words) @ embed_images(model, map(read_image, paths)).T, axis=1
-    )[:, :n]
-    for column, word, chosen in zip(
-        figure.subplots(n, len(words), squeeze=False).T, words, closest
-    ):
+    word_vectors = embed_words(model, words)
+    image_vectors = embed_images(model, map(read_image, paths))
+    closest = np.argsort(-word_vectors @ image_vectors.T, axis=1)[:, :n]  # (words, n)
+
+    columns = figure.subplots(n, len(words), squeeze=False).T
+    for column, word, chosen in zip(columns, words, closest):
         column[0].set_title(word, parse_math=False, fontsize=11)
         for ax, i in zip(column, chosen):
             ax.imshow(ImageOps.fit(read_image(paths[i]), (120, 120)))
             ax.set(xticks=[], yticks=[])
-            ax.spines[:].set(
-                color="#2a9d4b" if truth[paths[i]] == word else "#d62828", linewidth=2.5
-            )
+            colour = "#2a9d4b" if truth[paths[i]] == word else "#d62828"
+            ax.spines[:].set(color=colour, linewidth=2.5)
 
-
+# %% ../../nbs/api/viz/reports.ipynb #2e4912b5
 def show_run(
     model: Any, metrics: list[dict[str, Any]], scores: dict[str, Any], trials: list[Trial]
 ) -> Figure:
     "The pictures closest to twelve words, from the best learned to the worst, above the scores and the curves."
     figure = plt.figure(figsize=(10, 7.2), layout="constrained")
-    top, middle, bottom = figure.subfigures(3, 1, height_ratios=(3.1, 1.9, 2.2), squeeze=False)[
-        :, 0
-    ]
-    words = sorted(scores["per_word"], key=lambda word: -scores["per_word"][word]["accuracy"])
+    parts = figure.subfigures(3, 1, height_ratios=(3.1, 1.9, 2.2), squeeze=False)
+    top, middle, bottom = parts[:, 0]
+
+    words = _best_first(scores)
     if words:
         top.suptitle("The pictures closest to each word")
         spaced = np.linspace(0, len(words) - 1, min(12, len(words))).round().astype(int)
-        _favourites(top, model, trials, [words[i] for i in spaced])
-    _bars(middle.subplots(), scores)
-    _curves(bottom, metrics)
+        _plot_closest(top, model, trials, [words[i] for i in spaced])
+    _plot_bars(middle.subplots(), scores)
+    _plot_curves(bottom, metrics)
     return figure
