@@ -33,12 +33,14 @@ lint: setup
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
+	.venv/bin/lint-imports --no-cache --no-logo
 
 # After editing a notebook.
 export: setup
 	.venv/bin/ruff format --quiet .
 	.venv/bin/nbdev-clean
 	.venv/bin/nbdev-export
+	.venv/bin/python tests/parameter_cells.py
 
 quarto:
 	@quarto --version > /dev/null 2>&1 || { \

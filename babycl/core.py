@@ -42,25 +42,27 @@ def say(message: str) -> None:
 # %% ../nbs/api/core.ipynb #14e8137f
 def check_names(names: Iterable[str], known: Collection[str]) -> None:
     "Refuse a name that is not known."
-    for name in (name for name in names if name not in known):
-        near = get_close_matches(name.lower(), known, 1, 0.5)
-        raise UserError(
-            f"There is no option {name}. " + (f"Did you mean {near[0]}?" if near else "See --help.")
-        )
+    for name in names:
+        if name not in known:
+            near = get_close_matches(name.lower(), known, 1, 0.5)
+            cure = f"Did you mean {near[0]}?" if near else "See --help."
+            raise UserError(f"There is no option {name}. {cure}")
 
 
 def as_mapping(pairs: Mapping[str, str] | str, option: str) -> dict[str, str]:
     "A mapping, which may come as text like `a=b,c=d`."
     if not isinstance(pairs, str):
         return dict(pairs)
-    split = [
-        [side.strip() for side in pair.split("=")] for pair in pairs.split(",") if pair.strip()
-    ]
-    if not all(len(pair) == 2 and all(pair) for pair in split):
-        raise UserError(
-            f"{option} cannot be {pairs}. Write pairs with commas between them, like a=b,c=d."
-        )
-    return dict(split)
+    mapping = {}
+    for pair in filter(str.strip, pairs.split(",")):
+        sides = [side.strip() for side in pair.split("=")]
+        if len(sides) != 2 or not all(sides):
+            raise UserError(
+                f"{option} cannot be {pairs}. Write pairs with commas between them, like a=b,c=d."
+            )
+        name, value = sides
+        mapping[name] = value
+    return mapping
 
 
 def clock(seconds: float) -> str:

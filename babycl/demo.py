@@ -54,7 +54,8 @@ def demo(
     write_json(out / "scores.json", scores)
     save_figure(figure, out / "learned.png")
     say(
-        f"{name} on the test images: {accuracy:.1%}, where guessing gives {chance:.0%}. See {out / 'learned.png'}."
+        f"{name} on the test images: {accuracy:.1%}, where guessing gives {chance:.0%}. "
+        f"See {out / 'learned.png'}."
     )
     return results | scores
 

@@ -6,7 +6,7 @@
 __all__ = ['show_hits', 'explore']
 
 # %% ../nbs/api/explore.ipynb #cdace559
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
 from html import escape
 from io import BytesIO
@@ -20,7 +20,6 @@ from matplotlib.figure import Figure
 from PIL import Image, ImageOps
 from torch import nn
 
-from .config import Config
 from .core import Ids, UserError, clock
 from .eval.afc import credit, embed_images, embed_words, knows, similarities
 from .eval.gradcam import grad_cam
@@ -36,14 +35,15 @@ from babycl.eval.retrieval import (
 from .eval.trials import Trial, read_trials
 from .formats.images import read_image
 from .nets.devices import pick_device
-from .runs import load_checkpoint, load_model, read_config
+from .runs import _method_of, load_checkpoint, load_model, read_config
 from .streams import Stream
 from .viz.figures import as_png, film_strip, overlay
 from .viz.plots import show_images
 
 # %% ../nbs/api/explore.ipynb #6184905e
 def _jpeg(image: Image.Image) -> bytes:
-    image.convert("RGB").save(file := BytesIO(), "JPEG", quality=90)
+    file = BytesIO()
+    image.convert("RGB").save(file, "JPEG", quality=90)
     return file.getvalue()
 
 
@@ -52,7 +52,8 @@ def _place(at: dict[str, Any]) -> str:
 
 
 def _text(text: str) -> str:
-    "HTML that shows `text` as it is. Each dollar sign stands alone, or Jupyter might take it for mathematics."
+    "HTML that shows `text` as it is."
+    # Each dollar sign stands alone, or Jupyter might take it for mathematics.
     return escape(text).replace("$", "<span>$</span>")
 
 # %% ../nbs/api/explore.ipynb #05eed3e7
@@ -72,13 +73,13 @@ def _storyboard(stream: Stream, segments: np.ndarray) -> W.Widget:
         for i in np.flatnonzero((stream.first < stop) & (stream.stop > first)):
             tag = "b" if stream.first[i] <= frame < stream.stop[i] else "span"
             lines.append(f"<{tag}>{_text(stream.utterances[i].text)}</{tag}>")
-        said.value = f"<div style='max-height:360px; overflow:auto; padding:0 1em'>{'<br>'.join(lines)}</div>"
+        style = "max-height:360px; overflow:auto; padding:0 1em"
+        said.value = f"<div style='{style}'>{'<br>'.join(lines)}</div>"
 
     def show_segment(change: Any = None) -> None:
         first, stop, _ = segments[which.value].tolist()
-        strip.value = _jpeg(
-            Image.fromarray(film_strip(stream, np.linspace(first, stop - 1, 8).astype(int), 112))
-        )
+        frames = np.linspace(first, stop - 1, 8).astype(int)
+        strip.value = _jpeg(Image.fromarray(film_strip(stream, frames, 112)))
         moment.value = 0
         moment.max = stop - first - 1
         show_frame()
@@ -95,19 +96,17 @@ def _held(run: Path, stream: Stream) -> dict[str, Ids]:
     held = {}
     for kind, title in {"visual": "frames", "multimodal": "pairs"}.items():
         frames = saved.get(kind, {}).get("frames", [])
-        if len(frames):  # an album's
-            held[f"album of {title}"] = np.unique(frames[frames < len(stream)])
+        if len(frames):  # a `PagedBuffer` has no tiers
+            held[title] = np.unique(frames[frames < len(stream)])
         state = saved.get("parts", {}).get(kind, {})
-        tiers = {
-            f"{tier}-term {title}": state[tier] for tier in ("short", "long") if tier in state
-        } or {title: state}
-        for name, tier in tiers.items():
+        tiers = {f"{tier}-term {title}": state[tier] for tier in ("short", "long") if tier in state}
+        for name, tier in (tiers or {title: state}).items():
             ids = np.asarray(tier.get("ids", []))
             if len(ids):
                 held[name] = np.sort(stream.first[ids] if kind == "multimodal" else ids)
     return held
 
-
+# %% ../nbs/api/explore.ipynb #df7a681c
 def _show_held(stream: Stream, held: dict[str, Ids]) -> Figure:
     size = (10, 1.3 * len(held) + 0.5)
     hours = 1 / stream.fps / 3600
@@ -117,7 +116,8 @@ def _show_held(stream: Stream, held: dict[str, Ids]) -> Figure:
     for (name, frames), (when, what) in zip(held.items(), axes):
         when.hist(frames * hours, 40, range=(0, len(stream) * hours))
         when.set_title(f"{name}: {len(frames):,}", fontsize=9)
-        what.imshow(film_strip(stream, frames[np.linspace(0, len(frames) - 1, 6).astype(int)]))
+        six = np.linspace(0, len(frames) - 1, 6).astype(int)
+        what.imshow(film_strip(stream, frames[six]))
         what.axis("off")
     axes[-1, 0].set_xlabel("hours of stream")
     return figure
@@ -145,9 +145,8 @@ def _words(model: Any, stream: Stream) -> W.Widget:
         try:
             word = box.value.strip()
             check_word(model, word)
-            hits = best_frames(
-                stream, frames, similarities(vectors(), embed_words(model, [word])[0]), 8
-            )
+            cosines = similarities(vectors(), embed_words(model, [word])[0])
+            hits = best_frames(stream, frames, cosines, 8)
             picture.value = as_png(show_hits(model, stream, word, hits))
             picture.layout.display = None
             note.value = _text(" · ".join(map(_place, hits)))
@@ -160,27 +159,21 @@ def _words(model: Any, stream: Stream) -> W.Widget:
 # %% ../nbs/api/explore.ipynb #7048fb56
 def _quiz(model: Any, trials: Sequence[Trial]) -> W.Widget:
     rng = np.random.default_rng(0)
-    marks = list[tuple[bool, float]]()
+    scores: list[tuple[bool, float]] = []  # the player's and the model's, for each trial
     again = W.Button(description="Next")
     question = W.HTML()
     verdict = W.HTML()
     row = W.HBox(layout=W.Layout(flex_flow="row wrap"))
-    choices = [
-        (W.Image(format="jpeg", width=160), W.Button())
-        for _ in range(max(len(t.images) for t in trials))
-    ]
+    most = max(len(trial.images) for trial in trials)
+    choices = [(W.Image(format="jpeg", width=160), W.Button()) for _ in range(most)]
     shown: dict[str, Any] = {}
 
     def ask(clicked: Any = None) -> None:
         trial = trials[int(rng.integers(len(trials)))]
         images = [read_image(path) for path in trial.images]
         order = rng.permutation(len(trial.images))
-        shown.update(
-            order=order,
-            cosines=similarities(
-                embed_images(model, images), embed_words(model, trial.words[:1])[0]
-            ),
-        )
+        [word] = embed_words(model, trial.words[:1])
+        shown.update(order=order, cosines=similarities(embed_images(model, images), word))
         for i, (picture, button) in zip(order, choices):
             picture.value = _jpeg(ImageOps.fit(images[i], (224, 224)))
             button.description = "This one"
@@ -191,17 +184,17 @@ def _quiz(model: Any, trials: Sequence[Trial]) -> W.Widget:
         again.disabled = True
 
     def answer(clicked: W.Button) -> None:
+        cosines = shown["cosines"]  # (images,); the right one comes first
         for i, (_, button) in zip(shown["order"], choices):
-            who = ["You"] * (button is clicked) + ["Model"] * int(
-                shown["cosines"][i] == shown["cosines"].max()
-            )
+            chose_it = {"You": button is clicked, "Model": cosines[i] == cosines.max()}
+            who = [name for name in chose_it if chose_it[name]]
             button.description = " and ".join(who)
             button.disabled = True
             button.button_style = "success" if i == 0 else "danger" if who else ""
             if button is clicked:
-                marks.append((i == 0, credit(shown["cosines"][None])[0]))
-        you, it = np.sum(marks, 0)
-        verdict.value = f"You {you:g}, the model {it:g}, of {len(marks)}."
+                scores.append((i == 0, credit(cosines[None])[0]))
+        you, it = np.sum(scores, 0)
+        verdict.value = f"You {you:g}, the model {it:g}, of {len(scores)}."
         again.disabled = False
 
     cards = [W.VBox(choice) for choice in choices]
@@ -215,9 +208,7 @@ def _quiz(model: Any, trials: Sequence[Trial]) -> W.Widget:
 def explore(
     run: str | Path,
     stream: str | Path,  # The stream that it trained on
-    trials: str
-    | Path
-    | None = None,  # For the quiz: a folder of images for each word, or a trial file
+    trials: str | Path | None = None,  # For the quiz: a folder for each word, or a trial file
     alias: str = "",  # As for `read_trials`
     device: str = "auto",
     trunk: nn.Module | None = None,  # As for `load_model`
@@ -225,27 +216,21 @@ def explore(
     "Tabs to look through a run with, in Jupyter."
     model = load_model(run, trunk=trunk).to(pick_device(device))
     data = lived(run, stream)
-    known = (
-        [trial for trial in read_trials(trials, alias) if knows(model, trial.words[0])]
-        if trials
-        else []
-    )
-    held = {} if Config(**read_config(run)["options"]).offline else _held(Path(run), data)
-    tabs: dict[str, tuple[Any, Callable[[], W.Widget], str]] = {
-        "Storyboard": (True, lambda: _storyboard(data, segments_of(run, data)), ""),
-        "Memory": (
-            held,
-            lambda: W.Image(value=as_png(_show_held(data, held))),
-            "This run keeps no buffers.",
-        ),
-        "Words": (model.vocab.words, lambda: _words(model, data), "This run learned no words."),
-        "Quiz": (
-            known,
-            lambda: _quiz(model, known),
-            "For a quiz, give trials of words that the model knows.",
-        ),
+    tabs = {
+        "Storyboard": _storyboard(data, segments_of(run, data)),
+        "Memory": W.Label("This run keeps no buffers."),
+        "Words": W.Label("This run learned no words."),
+        "Quiz": W.Label("For a quiz, give trials of words that the model knows."),
     }
-    return W.Tab(
-        [make() if can else W.Label(why_not) for can, make, why_not in tabs.values()],
-        titles=list(tabs),
-    )
+
+    offline = _method_of(read_config(run))["offline"]
+    held = {} if offline else _held(Path(run), data)
+    if held:
+        tabs["Memory"] = W.Image(value=as_png(_show_held(data, held)))
+    if model.vocab.words:
+        tabs["Words"] = _words(model, data)
+    given = read_trials(trials, alias) if trials else []
+    known = [trial for trial in given if knows(model, trial.words[0])]
+    if known:
+        tabs["Quiz"] = _quiz(model, known)
+    return W.Tab(list(tabs.values()), titles=list(tabs))

@@ -83,7 +83,8 @@ def to_jpeg(image: Pixels) -> bytes:
 def from_jpeg(jpeg: bytes, size: int | None = None) -> Pixels:
     "Its pixels, with the short side shrunk to `size` if given."
     image: Image.Image = Image.open(BytesIO(jpeg), formats=["JPEG"])
-    if size and (scale := size / min(image.size)) < 1:
+    scale = size / min(image.size) if size else 1
+    if scale < 1:
         shape = round(image.width * scale), round(image.height * scale)
         image.draft("RGB", shape)  # JPEG decodes at a half, a quarter or an eighth for less work
         image = image.resize(shape, Image.Resampling.BILINEAR)
@@ -210,7 +211,8 @@ class Stream:
 
     def _speech(self, recording: Recording) -> list[dict[str, Any]]:
         path = self.path / "data" / f"{recording.speech}.json"
-        if not path.exists() or _hash_of(rows := read_json(path)) != recording.speech:
+        rows = read_json(path) if path.exists() else None
+        if rows is None or _hash_of(rows) != recording.speech:
             raise UserError(
                 f"{path}, the words of {recording.name}, is missing or was edited. "
                 "Make corrections in the transcript, then run `babycl prepare` again."

@@ -234,7 +234,7 @@ def test_a_followed_run_keeps_its_place_when_opened_as_a_learner(stream, tmp_pat
     status, rows = follow(stream, tmp_path, **how), read_metrics(tmp_path)
     Learner.load(tmp_path).save(tmp_path)
     assert follow(stream, tmp_path, **how) == status and read_metrics(tmp_path) == rows != []
-    assert len(_held(tmp_path, lived(tmp_path, stream))["album of pairs"]) > 50
+    assert len(_held(tmp_path, lived(tmp_path, stream))["pairs"]) > 50
     with pytest.raises(UserError, match="begun with size = 16"):
         Learner.load(tmp_path, size=32)
 

@@ -18,14 +18,13 @@ import numpy as np
 import torch
 from torch import nn
 
-from ..config import Config
 from ..core import UserError, say
 from .afc import afc
 from .retrieval import lived, where
 from .trials import Trial
 from ..formats.sheets import read_sheet
 from ..nets.words import tokenize
-from ..runs import load_model, read_config, read_notes
+from ..runs import _method_of, load_model, read_config, read_notes
 from ..streams import Stream, shuffled_speech
 
 # %% ../../nbs/28_development.ipynb #94574fe3
@@ -62,14 +61,15 @@ def learning_curves(
     trunk: nn.Module | None = None,  # As for `load_model`
 ) -> Iterator[dict[str, Any]]:
     "A row for each word at each snapshot."
-    config = Config(**read_config(run)["options"])
+    record = read_config(run)
+    options = record["options"]
     data = lived(run, stream)
-    if config.method == "cvcl-offline":
+    if _method_of(record)["offline"]:
         raise UserError(
             f"{run} saw its stream shuffled, so its snapshots have no age. Use a streaming method."
         )
-    if config.shuffle_utterances:
-        data = shuffled_speech(data, config.seed)
+    if options["shuffle_utterances"]:
+        data = shuffled_speech(data, options["seed"])
     heard = _occurrences(data, sorted({trial.words[0] for trial in trials}))
 
     for file in snapshots_of(run):

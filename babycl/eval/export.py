@@ -68,7 +68,8 @@ def export_vectors(
     out = Path(out)
     frames = spaced_frames(data, every)
     segments = segments_of(run, data)
-    words = model.vocab.words
+    layer = usual_layer(model)
+    words = model.vocab.words if layer == "embedding" else []
 
     with claim(out, "frames.npy"):
         _write_vectors(out / "frames.npy", frame_vectors(model, data, frames), len(frames))
@@ -84,5 +85,5 @@ def export_vectors(
         "frames": len(frames),
         "words": len(words),
         "segments": len(segments),
-        "layer": usual_layer(model),
+        "layer": layer,
     }

@@ -28,7 +28,8 @@ def usual_layer(model: Any) -> str:
     "The last layer that the model's training has shaped."
     vocab = getattr(model, "vocab", None)
     has_words = getattr(vocab, "words", True)  # assumed of a model without our kind of `vocab`
-    return "embedding" if hasattr(model, "encode_image") and has_words else "features"
+    trained = has_words and getattr(model, "projection_trained", True)
+    return "embedding" if trained and hasattr(model, "encode_image") else "features"
 
 
 def feature_batches(

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..core import Ids
-from .memory import Memory
+from .memory import ReplayMemory
 from .segmenters import Embed, Labels, Segmenter
 from .sources import Arrival
 from ..segmentation import segment
@@ -86,7 +86,7 @@ class Storyboard(Intervals):
     def __init__(
         self,
         length: int,  # T, in frames before subsampling
-        memory: Memory,  # Its visual buffer needs a `short` and a `long` tier
+        memory: ReplayMemory,  # Its visual buffer needs a `short` and a `long` tier
         merge_quantile: float | None = 0.998,  # None for no merging
         merge_after: int = 100,  # The paper's C: early features are all alike, so these segments never merge
     ):
