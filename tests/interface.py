@@ -1,4 +1,4 @@
-"""Describes babycl's public interface. At a release, run this file to add what is new to the snapshot."""
+"""Describes babycl's public interface. Run this file to add what is new to the snapshot."""
 
 import dataclasses
 import inspect

@@ -144,3 +144,21 @@ def test_a_run_that_diverges_is_reported_and_the_rest_go_on(shell, tmp_path, str
 def test_a_bad_benchmark_is_refused_before_any_training(shell, tmp_path, stream):
     assert "nowhere" in shell("babycl", "compare", stream, "--afc", "nowhere", status=1).stderr
     assert not (tmp_path / "comparison").exists()
+
+
+def test_best_weights_are_chosen_on_the_dev_data_that_was_given(stream, trials, tmp_path):
+    def best(out, dev):
+        how = dict(methods="cl-cvcl", seeds=1, preset="tiny", segment_seconds=60, afc=trials)
+        found = compare(stream, tmp_path / out, weights="best", dev=dev, **how)
+        [row] = rows(Path(found["folder"], "scores.csv"))
+        return tmp_path / out / "runs" / row["run"] / "best.safetensors"
+
+    swapped = tmp_path / "swapped"  # the same pictures, each under another word
+    words = sorted(path.name for path in trials.iterdir())
+    for word, other in zip(words, words[1:] + words[:1]):
+        shutil.copytree(trials / word, swapped / other)
+
+    first = best("out", trials)
+    second = best("out", swapped)
+    assert second.read_bytes() == best("fresh", swapped).read_bytes() != first.read_bytes()
+    assert best("out", trials) == first and len(list(tmp_path.glob("out/runs/*"))) == 2

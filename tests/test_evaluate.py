@@ -7,14 +7,19 @@ import pytest
 from PIL import Image
 
 from babycl.demo import example_run
+from babycl.eval.export import export_vectors
+from babycl.eval.probes import usual_layer
+from babycl.evaluation import evaluate
 from babycl.experiment import train
 from babycl.explore import explore
+from babycl.running.export import save_model
+from babycl.runs import load_model
 from babycl.synthetic.counterparts import counterparts
 
 
-def test_eval_gives_a_key_and_a_table_for_each_exam(shell, tmp_path, room, trials):
+def test_eval_gives_a_key_and_a_table_for_each_evaluation(shell, tmp_path, room, trials):
     made = counterparts()
-    exams = dict(
+    paths = dict(
         afc=trials,
         probe=room.dev,
         svm=room.dev,
@@ -22,10 +27,10 @@ def test_eval_gives_a_key_and_a_table_for_each_exam(shell, tmp_path, room, trial
         linear=room.dev,
         pointing=made.scenes,
     )
-    exams |= dict(
+    paths |= dict(
         vtwt=made.vtwt, winoground=made.winoground, devbench=made.devbench, development=trials
     )
-    flags = [word for name, path in exams.items() for word in (f"--{name}", path)]
+    flags = [word for name, path in paths.items() for word in (f"--{name}", path)]
     done = shell(
         "babycl",
         "eval",
@@ -39,10 +44,10 @@ def test_eval_gives_a_key_and_a_table_for_each_exam(shell, tmp_path, room, trial
         "scores",
     )
     scores = json.loads(done.stdout)
-    assert set(scores) == set(exams) and all(
-        0 <= scores[n]["accuracy"] <= 1 for n in exams if n != "development"
+    assert set(scores) == set(paths) and all(
+        0 <= scores[n]["accuracy"] <= 1 for n in paths if n != "development"
     )
-    assert all((tmp_path / "scores" / f"{name}.csv").stat().st_size > 100 for name in exams)
+    assert all((tmp_path / "scores" / f"{name}.csv").stat().st_size > 100 for name in paths)
 
 
 def test_eval_suggests_a_flag(shell):
@@ -81,3 +86,18 @@ def test_explorer_opens_any_run(options, remembers, tmp_path, stream, trials):
     storyboard, memory, *_ = explore(tmp_path, stream, trials).children
     storyboard.children[0].value = storyboard.children[0].max
     assert storyboard.children[1].value and (type(memory).__name__ == "Image") == remembers
+
+
+@pytest.mark.parametrize(
+    "options, layer",
+    [({}, "embedding"), (dict(mm_weight=0), "features"), (dict(mm_frac=0), "features")],
+)
+def test_only_a_trained_projection_is_read(options, layer, stream, room, tmp_path):
+    run = tmp_path / "run"
+    train(stream, run, preset="tiny", segment_seconds=60, k=1, snapshots=2, **options)
+    save_model(run, tmp_path / "shared")
+    for weights in (run, min(run.glob("snapshots/*")), tmp_path / "shared"):
+        assert usual_layer(load_model(weights)) == layer
+    assert evaluate(run, probe=room.dev)["probe"]["layer"] == layer
+    exported = export_vectors(run, stream, tmp_path / "vectors", every=60)
+    assert exported["layer"] == layer and bool(exported["words"]) == (layer == "embedding")

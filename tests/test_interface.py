@@ -1,10 +1,14 @@
 """Every released name, parameter and flag still works."""
 
 import json
+import sys
 from importlib import import_module
+from pathlib import Path
 
 import pytest
-from interface import SNAPSHOT, commands, describe, notebook_parameters
+from interface import SNAPSHOT, commands, describe, notebook_parameters, public_modules
+
+from babycl._moved import _NAMES
 
 RELEASED = json.loads(SNAPSHOT.read_bytes())
 
@@ -58,3 +62,31 @@ def test_every_released_notebook_parameter_is_there():
     now = notebook_parameters()
     for notebook, names in RELEASED["notebooks"].items():
         assert set(names) <= set(now[notebook]), notebook
+
+
+def test_nothing_is_public_by_accident():
+    moved = {old.split(".")[-1] for old in _NAMES}  # importing an old path adds these
+    for path in public_modules():
+        names = set(getattr(import_module(path), "__all__", [])) - moved
+        listed = set(RELEASED["modules"].get(path, []))
+        assert names <= listed, f"make them private in {path}, or run `python tests/interface.py`"
+
+
+def test_the_documented_old_paths_keep_their_static_types(shell, tmp_path):
+    old = dict(following="follow", objectives="Objective", optim="Schedule", sharing="save_model")
+    lines = [f"from babycl.{path} import {name}\nreveal_type({name})" for path, name in old.items()]
+    (tmp_path / "program.py").write_text("\n".join(lines))
+    root = Path(__file__).parents[1]  # whose cache `make lint` has filled
+    revealed = shell("mypy", tmp_path / "program.py", cwd=root).stdout
+    assert revealed.count('Revealed type is "def (') == len(old)
+
+
+def test_an_old_path_gives_the_same_object_and_imports_only_when_asked(shell):
+    program = """
+import sys, babycl
+assert "torch" not in sys.modules and "babycl.keeping" not in sys.modules
+from babycl.keeping import Keeping
+from babycl.replay.budget import BudgetMemory
+assert Keeping is BudgetMemory
+"""
+    shell(sys.executable, "-c", program)

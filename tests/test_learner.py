@@ -30,7 +30,7 @@ from babycl.replay.live import Live, Playback
 from babycl.running.export import save_model
 from babycl.running.follow import follow
 from babycl.running.monitors import Pause
-from babycl.runs import load_checkpoint, load_model, read_metrics
+from babycl.runs import load_checkpoint, load_model, read_config, read_metrics
 from babycl.streams import Stream
 from babycl.trainer import Callback
 from babycl.transcripts import Utterance
@@ -297,3 +297,63 @@ def test_the_command_follows_until_it_is_stopped(videos, tmp_path):
         )
     finally:
         process.kill()
+
+
+@pytest.mark.parametrize("saving", [False, True])
+def test_a_pause_drops_nothing_that_was_read_ahead(saving, stream, tmp_path):
+    frames, utterances = next(recordings(stream))
+    options = TINY | dict(fps=1, size=32)
+    whole = Learner(**options)
+    whole.observe(frames, utterances)
+
+    class PauseOften(Callback):
+        def after_step(self, trainer):
+            trainer.paused = trainer.step % 3 == 0
+
+    pause = PauseOften()
+    learner = Learner(**options, callbacks=[pause])
+    seen = iter(frames)
+    said = iter(utterances)
+    learner.observe(seen, said)
+    while learner.trainer.paused:
+        if saving:
+            learner.save(tmp_path)
+            learner = Learner.load(tmp_path, callbacks=[pause])
+        learner.observe(seen, said)
+    assert learner.status() == whole.status()
+    same(learner.model, whole.model)
+
+
+def test_following_may_start_again_with_other_options_if_nothing_was_saved(stream, tmp_path):
+    class Crash(Callback):
+        def before_fit(self, trainer):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        follow(stream, tmp_path, callbacks=[Crash()], **TINY | dict(k=1))
+    assert follow(stream, tmp_path, stop_after=2, **TINY)["updates"] == 2
+    assert read_config(tmp_path)["options"]["k"] == TINY["k"]
+
+
+def test_train_learner_and_follow_leave_the_same_records(stream, tmp_path):
+    options = TINY | dict(method="babycl-plus", keep=100, memory_mb=256, log_every=5)
+    train(stream, tmp_path / "train", **options)
+    follow(stream, tmp_path / "follow", callbacks=[StopWhenIdle()], size=32, **options)
+    learner = Learner(fps=1, size=32, **options)
+    items = [each.utterance or (each.time, each.jpeg) for each in Playback(Stream(stream))]
+    for half in (items[:400], items[400:]):
+        learner.observe(half)
+        learner.save(tmp_path / "learner")
+        learner = Learner.load(tmp_path / "learner", log_every=5)
+
+    def losses(name):
+        return [(row["step"], row["loss"]) for row in read_metrics(tmp_path / name)]
+
+    def results(name):
+        return json.loads((tmp_path / name / "results.json").read_bytes())
+
+    assert len(losses("train")) > 10
+    for name in ("learner", "follow"):
+        assert losses(name) == losses("train")
+        assert results(name).keys() == results("train").keys()
+        assert results(name)["updates"] == results("train")["updates"]

@@ -7,7 +7,9 @@ import shutil
 import sys
 from pathlib import Path
 
+import nbformat
 import pytest
+from parameter_cells import refreshed
 
 from babycl.compare.settings import BENCHMARKS
 from babycl.config import Config
@@ -133,6 +135,11 @@ def test_every_option_is_a_parameter():
     assert {*EVALUATIONS, *vars(Settings())} < set(declared(EVALUATE)) and set(BENCHMARKS) < set(
         declared(COMPARE)
     )
+
+
+def test_the_parameters_are_in_step():
+    for path, notebook in refreshed():
+        assert notebook == nbformat.read(path, 4), "run `make export`"
 
 
 def papermill(shell, notebook=TRAIN, status=0, **parameters):

@@ -62,6 +62,7 @@ def test_an_old_learner_carries_on(old):
     folder, expected = old
     learner, stream = Learner.load(folder / "learner"), Stream(folder / "stream")
     assert learner.status() == expected["learner"]
+    assert read_metrics(folder / "learner") == []  # it kept none
     learner.observe((stream.time(i), stream.jpeg(i)) for i in range(len(stream)))
     assert learner.status()["updates"] > expected["learner"]["updates"]
 
@@ -79,7 +80,7 @@ def test_the_wheel_is_whole_and_hands_over_its_notebooks(tmp_path, shell):
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(installed := tmp_path / "installed")
     modules = [
-        {path.relative_to(root) for path in root.glob("babycl/**/*.py")}
+        {path.relative_to(root) for path in root.glob("babycl/**/*.py*") if path.suffix != ".pyc"}
         for root in (ROOT, installed)
     ]
     assert modules[0] == modules[1] and (installed / "babycl" / "py.typed").exists()

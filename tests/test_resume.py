@@ -14,7 +14,7 @@ from options import SIGHT, STREAMING, brief
 from babycl.core import UserError
 from babycl.experiment import train
 from babycl.prepare import prepare
-from babycl.runs import load_checkpoint, load_model
+from babycl.runs import load_checkpoint, load_model, read_metrics
 from babycl.trainer import Callback
 
 TINY = dict(preset="tiny", segment_seconds=30, k=4, threads=1, device="cpu")
@@ -161,3 +161,55 @@ def test_a_run_outlives_new_recordings(videos, stream, tmp_path):
     assert len(grown.recordings) == 4
     train(grown.path, tmp_path / "run", **TINY)
     assert records(tmp_path / "run") == records(tmp_path / "whole")
+
+
+class Count(Callback):
+    def __init__(self, by):
+        self.by = by
+        self.n = 0
+
+    def after_step(self, trainer):
+        self.n += self.by
+
+    def state_dict(self):
+        return {"n": self.n}
+
+    def load_state_dict(self, state):
+        self.n = state["n"]
+
+
+def test_callbacks_of_one_class_each_keep_their_state(stream, tmp_path):
+    train(stream, tmp_path, callbacks=[Count(1), Count(10)], stop_after=3, **TINY)
+    counts = [Count(1), Count(10)]
+    train(stream, tmp_path, callbacks=counts, stop_after=5, **TINY)
+    assert [count.n for count in counts] == [5, 50]
+
+
+def test_a_callback_may_have_the_name_of_one_of_ours(stream, tmp_path):
+    named_alike = type("Metrics", (Count,), {})
+    train(stream, tmp_path, callbacks=[named_alike(1)], stop_after=3, log_every=1, **TINY)
+    count = named_alike(1)
+    train(stream, tmp_path, callbacks=[count], stop_after=5, log_every=1, **TINY)
+    assert count.n == 5 and [row["step"] for row in read_metrics(tmp_path)] == [1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize(
+    "part, name, first, second",
+    [
+        (lambda parts: parts.objectives["instance"], "weight", 0.1, 0.2),
+        (lambda parts: parts.objectives["cross_modal"], "temperature", 0.1, 0.2),
+        (lambda parts: parts.memory, "n_pairs", 4, 6),
+        (lambda parts: parts.cadence, "k", 2, 3),
+        (lambda parts: parts, "average", 5, 6),
+    ],
+    ids=["weight", "temperature", "n_pairs", "k", "average"],
+)
+def test_an_edit_of_one_value_is_noticed(part, name, first, second, stream, tmp_path):
+    def edit(value):
+        return lambda parts: setattr(part(parts), name, value)
+
+    train(stream, tmp_path, edit=edit(first), stop_after=2, **TINY)
+    for other in (edit(second), None):
+        with pytest.raises(UserError, match=f"{name} = {first}, and now has"):
+            train(stream, tmp_path, edit=other, **TINY)
+    assert train(stream, tmp_path, edit=edit(first), stop_after=3, **TINY)["updates"] == 3

@@ -60,7 +60,7 @@ def test_two_processes_match_one_and_resume(shell, tmp_path, stream):
     assert (first - last).abs().max() > 1e-3  # so that agreeing means something
 
 
-def test_one_process_carries_on_from_a_team_that_was_stopped(tmp_path, stream):
+def test_one_process_carries_on_from_two_that_were_stopped(tmp_path, stream):
     options, run = BABYCL | dict(k=12, log_every=1), tmp_path / "team"
     with subprocess.Popen(torchrun(2, stream, run, **options), stdin=subprocess.DEVNULL) as team:
         while team.poll() is None and not (run / "checkpoint.pt").exists():
@@ -73,6 +73,30 @@ def test_one_process_carries_on_from_a_team_that_was_stopped(tmp_path, stream):
     for folder in (run, tmp_path / "alone"):
         train(stream, folder, **options, stop_after=40)
     assert_alike(tmp_path / "alone", run)
+
+
+MAPS = """
+from babycl.nets.objectives import Objective
+from babycl.recipes import register
+
+class Spread(Objective):  # ties together the rows of all the processes
+    reads_maps = True
+
+    def forward(self, model, encoded):
+        return encoded.frame_maps.var(1).mean() + encoded.pair_maps.var(0).mean()
+
+@register("spread", base="babycl")
+def spread(parts):
+    parts.objectives["spread"] = Spread(weight=5)
+"""
+
+
+def test_a_loss_on_the_maps_sees_the_whole_batch(shell, tmp_path, stream):
+    (tmp_path / "maps.py").write_text(MAPS)
+    options = BABYCL | dict(method="spread", plugin="maps.py", k=1)
+    shell("babycl", "train", stream, "alone", *(f"--{name}={x}" for name, x in options.items()))
+    shell(*torchrun(2, stream, "team", **options))
+    assert_alike(tmp_path / "alone", tmp_path / "team")
 
 
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two CUDA devices")

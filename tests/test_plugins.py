@@ -1,0 +1,224 @@
+"""A method of one's own runs by name wherever ours do, and a run never imports it by itself."""
+
+import json
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from babycl.buffers import FIFO
+from babycl.config import make_config
+from babycl.core import UserError
+from babycl.experiment import train
+from babycl.learner import Learner
+from babycl.nets.objectives import Objective
+from babycl.recipes import register, registry
+from babycl.runs import load_checkpoint, load_model, read_config, read_metrics
+
+NBS = Path(__file__).parents[1] / "nbs"
+TINY = dict(preset="tiny", segment_seconds=60, k=2, device="cpu")
+FLAGS = [f"--{name}={value}" for name, value in TINY.items()]
+
+FORGETFUL = """
+from babycl.buffers import FIFO
+from babycl.recipes import register
+
+@register("forgetful", base="babycl")
+def forgetful(parts):
+    parts.memory.visual.long = FIFO(50)
+"""
+
+ENCODERS = """
+import torch
+from torch import nn
+
+from babycl.nets.models import Model, TextEncoder
+from babycl.recipes import register
+
+class GRU(TextEncoder):
+    def __init__(self, dim):
+        super().__init__()
+        self.gru = nn.GRU(dim, dim, batch_first=True)
+
+    def forward(self, vectors, mask):
+        states, _ = self.gru(vectors)
+        return states[torch.arange(len(states)), mask.sum(1) - 1]
+
+class MaxPooled(Model):  # has the very weights of a Model, so a wrong class would load in silence
+    def pool_maps(self, maps):
+        return maps.amax((2, 3))
+
+@register("encoders", base="babycl-plus", defaults=dict(embed_dim=16))
+def encoders(parts):
+    parts.model = MaxPooled(parts.model.vocab, **parts.model.settings)
+    parts.model.text_encoder = GRU(parts.config.embed_dim)
+"""
+
+
+@pytest.fixture(autouse=True)
+def forget_methods():
+    "A test's methods do not reach the next test."
+    tables = [registry._METHODS, registry.UNUSED, *registry.PRESETS.values()]
+    before = [dict(table) for table in tables]
+    yield
+    for table, contents in zip(tables, before):
+        table.clear()
+        table.update(contents)
+
+
+@pytest.fixture
+def mine(tmp_path):
+    path = tmp_path / "mine.py"
+    path.write_text(FORGETFUL)
+    return path
+
+
+def long_term_frames(run):
+    return len(load_checkpoint(run)["parts"]["memory"]["parts"]["visual"]["long"]["ids"])
+
+
+def test_it_trains_resumes_and_is_scored(shell, tmp_path, stream, trials, mine):
+    command = ["babycl", "train", stream, "run", "--method", "forgetful", *FLAGS]
+    shell(*command, "--plugin", "mine.py", "--stop_after", 5)
+    assert "give --plugin mine.py" in shell(*command, status=1).stderr
+    shell(*command, "--plugin", "mine.py")
+    assert long_term_frames(tmp_path / "run") == 50
+
+    def edit(parts):
+        parts.memory.visual.long = FIFO(50)
+
+    train(stream, tmp_path / "edited", edit=edit, **TINY)
+    by_name = load_model(tmp_path / "run").state_dict()
+    torch.testing.assert_close(by_name, load_model(tmp_path / "edited").state_dict())
+
+    mine.unlink()  # an ordinary model is scored without it
+    how = ["--afc", trials, "--development", trials, "--stream", stream]
+    assert set(json.loads(shell("babycl", "eval", "run", *how).stdout)) == {"afc", "development"}
+
+
+def test_it_has_the_presets_of_its_base(mine):
+    for preset in ("paper", "small", "tiny"):
+        ours = make_config(method="babycl", preset=preset).learning()
+        theirs = make_config(method="forgetful", preset=preset, plugin=mine).learning()
+        assert theirs == ours | {"method": "forgetful"}
+
+
+@pytest.mark.parametrize("where", [[], ["--cluster", "local"]], ids=["here", "cluster"])
+def test_it_enters_a_comparison(where, shell, tmp_path, stream, trials, mine):
+    methods = "forgetful" if where else "babycl,forgetful"
+    how = ["--plugin", "mine.py", "--methods", methods, "--seeds", 1, "--afc", trials]
+    found = json.loads(shell("babycl", "compare", stream, *how, *FLAGS, *where).stdout)
+    assert [row["setting"] for row in found["summary"]] == methods.split(",")
+    [run] = tmp_path.glob("comparison/runs/forgetful-*")
+    assert long_term_frames(run) == 50
+
+
+def test_it_runs_under_papermill(shell, tmp_path, stream, trials, mine):
+    parameters = TINY | dict(stream=stream, test=trials, plugin="mine.py", method="forgetful")
+    flags = [word for name, value in parameters.items() for word in ("-p", name, value)]
+    shell("papermill", NBS / "10_train.ipynb", "out.ipynb", *flags)
+    [run] = tmp_path.glob("runs/forgetful-*")
+    assert long_term_frames(run) == 50
+
+
+def test_its_own_model_comes_back(shell, tmp_path, stream, trials):
+    plugin = tmp_path / "encoders.py"
+    plugin.write_text(ENCODERS)
+    learner = Learner(fps=1, method="encoders", plugin=plugin, min_count=1, **TINY)
+    pixels = torch.randint(256, (100, 32, 32, 3), dtype=torch.uint8).numpy()
+    learner.observe(enumerate(pixels), [(t, t + 2, "the red ball") for t in range(0, 90, 5)])
+    learner.save(tmp_path / "run")
+    assert learner.trainer.step
+
+    images = torch.rand(2, 3, learner.model.image_size, learner.model.image_size)
+    texts = ["red ball", "ball red"]
+    torch.save(images, tmp_path / "images.pt")
+    shell("babycl", "export", "run", "shared", "--plugin", plugin)
+    program = f"""
+import torch
+from babycl.runs import load_model
+models = [load_model(folder, plugin="encoders.py") for folder in ("run", "shared")]
+images = torch.load("images.pt")
+torch.save([(m.encode_image(images), m.encode_text({texts})) for m in models], "vectors.pt")
+"""
+    shell(sys.executable, "-c", program)
+    expected = learner.model.encode_image(images), learner.model.encode_text(texts)
+    torch.testing.assert_close(torch.load(tmp_path / "vectors.pt"), [expected, expected])
+    assert not torch.allclose(*expected[1])  # word order counts
+
+    refused = shell("babycl", "eval", "run", "--afc", trials, status=1).stderr
+    assert "needs the class MaxPooled" in refused and "--plugin encoders.py" in refused
+    shell("babycl", "eval", "run", "--afc", trials, "--plugin", plugin)
+
+
+def test_a_model_that_could_not_come_back_is_refused_before_training(stream, tmp_path):
+    @register("patched", base="cl-cvcl")
+    def patched(parts):
+        parts.model.pool_maps = lambda maps: maps.amax((2, 3))
+
+    with pytest.raises(UserError, match="load_model could not repeat"):
+        train(stream, tmp_path / "run", method="patched", **TINY)
+    assert not (tmp_path / "run").exists()
+
+
+def test_an_objective_gets_the_maps_that_were_pooled(stream, tmp_path):
+    class Gap(Objective):
+        reads_maps = True
+
+        def forward(self, model, encoded):
+            assert encoded.frame_maps.requires_grad
+            frames = encoded.frame_maps.mean((3, 4)) - encoded.frames
+            pairs = encoded.pair_maps.mean((2, 3)) - encoded.pairs
+            return frames.abs().sum() + pairs.abs().sum()
+
+    @register("gap", base="babycl")
+    def gap(parts):
+        parts.objectives["gap"] = Gap()
+
+    train(stream, tmp_path, method="gap", **TINY)
+    assert read_metrics(tmp_path)[-1]["gap"] == pytest.approx(0, abs=1e-3)
+
+
+def test_an_unknown_method_names_the_nearest_and_the_flag(shell, stream, mine):
+    for typed, meant in {"babycl_plus": "babycl-plus", "forgetfull": "forgetful"}.items():
+        flags = ["--method", typed, "--plugin", mine]
+        message = shell("babycl", "train", stream, "run", *flags, status=1).stderr
+        assert f"Did you mean {meant}?" in message and "--plugin FILE" in message
+        assert "Traceback" not in message
+
+
+def test_a_plugin_that_fails_shows_its_own_traceback(shell, stream, mine):
+    mine.write_text("size = 50\nshare = size / 0\n")
+    message = shell("babycl", "train", stream, "run", "--plugin", mine, status=1).stderr
+    assert 'mine.py", line 2' in message and "ZeroDivisionError" in message
+
+
+def test_a_changed_plugin_does_not_carry_on_a_run(stream, tmp_path, mine):
+    options = TINY | dict(method="forgetful", plugin=mine)
+    train(stream, tmp_path / "run", stop_after=2, **options)
+    mine.write_text(FORGETFUL.replace("50", "60"))
+    with pytest.raises(UserError, match="mine.py has changed since"):
+        train(stream, tmp_path / "run", **options)
+    mine.write_text(FORGETFUL)
+    assert train(stream, tmp_path / "run", **options)["finished"]
+
+
+def test_a_run_folder_never_causes_an_import(shell, tmp_path, stream, trials, mine):
+    run = tmp_path / "run"
+    train(stream, run, method="forgetful", plugin=mine, stop_after=2, **TINY)
+    record = read_config(run)
+    assert str(tmp_path) not in json.dumps(record["method"])
+    record["options"]["plugin"] = [str(mine)]
+    (run / "config.json").write_text(json.dumps(record))
+    for path in (mine, run / "mine.py"):
+        path.write_text(f"open({str(tmp_path / 'imported')!r}, 'w')\n{FORGETFUL}")
+
+    shell("babycl", "train", stream, run, status=1)
+    shell("babycl", "eval", run, "--afc", trials)
+    assert not (tmp_path / "imported").exists()
+
+
+def test_our_methods_cannot_be_replaced():
+    with pytest.raises(UserError, match="one of babycl's methods"):
+        register("babycl", base="cl-cvcl")(lambda parts: None)
