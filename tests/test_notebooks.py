@@ -106,6 +106,11 @@ def test_a_title_cell_holds_no_prose():
     ]
 
 
+def test_a_check_follows_the_last_source_that_is_shown():
+    "nbdev cannot build a page that ends in an `exports` cell of private names."
+    assert not [page(nb) for nb in NOTEBOOKS if "#| exports\n" in cells(nb)[-1]["source"]]
+
+
 def test_light_modules_leave_torch_alone(shell):
     imports = "import sys, babycl, babycl.config, babycl.buffers, babycl.cli, babycl.prepare"
     assert (
