@@ -1127,6 +1127,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                'babycl/replay/budget.py'),
                                       'babycl.replay.budget.BudgetMemory.admit': ( 'api/replay/budget.html#budgetmemory.admit',
                                                                                    'babycl/replay/budget.py'),
+                                      'babycl.replay.budget.BudgetMemory.foreseeable': ( 'api/replay/budget.html#budgetmemory.foreseeable',
+                                                                                         'babycl/replay/budget.py'),
                                       'babycl.replay.budget.BudgetMemory.load_state_dict': ( 'api/replay/budget.html#budgetmemory.load_state_dict',
                                                                                              'babycl/replay/budget.py'),
                                       'babycl.replay.budget.BudgetMemory.peak': ( 'api/replay/budget.html#budgetmemory.peak',

@@ -30,6 +30,17 @@ def _as_paths(plugins: _Plugins) -> tuple[str, ...]:
     return tuple(map(str, plugins))
 
 # %% ../nbs/api/plugins.ipynb #1c5765d6
+_FOLDERS: set[Path] = set()  # of the plugins run so far
+
+
+def _check_neighbours(plugin: Path) -> None:
+    "Python imports a name once, so two plugins' modules of one name would be taken for one."
+    for file in plugin.parent.glob("*.py"):
+        imported = getattr(sys.modules.get(file.stem), "__file__", None)
+        if imported and Path(imported).parent in _FOLDERS - {plugin.parent}:
+            raise ImportError(f"{imported} has been imported in place of {file}. Rename one.")
+
+
 def _load_plugin(name: str) -> ModuleType:
     path = Path(name).expanduser().resolve()
     if path.suffix != ".py" or not path.is_file():
@@ -41,10 +52,12 @@ def _load_plugin(name: str) -> ModuleType:
 
     module = sys.modules[module_name] = ModuleType(module_name)
     module.__file__ = str(path)
+    _FOLDERS.add(path.parent)
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))
     try:
         exec(compile(code, path, "exec"), vars(module))
+        _check_neighbours(path)
     except BaseException as e:
         del sys.modules[module_name]
         if isinstance(e, Exception):

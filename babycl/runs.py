@@ -21,7 +21,7 @@ from torch import nn
 
 from ._plugins import _load_plugins, _Plugins
 from .core import UserError, atomic, read_versioned, say
-from .nets._rebuild import _call_again, _call_of
+from .nets._rebuild import _UNSAVED, _call_again, _call_of
 from .nets.devices import seeded
 from .nets.models import Model
 from .nets.words import Vocab
@@ -226,8 +226,15 @@ def read_saved(
 # %% ../nbs/api/runs.ipynb #3995bc15
 def _untrained(run: Path, about: dict[str, Any], trunk: nn.Module | None) -> Model:
     vocab = Vocab(about["words"], spare=about["rows"] - len(about["words"]) - 1)
-    if "model" in about:
-        model = _call_again(about["model"], run, vocab, trunk)
+    call = about.get("model")
+    if call and _UNSAVED in [*call["args"], *call["kwargs"].values()]:
+        say(
+            f"Warning: a {call['class']} was made with an argument that cannot be saved, so this "
+            "is a plain Model with its weights. Give it only numbers, text and the vocabulary."
+        )
+        call = None
+    if call:
+        model = _call_again(call, run, vocab, trunk)
     elif trunk is not None:
         model = Model(vocab, **about["settings"] | {"arch": trunk})
     elif about["settings"]["arch"] != "own":
@@ -301,13 +308,11 @@ def _can_rebuild(model: Model, trunk: nn.Module | None) -> bool:
             return torch.cat([each.encode_image(images).ravel(), each.encode_text(texts).ravel()])
 
     modes = {module: module.training for module in model.modules()}
+    expected = outputs(model.eval()).cpu()  # a fault in the model itself shows its traceback
+    for module, training in modes.items():
+        module.training = training
     try:
         again = _rebuild(Path(), describe(model), model.state_dict(), trunk)
-        return torch.allclose(
-            outputs(again), outputs(model.eval()).cpu(), atol=1e-4, equal_nan=True
-        )
+        return torch.allclose(outputs(again), expected, atol=1e-4, equal_nan=True)
     except (UserError, RuntimeError):
         return False
-    finally:
-        for module, training in modes.items():
-            module.training = training

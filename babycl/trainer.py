@@ -206,8 +206,10 @@ class Trainer:
         self.scaler.scale(losses["loss"]).backward()
         self.scaler.step(self.optimizer)
         self.scaler.update()
-        if any(weight.grad is not None for weight in self.model.project.parameters()):
-            self.model.projection_trained = self.learned.projection_trained = True  # by any loss
+        if not self.model.projection_trained:  # a loss on frames alone might train it
+            gradients = [weight.grad for weight in self.model.project.parameters()]
+            trained = any(each is not None and each.any() for each in gradients)
+            self.model.projection_trained = self.learned.projection_trained = trained
         if self.parts.average:
             average_into(self.learned, self.model, self.step + 1, self.parts.average)
 
@@ -245,7 +247,8 @@ class Trainer:
     def check_finite(self, *tensors: Tensor) -> None:
         "Stop if any of `tensors`, or of the weights, is no longer a number."
         weights = [*self.model.state_dict().values(), *self.objectives.state_dict().values()]
-        floats = [t for t in [*weights, *tensors] if t.is_floating_point() and t.numel()]
+        every = [t for t in [*weights, *tensors] if isinstance(t, Tensor)]
+        floats = [t for t in every if t.is_floating_point() and t.numel()]
         sums = torch.stack([t.to(self.device).sum(dtype=torch.float32) for t in floats])
         if not sums.isfinite().all():
             raise UserError(
@@ -264,6 +267,9 @@ class Trainer:
     def _stateful_parts(self) -> dict[str, Any]:
         named = {name: getattr(self.parts, name) for name in Parts.__slots__}
         named.update(objectives=self.objectives, optimizer=self.optimizer, vocab=self.model.vocab)
+        for name, objective in self.objectives.items():
+            if type(objective).load_state_dict is not nn.Module.load_state_dict:
+                named[f"objective {name}"] = objective  # PyTorch calls only the outermost one
         if self.parts.average:
             named["average"] = self.learned
         if self.scaler.is_enabled():

@@ -12,6 +12,7 @@ from babycl.config import make_config
 from babycl.core import UserError
 from babycl.experiment import train
 from babycl.learner import Learner
+from babycl.nets.models import Model, TextEncoder
 from babycl.nets.objectives import Objective
 from babycl.recipes import register, registry
 from babycl.runs import load_checkpoint, load_model, read_config, read_metrics
@@ -150,6 +151,8 @@ torch.save([(m.encode_image(images), m.encode_text({texts})) for m in models], "
     refused = shell("babycl", "eval", "run", "--afc", trials, status=1).stderr
     assert "needs the class MaxPooled" in refused and "--plugin encoders.py" in refused
     shell("babycl", "eval", "run", "--afc", trials, "--plugin", plugin)
+    started = shell("babycl", "train", stream, "next", "--init", "run", "--stop_after", 1, *FLAGS)
+    assert "trained with a MaxPooled, and this run has a Model" in started.stderr
 
 
 def test_a_model_that_could_not_come_back_is_refused_before_training(stream, tmp_path):
@@ -222,3 +225,133 @@ def test_a_run_folder_never_causes_an_import(shell, tmp_path, stream, trials, mi
 def test_our_methods_cannot_be_replaced():
     with pytest.raises(UserError, match="one of babycl's methods"):
         register("babycl", base="cl-cvcl")(lambda parts: None)
+
+
+@pytest.mark.parametrize(
+    "base, options", [("babycl-plus", {}), ("babycl", dict(buffer="reservoir"))]
+)
+def test_a_tier_that_would_be_ignored_is_refused(base, options, stream, tmp_path):
+    register("forgetful", base)(lambda parts: setattr(parts.memory.visual, "long", FIFO(50)))
+    with pytest.raises(UserError, match="has no short or long tier"):
+        train(stream, tmp_path, method="forgetful", **TINY | options)
+
+
+def test_a_buffer_of_ids_is_refused_by_a_memory_of_pages():
+    register("plain", "babycl-plus")(lambda parts: setattr(parts.memory, "multimodal", FIFO(50)))
+    with pytest.raises(UserError, match="subclass of PagedBuffer"):
+        Learner(method="plain", **TINY)
+
+
+def test_a_loss_with_no_weight_trains_no_projection(stream, tmp_path):
+    register("mute", "babycl")(lambda parts: setattr(parts.objectives["cross_modal"], "weight", 0))
+    train(stream, tmp_path, method="mute", **TINY)
+    assert not load_model(tmp_path).projection_trained
+
+
+class Annealed(Objective):
+    t = 0
+
+    def forward(self, model, encoded):
+        self.t += 1
+        return encoded.frames.square().mean() * self.t / 10
+
+
+class AsABufferDoes(Annealed):
+    def state_dict(self, *args, **kwargs):
+        return {"t": self.t}
+
+    def load_state_dict(self, state):
+        self.t = state["t"]
+
+
+class AsPyTorchDoes(Annealed):
+    def get_extra_state(self):
+        return {"t": self.t}
+
+    def set_extra_state(self, state):
+        self.t = state["t"]
+
+
+@pytest.mark.parametrize("kind", [AsABufferDoes, AsPyTorchDoes])
+def test_an_objective_keeps_its_state(kind, stream, tmp_path):
+    losses = []
+
+    @register("annealed", base="babycl")
+    def annealed(parts):
+        losses.append(kind())
+        parts.objectives["annealed"] = losses[-1]
+
+    for updates in (3, 5):
+        train(stream, tmp_path, method="annealed", stop_after=updates, **TINY)
+    assert [loss.t for loss in losses] == [3, 5]
+
+
+@pytest.mark.parametrize("base", ["babycl", "babycl-plus"])
+def test_a_memory_with_its_own_sampling_is_never_drawn_from_early(base, stream, tmp_path):
+    draws = []
+
+    @register("counting", base)
+    def counting(parts):
+        class Counting(type(parts.memory)):
+            def sample(self, rng, fresh=False):
+                draws.append(fresh)
+                return super().sample(rng, fresh)
+
+        parts.memory.__class__ = Counting
+
+    for workers in (0, 1):
+        train(stream, tmp_path / str(workers), method="counting", workers=workers, **TINY)
+        if not workers:
+            alone = len(draws)
+    assert len(draws) == 2 * alone > 0
+
+
+def test_changes_to_the_model_that_training_would_miss_get_a_warning(stream, tmp_path):
+    class Flipped(Model):
+        def encode_image(self, batch):
+            return super().encode_image(batch.flip(3))
+
+    def edit(parts):
+        parts.model = Flipped(parts.model.vocab, **parts.model.settings)
+
+    train(stream, tmp_path / "first", stop_after=1, **TINY)
+    options = TINY | dict(init=str(tmp_path / "first"), stop_after=1)
+    warnings = " ".join(train(stream, tmp_path / "second", edit=edit, **options)["warnings"])
+    assert "never calls your encode_image" in warnings and "replaces the trunk" in warnings
+
+
+def test_a_model_made_from_another_loads_as_a_plain_one_and_says_so(stream, tmp_path, capsys):
+    class Wrapped(Model):
+        def __init__(self, model):
+            super().__init__(model.vocab, **model.settings)
+
+    def edit(parts):
+        parts.model = Wrapped(parts.model)
+
+    train(stream, tmp_path, edit=edit, stop_after=1, **TINY)
+    capsys.readouterr()
+    assert type(load_model(tmp_path)) is Model and "plain Model" in capsys.readouterr().err
+
+
+def test_a_fault_in_a_recipe_or_an_encoder_is_shown_as_it_is(stream, tmp_path):
+    class Misshapen(TextEncoder):
+        def forward(self, vectors, mask):
+            return vectors.sum(1) @ torch.ones(3, 3)
+
+    register("misshapen", "babycl")(lambda parts: setattr(parts.model, "text_encoder", Misshapen()))
+    with pytest.raises(RuntimeError, match="shapes cannot be multiplied"):
+        train(stream, tmp_path, method="misshapen", **TINY)
+
+    register("missing", "babycl")(lambda parts: (tmp_path / "weights.npy").read_bytes())
+    with pytest.raises(RuntimeError, match="recipe of missing failed") as caught:
+        train(stream, tmp_path, method="missing", **TINY)
+    assert isinstance(caught.value.__cause__, FileNotFoundError)
+
+
+def test_two_plugins_never_share_a_module_by_accident(shell, tmp_path, stream):
+    for folder in (tmp_path / "a", tmp_path / "b"):
+        folder.mkdir()
+        (folder / "sizes.py").write_text(f"name = {folder.name!r}")
+        (folder / "mine.py").write_text("import sizes")
+    flags = ["--plugin", "a/mine.py", "--plugin", "b/mine.py"]
+    assert "Rename one" in shell("babycl", "train", stream, "run", *flags, status=1).stderr

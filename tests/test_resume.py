@@ -13,6 +13,7 @@ from options import SIGHT, STREAMING, brief
 
 from babycl.core import UserError
 from babycl.experiment import train
+from babycl.nets.objectives import Objective
 from babycl.prepare import prepare
 from babycl.runs import load_checkpoint, load_model, read_metrics
 from babycl.trainer import Callback
@@ -213,3 +214,36 @@ def test_an_edit_of_one_value_is_noticed(part, name, first, second, stream, tmp_
         with pytest.raises(UserError, match=f"{name} = {first}, and now has"):
             train(stream, tmp_path, edit=other, **TINY)
     assert train(stream, tmp_path, edit=edit(first), stop_after=3, **TINY)["updates"] == 3
+
+
+def test_an_edit_inside_a_list_or_a_function_is_noticed_and_a_log_is_not(stream, tmp_path):
+    log = []
+
+    class Scaled(Objective):
+        def __init__(self, factors):
+            super().__init__()
+            self.scales = factors
+            self.log = log
+
+        def forward(self, model, encoded):
+            self.log.append(len(encoded.frames))
+            return self.scales[0] * encoded.frames.square().mean()
+
+    def slow(model, heads):
+        return torch.optim.SGD(model.parameters(), lr=0.001)
+
+    def fast(model, heads):
+        return torch.optim.SGD(model.parameters(), lr=0.01)
+
+    def go(factors, optimizer, updates):
+        def edit(parts):
+            parts.objectives["scaled"] = Scaled(factors)
+            parts.optimizer = optimizer
+
+        return train(stream, tmp_path, edit=edit, stop_after=updates, **TINY)
+
+    go([1, 1], slow, 2)
+    for change in [([5, 1], slow), ([1, 1], fast)]:
+        with pytest.raises(UserError, match="Pass the same edit"):
+            go(*change, 3)
+    assert go([1, 1], slow, 3)["updates"] == 3

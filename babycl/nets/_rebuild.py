@@ -24,7 +24,7 @@ def _as_saved(argument: Any) -> Any:
     if isinstance(argument, Vocab):
         return _VOCAB
     if isinstance(argument, nn.Module):
-        return _TRUNK
+        return _UNSAVED if isinstance(argument, _Rebuildable) else _TRUNK
     try:
         return json.loads(json.dumps(argument))
     except (TypeError, ValueError):

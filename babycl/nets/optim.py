@@ -122,6 +122,8 @@ class Warmup(Schedule):
 def average_into(mean: nn.Module, model: nn.Module, t: int, n: int) -> None:
     "Move `mean` towards `model`, its BatchNorm statistics included."
     for old, new in zip(mean.state_dict().values(), model.state_dict().values()):
+        if not isinstance(old, torch.Tensor):  # a module's extra state
+            continue
         if old.is_floating_point():
             old.lerp_(new, 1 / min(t, n))
         else:

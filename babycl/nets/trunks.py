@@ -43,6 +43,8 @@ def _before_pooling(whole: nn.Module) -> OrderedDict[str, nn.Module]:
 
 
 def _unknown(arch: str, names: list[str]) -> UserError:
+    if arch == "own":
+        return UserError("That model's trunk is a module of your own. Pass its trunk as arch.")
     near = get_close_matches(arch, names, 1)
     hint = f"Did you mean {near[0]}?" if near else "Try resnet50 or timm:NAME."
     return UserError(f"There is no arch {arch}. {hint}")

@@ -128,7 +128,10 @@ def _run_recipes(
             raise UserError(f"{method.root} has no base, so its recipe must return Parts.")
         parts.config = config
         for change in method.changes:
-            changed = change(parts)
+            try:
+                changed = change(parts)
+            except OSError as e:  # which the command line would show with no traceback
+                raise RuntimeError(f"The recipe of {method.name} failed, as shown above.") from e
             parts = changed if isinstance(changed, Parts) else parts
     if method.sources and not _can_rebuild(parts.model, trunk):
         raise UserError(

@@ -149,6 +149,12 @@ def _load_run(model: Model, path: Path, init: str) -> None:
                 f"{init} was trained with {name} = {had}, and this run has "
                 f"{model.settings[name]}. Give {name} = {had}."
             )
+    for key, module in {"model": model, "text_encoder": model.text_encoder}.items():
+        if key in about and about[key]["class"] != type(module).__name__:
+            say(
+                f"Warning: {init} was trained with a {about[key]['class']}, and this run has a "
+                f"{type(module).__name__}. Its weights may serve less well here."
+            )
     trunk = {name: weight for name, weight in weights.items() if name.startswith("trunk.")}
     _load_trunk(model, {name.removeprefix("trunk."): w for name, w in trunk.items()}, init)
     if not _load_heads(model, weights, init):

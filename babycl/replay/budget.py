@@ -8,6 +8,7 @@ __all__ = ['PagedBuffer', 'BudgetStore', 'BudgetMemory']
 # %% ../../nbs/api/replay/budget.ipynb #796796b9
 import math
 from collections import Counter, deque
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -206,8 +207,6 @@ _WAIT = 10  # seconds
 class BudgetMemory:
     "A memory that stays within a count of frames and a weight in bytes."
 
-    foreseeable = True
-
     def __init__(
         self,
         store: BudgetStore,
@@ -294,6 +293,13 @@ class BudgetMemory:
             self._keep(self.multimodal, pair, [self.waiting[i][0] for i in span])
         else:
             self.store.release([], pair)
+
+    @cached_property
+    def foreseeable(self) -> bool:
+        "Whether the next batch can be drawn before this one is learned."
+        cls = type(self)
+        usual = cls.sample is BudgetMemory.sample and cls.update is BudgetMemory.update
+        return usual and type(self.visual) is type(self.multimodal) is PagedBuffer
 
     def _keep(self, buffer: PagedBuffer, page: int, frames: list[int]) -> None:
         buffer.add(page, frames)

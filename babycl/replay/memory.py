@@ -197,7 +197,8 @@ class Memory:
     @property
     def foreseeable(self) -> bool:
         "Whether the next batch can be drawn before this one is learned."
-        return _foreseeable(self.visual) and _foreseeable(self.multimodal)
+        usual = type(self).sample is Memory.sample and type(self).update is Memory.update
+        return usual and _foreseeable(self.visual) and _foreseeable(self.multimodal)
 
     def update(self, batch: Batch, features: Any, pair_features: Any) -> None:
         "After a step, show buffers that have an `update` what the network made of their rows."

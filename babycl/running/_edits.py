@@ -58,11 +58,20 @@ def _attributes(part: Any) -> dict[str, Any]:
 def _inside(thing: Any, is_part: bool) -> dict[str, Any]:
     if isinstance(thing, tuple):
         return {str(i): item for i, item in enumerate(thing)}
+    if isinstance(thing, list | dict):
+        items = thing.items() if isinstance(thing, dict) else enumerate(thing)
+        if len(thing) > 32:  # that is data
+            return {}
+        return {str(key): x for key, x in items if isinstance(x, _PLAIN) and x}
     if isinstance(thing, partial):
         return {"function": thing.func, "args": thing.args, **thing.keywords}
     if inspect.isfunction(thing):
         enclosed = _enclosed(thing).items()  # less those at zero, which may be counters
-        return {"defaults": thing.__defaults__, **{name: x for name, x in enclosed if x}}
+        found: dict[str, Any] = {"defaults": thing.__defaults__}
+        found |= {name: x for name, x in enclosed if x}
+        if not (thing.__module__ or "").startswith("babycl."):
+            found["floats"] = tuple(x for x in thing.__code__.co_consts if isinstance(x, float))
+        return found
     if isinstance(thing, nn.Parameter):
         return {"requires_grad": thing.requires_grad}
     if isinstance(thing, nn.Module) and _is_from("torch", type(thing)):
@@ -75,7 +84,8 @@ def _inside(thing: Any, is_part: bool) -> dict[str, Any]:
         return {}
     found = {"class": type(thing).__name__} | _attributes(thing)
     if _is_from("babycl", type(thing)):
-        return {name: tuple(x) if isinstance(x, list) else x for name, x in found.items()}
+        kept = {name: x for name, x in found.items() if not isinstance(x, dict)}  # ours are state
+        return {name: tuple(x) if isinstance(x, list) else x for name, x in kept.items()}
     return found
 
 # %% ../../nbs/api/running/edits.ipynb #e6e09ad2

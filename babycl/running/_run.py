@@ -12,6 +12,7 @@ from typing import Any
 
 from torch import nn
 
+from ..buffers import Buffer, TwoTier
 from ..config import Config, ignored, make_config
 from ..core import UserError, read_json, say, write_json
 from ..eval.candidates import count_trained_on
@@ -21,6 +22,8 @@ from ..eval.trials import Trial, read_trials
 from ..formats.images import read_image
 from ..nets.devices import pick_device
 from ..nets.distributed import current_team
+from ..nets.models import Model
+from ..replay.budget import BudgetMemory
 from ._edits import _settings
 from babycl.running.callbacks import (
     Checkpoints,
@@ -74,6 +77,24 @@ def _best_is_on(run: Path, config: Config, names: str, contents: str) -> bool:
     changed_midway = best.exists() and not _chosen_on(best, names, contents)
     return began_on_them and not ended_without and not changed_midway
 
+# %% ../../nbs/api/running/run.ipynb #e8b97dfe
+def _check_buffers(config: Config, parts: Parts) -> None:
+    for side in ("visual", "multimodal"):
+        buffer = getattr(parts.memory, side)
+        kind = type(buffer).__name__
+        if type(parts.memory) is BudgetMemory and isinstance(buffer, Buffer | TwoTier):
+            raise UserError(
+                f"The memory of {config.method} keeps pages of frames, which a {kind} cannot. "
+                "Use a subclass of PagedBuffer, or take babycl or cl-cvcl as the base."
+            )
+        ours = type(buffer).__module__.startswith("babycl.")
+        given_a_tier = hasattr(buffer, "short") or hasattr(buffer, "long")
+        if ours and given_a_tier and not isinstance(buffer, TwoTier):
+            raise UserError(
+                f"With these options memory.{side} is a {kind}, which has no short or long tier "
+                "to replace. Replace the whole buffer, or use a method with two tiers."
+            )
+
 # %% ../../nbs/api/running/run.ipynb #1e606e22
 class _Run:
     "A method in training, with its record, its metrics and its checkpoints."
@@ -106,7 +127,10 @@ class _Run:
             self._dev_score = quick_probe(self.trials, config.dev)
 
         self._usual = _settings(parts)
+        trunk_before = parts.model.trunk
         edits = edit_parts(parts, edit, trunk, config.seed)
+        _check_buffers(config, parts)
+        self._trunk_replaced = parts.model.trunk is not trunk_before
         settings = _settings(parts) if edit else self._usual
         changed = {path: x for path, x in settings.items() if x != self._usual.get(path)}
         self._model_edited = any(path.startswith("model.") for path in changed)
@@ -178,6 +202,16 @@ class _Run:
         unused = ignored(self.config, self.options)
         if unused:
             say(f"{self.config.method} has no use for: {', '.join(unused)}.")
+        if self._trunk_replaced and (self.config.init or self.config.freeze):
+            self.trainer.warn(
+                "edit replaces the trunk that init and freeze were applied to. "
+                "Register it as a method, and they will be applied after it."
+            )
+        if type(self.parts.model).encode_image is not Model.encode_image:
+            self.trainer.warn(
+                "training never calls your encode_image, so only the scores will use it. "
+                "To change both, override feature_maps or pool_maps, or replace project."
+            )
         if self._model_edited:
             self.trainer.warn(
                 "edit changes the model in a way that load_model cannot repeat by itself. "

@@ -30,7 +30,7 @@ def _saved_bytes(network: Network, n: int) -> int:
 
 
 def _weight_bytes(module: torch.nn.Module) -> int:
-    return sum(tensor.nbytes for tensor in module.state_dict().values())
+    return sum(tensor.nbytes for tensor in [*module.parameters(), *module.buffers()])
 
 
 def _feature_bytes(visual: Any, width: int) -> int:
