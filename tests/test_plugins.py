@@ -151,7 +151,8 @@ torch.save([(m.encode_image(images), m.encode_text({texts})) for m in models], "
     refused = shell("babycl", "eval", "run", "--afc", trials, status=1).stderr
     assert "needs the class MaxPooled" in refused and "--plugin encoders.py" in refused
     shell("babycl", "eval", "run", "--afc", trials, "--plugin", plugin)
-    started = shell("babycl", "train", stream, "next", "--init", "run", "--stop_after", 1, *FLAGS)
+    how = ["--method", "babycl-plus", "--init", "run", "--stop_after", 1]
+    started = shell("babycl", "train", stream, "next", *how, *FLAGS)
     assert "trained with a MaxPooled, and this run has a Model" in started.stderr
 
 
