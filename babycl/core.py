@@ -88,6 +88,11 @@ def rng_for(seed: int, step: int, purpose: str) -> np.random.Generator:
 Ids = NDArray[np.int64]
 Pixels = NDArray[np.uint8]
 
+# %% ../nbs/api/core.ipynb #17862c04
+def _unit(x: np.ndarray) -> np.ndarray:
+    "Each row at unit length."
+    return x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-30)
+
 # %% ../nbs/api/core.ipynb #f3f644ab
 class WriteError(UserError):
     "The disk is full, or may not be written to."

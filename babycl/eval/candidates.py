@@ -16,7 +16,7 @@ from PIL import Image
 
 from ..core import UserError, atomic, say
 from ..formats.sheets import write_table
-from ..nets.words import tokenize
+from ..nets.words import _padded, tokenize
 from ..runs import read_config
 from ..streams import Stream
 
@@ -89,7 +89,7 @@ def _unseen_utterances(stream: Stream, pinned: Sequence[dict[str, Any]]) -> list
 # %% ../../nbs/api/eval/candidates.ipynb #15296edc
 def _find_phrases(stream: Stream, ids: list[int], phrases: Iterable[str]) -> dict[str, list[int]]:
     "Which of the utterances `ids` have each phrase. A phrase that none has is left out."
-    texts = {i: f" {' '.join(tokenize(stream.utterances[i].text))} " for i in ids}
+    texts = {i: _padded(stream.utterances[i].text) for i in ids}
     found = {}
     for phrase in phrases:
         matches = [i for i in ids if f" {phrase} " in texts[i]]

@@ -23,7 +23,7 @@ from .afc import afc
 from .retrieval import lived, where
 from .trials import Trial
 from ..formats.sheets import read_sheet
-from ..nets.words import tokenize
+from ..nets.words import _padded
 from ..runs import _method_of, load_model, read_config, read_notes
 from ..streams import Stream, shuffled_speech
 
@@ -36,11 +36,6 @@ def snapshots_of(run: str | Path) -> list[Path]:
             f"{run} has {len(files)} snapshot(s), too few for a curve. Train it further, or with --snapshots 20."
         )
     return files
-
-
-def _padded(text: str) -> str:
-    "The text's tokens with a space on each side, so that `in` matches only whole words."
-    return f" {' '.join(tokenize(text))} "
 
 
 def _occurrences(stream: Stream, words: Sequence[str]) -> dict[str, list[int]]:

@@ -36,6 +36,10 @@ def tokenize(text: str) -> list[str]:
         parts += [word] if word == "n't" else _ENDING.split(word)
     return [part for part in parts if part]
 
+# %% ../../nbs/api/nets/words.ipynb #08bf7825
+def _padded(text: str) -> str:
+    return f" {' '.join(tokenize(text))} "
+
 # %% ../../nbs/api/nets/words.ipynb #88546a59
 class Vocab:
     "Gives each known word a row of the embedding table."

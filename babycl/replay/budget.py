@@ -15,7 +15,7 @@ import numpy as np
 
 from ..core import Ids, Pixels, UserError, rng_for
 from .live import _as_moments
-from .memory import Batch
+from .memory import Batch, _draws_as
 from .segmenters import Labels
 from .sources import Arrival
 from .store import Store
@@ -297,8 +297,7 @@ class BudgetMemory:
     @cached_property
     def foreseeable(self) -> bool:
         "Whether the next batch can be drawn before this one is learned."
-        cls = type(self)
-        usual = cls.sample is BudgetMemory.sample and cls.update is BudgetMemory.update
+        usual = _draws_as(self, BudgetMemory)
         return usual and type(self.visual) is type(self.multimodal) is PagedBuffer
 
     def _keep(self, buffer: PagedBuffer, page: int, frames: list[int]) -> None:

@@ -93,6 +93,11 @@ def _show(buffer: Any, ids: Ids, features: Any) -> None:
         buffer.update(ids, features)
 
 
+def _draws_as(memory: Any, ours: Any) -> bool:
+    "Whether `memory` has left the `sample` and `update` of the class `ours` as they are."
+    return type(memory).sample is ours.sample and type(memory).update is ours.update
+
+
 def _foreseeable(buffer: Any) -> bool:
     "Whether its next sample is settled already, and drawing it early would change nothing."
     if buffer is None:
@@ -197,7 +202,7 @@ class Memory:
     @property
     def foreseeable(self) -> bool:
         "Whether the next batch can be drawn before this one is learned."
-        usual = type(self).sample is Memory.sample and type(self).update is Memory.update
+        usual = _draws_as(self, Memory)
         return usual and _foreseeable(self.visual) and _foreseeable(self.multimodal)
 
     def update(self, batch: Batch, features: Any, pair_features: Any) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core import Ids
+from ..core import Ids, _unit
 from .memory import ReplayMemory
 from .segmenters import Embed, Labels, Segmenter
 from .sources import Arrival
@@ -52,10 +52,6 @@ class Intervals(Segmenter):
         vars(self).update(state)
 
 # %% ../../nbs/api/replay/storyboard.ipynb #9b98e268
-def _unit(rows: np.ndarray) -> np.ndarray:
-    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-30)
-
-
 def merge_targets(
     means: np.ndarray,  # (segments, d), in order
     first: int,  # Segments from this one on may be merged
