@@ -1,9 +1,10 @@
 PYTHON ?= python3
+PORT ?= 8000
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 EXTRAS := annotations,backbones,bench,cluster,detection,tensorboard,whisper,dev
 
-.PHONY: setup demo test test-slow test-oldest lint export quarto docs readme
+.PHONY: setup demo lab test test-slow test-oldest lint export quarto docs site readme
 
 setup: .venv/.installed
 
@@ -15,6 +16,10 @@ setup: .venv/.installed
 
 demo: setup
 	.venv/bin/babycl demo --out demo
+
+lab: setup
+	.venv/bin/python -m pip install --quiet jupyterlab
+	.venv/bin/jupyter lab --notebook-dir . nbs/00_problem.ipynb
 
 test: setup
 	.venv/bin/pytest -n 2 --dist worksteal
@@ -38,6 +43,7 @@ lint: setup
 # After editing a notebook.
 export: setup
 	.venv/bin/ruff format --quiet .
+	.venv/bin/python tests/outputs.py
 	.venv/bin/nbdev-clean
 	.venv/bin/nbdev-export
 	.venv/bin/python tests/parameter_cells.py
@@ -50,7 +56,10 @@ quarto:
 docs: quarto setup
 	.venv/bin/nbdev-docs
 	.venv/bin/python tests/check_site.py _docs
-	@echo "Open _docs/index.html"
+
+# Search needs a server: it does not work from file://.
+site: docs
+	.venv/bin/python -m http.server $(PORT) --bind 127.0.0.1 --directory _docs
 
 # The README sits one folder above the notebooks that it links to.
 readme: quarto setup

@@ -17,13 +17,15 @@ def listed(key: str) -> list[str]:
 
 
 class BuildWithNotebooks(build_py):
-    "Ships the experiment notebooks, for `babycl notebooks`."
+    "Ships the tutorial's notebooks, for `babycl notebooks`."
 
     def run(self) -> None:
         super().run()
-        (folder := Path(self.build_lib, "babycl", "experiments")).mkdir(parents=True, exist_ok=True)
-        for notebook in Path(__file__).parent.glob("nbs/1[0-9]_*.ipynb"):
-            copy(notebook, folder)
+        folder = Path(self.build_lib, "babycl", "experiments")
+        folder.mkdir(parents=True, exist_ok=True)
+        nbs = Path(__file__).with_name("nbs")
+        for path in [*nbs.glob("[0-9][0-9]_*.ipynb"), nbs / "method.svg"]:
+            copy(path, folder)
 
 
 setup(

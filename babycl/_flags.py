@@ -60,6 +60,7 @@ def _option(name: str) -> dict[str, Any]:
 
 
 _OPTIONS = {name: _option(name) for name in ["method", "preset", "plugin", *Config.model_fields]}
+_DEVICE = f"{_OPTIONS['device']['help']} (default: auto)"
 _PLUGIN = {
     "plugin": _option("plugin") | {"help": "the file that defines the model's class, if any"}
 }
@@ -226,9 +227,12 @@ def _add_training(add: _Add) -> None:
 def _add_run(parser: ArgumentParser) -> ArgumentParser:
     parser.add_argument("run", help="a run folder")
     parser.add_argument(
-        "--weights", default="last", choices=["last", "best"], help="best is by the dev score"
+        "--weights",
+        default="last",
+        choices=["last", "best"],
+        help="best is by the dev score (default: last)",
     )
-    parser.add_argument("--device", default="auto", help=_OPTIONS["device"]["help"])
+    parser.add_argument("--device", default="auto", help=_DEVICE)
     _add_flags(parser, _PLUGIN)
     return parser
 
@@ -278,7 +282,7 @@ def _add_others(add: _Add) -> None:
     without = dict(help="words to leave out, such as names", nargs="+", metavar="NAME")
     _add_flags(export, {"without": without} | _PLUGIN)
 
-    notebooks = add("notebooks", help="copy out the experiment notebooks, for papermill")
+    notebooks = add("notebooks", help="copy out the tutorial's notebooks, for Jupyter or papermill")
     notebooks.add_argument("folder", help="the folder to write")
 
     bench = add("bench", help="time babycl against its peers on this machine")
@@ -287,7 +291,7 @@ def _add_others(add: _Add) -> None:
         nargs="*",
         help="small, paper, views, segmentation, buffers, prepare, scale (default: all)",
     )
-    bench.add_argument("--device", default="auto", help=_OPTIONS["device"]["help"])
+    bench.add_argument("--device", default="auto", help=_DEVICE)
     bench.add_argument("--json", action="store_true", help="print JSON in place of a table")
     bench.add_argument(
         "--quick", action="store_true", help="shrink everything, only to see that it works"

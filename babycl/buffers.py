@@ -40,7 +40,7 @@ class Buffer:
     def __init__(
         self,
         size: float,  # A count, or a share of `total`
-        seed: int = 0,
+        seed: int = 0,  # For its random choices
         total: int | None = None,  # The length of the stream
     ):
         self.capacity = _capacity(size, total)
@@ -162,7 +162,7 @@ class TwoTier:
         self,
         short: float | Buffer,  # Any buffer, or the size of a FIFO
         long: float | Buffer,  # Any buffer, or the size of a reservoir
-        seed: int = 0,
+        seed: int = 0,  # For its random choices
         short_frac: float = 0.25,  # The short tier's share of a sample, on average
         total: int | None = None,  # The length of the stream, for sizes that are shares
     ):

@@ -17,6 +17,7 @@ from typing import Any
 
 from ._flags import _parse
 from ._plugins import _load_plugins
+from ._summaries import _summary
 from .core import UserError, say, speaks
 
 # %% ../nbs/api/cli.ipynb #322cae31
@@ -128,9 +129,11 @@ def main(argv: Sequence[str] | None = None) -> None:
     command = args.pop("command")
     caught: list[int] = []  # signals
     try:
-        results = _run(command, args, caught)
+        results = _run(command, dict(args), caught)
         if speaks():
             print(results if isinstance(results, str) else json.dumps(results, indent=1))
+        if sys.stdout.isatty() and command != "bench":  # which ends with its own table
+            say(f"\n{_summary(command, results, args)}")
         failed = results["failed"] if command == "compare" else []
         if failed and not caught:
             raise UserError(f"{len(failed)} run(s) failed. The first: {failed[0]['error']}")

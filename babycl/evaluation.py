@@ -84,11 +84,11 @@ def evaluate(
     run: str | Path,  # A run folder, or a file of weights in one
     afc: str | Path | None = None,  # A folder of images for each word, or a trial file
     weights: str = "last",  # Or "best", on dev data
-    device: str = "auto",
+    device: str = "auto",  # Where the network runs
     *,
     out: str | Path | bool = False,  # A folder for JSON, CSV and pictures; True for the run's eval/
-    trunk: nn.Module | None = None,  # These two are as for `load_model`
-    plugin: _Plugins = None,
+    trunk: nn.Module | None = None,  # If the run was given a module of your own, another like it
+    plugin: _Plugins = None,  # If its model's class is your own, the file that defines it
     **given: Any,  # A path for each other evaluation, and any `Settings`
 ) -> dict[str, Any]:
     "A run's scores, with a key for each evaluation."

@@ -6,7 +6,9 @@
 __all__ = ['show_hits', 'explore']
 
 # %% ../nbs/api/explore.ipynb #cdace559
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from html import escape
 from io import BytesIO
@@ -35,6 +37,7 @@ from babycl.eval.retrieval import (
 from .eval.trials import Trial, read_trials
 from .formats.images import read_image
 from .nets.devices import pick_device
+from .playroom import playroom
 from .runs import _method_of, load_checkpoint, load_model, read_config
 from .streams import Stream
 from .viz.figures import as_png, film_strip, overlay
@@ -56,6 +59,14 @@ def _text(text: str) -> str:
     # Each dollar sign stands alone, or Jupyter might take it for mathematics.
     return escape(text).replace("$", "<span>$</span>")
 
+# %% ../nbs/api/explore.ipynb #6f1dde73
+@contextmanager
+def _problems_in(note: W.HTML) -> Iterator[None]:
+    try:
+        yield
+    except (UserError, OSError) as e:
+        note.value = f"<b>Problem:</b> {_text(str(e))}"
+
 # %% ../nbs/api/explore.ipynb #05eed3e7
 def _storyboard(stream: Stream, segments: np.ndarray) -> W.Widget:
     wide = W.Layout(width="95%")
@@ -65,24 +76,29 @@ def _storyboard(stream: Stream, segments: np.ndarray) -> W.Widget:
     said = W.HTML()
     strip = W.Image(format="jpeg", layout=W.Layout(max_width="95%", object_fit="contain"))
 
+    @_problems_in(said)
     def show_frame(change: Any = None) -> None:
         first, stop, label = segments[which.value]
         frame = min(first + moment.value, stop - 1)
-        picture.value = _jpeg(Image.fromarray(stream.image(frame)))
         lines = [f"<i>{_text(_place(where(stream, frame)))}, label {label}</i>"]
         for i in np.flatnonzero((stream.first < stop) & (stream.stop > first)):
             tag = "b" if stream.first[i] <= frame < stream.stop[i] else "span"
             lines.append(f"<{tag}>{_text(stream.utterances[i].text)}</{tag}>")
         style = "max-height:360px; overflow:auto; padding:0 1em"
         said.value = f"<div style='{style}'>{'<br>'.join(lines)}</div>"
+        with picture.hold_sync():
+            picture.value = b""  # the last frame must not stand in for a damaged one
+            picture.value = _jpeg(Image.fromarray(stream.image(frame)))
 
+    @_problems_in(said)
     def show_segment(change: Any = None) -> None:
         first, stop, _ = segments[which.value].tolist()
-        frames = np.linspace(first, stop - 1, 8).astype(int)
-        strip.value = _jpeg(Image.fromarray(film_strip(stream, frames, 112)))
         moment.value = 0
         moment.max = stop - first - 1
         show_frame()
+        frames = np.linspace(first, stop - 1, 8).astype(int)
+        strip.value = b""
+        strip.value = _jpeg(Image.fromarray(film_strip(stream, frames, 112)))
 
     which.observe(show_segment, "value")
     moment.observe(show_frame, "value")
@@ -139,22 +155,36 @@ def _words(model: Any, stream: Stream) -> W.Widget:
     note = W.HTML()
     picture = W.Image(format="png", layout=W.Layout(display="none", max_width="95%"))
 
+    words = sorted(model.vocab.words)
+    listed = f"<b>It knows {len(words):,} words:</b> {_text(', '.join(words))}"
+    known = W.HTML(listed, layout=W.Layout(max_height="9em", overflow="auto"))
+
+    @_problems_in(note)
     def look(change: Any) -> None:
         picture.layout.display = "none"
-        note.value = "Looking…"
-        try:
-            word = box.value.strip()
-            check_word(model, word)
-            cosines = similarities(vectors(), embed_words(model, [word])[0])
-            hits = best_frames(stream, frames, cosines, 8)
-            picture.value = as_png(show_hits(model, stream, word, hits))
-            picture.layout.display = None
-            note.value = _text(" · ".join(map(_place, hits)))
-        except UserError as e:
-            note.value = _text(str(e)) if box.value.strip() else ""
+        word = box.value.strip()
+        note.value = "Looking…" if word else ""
+        if not word:
+            return
+        check_word(model, word)
+        cosines = similarities(vectors(), embed_words(model, [word])[0])
+        hits = best_frames(stream, frames, cosines, 8)
+        picture.value = as_png(show_hits(model, stream, word, hits))
+        picture.layout.display = None
+        note.value = _text(" · ".join(map(_place, hits)))
 
     box.observe(look, "value")
-    return W.VBox([box, picture, note])
+    return W.VBox([box, picture, note, known])
+
+# %% ../nbs/api/explore.ipynb #3c4e4a03
+_KEY = "✓, in green, is the right picture. ✗, in red, is a wrong one that you or the model chose."
+
+
+def _mark(button: W.Button, right: bool, chosen_by: list[str]) -> None:
+    sign, style = ("✓", "success") if right else ("✗", "danger") if chosen_by else ("", "")
+    button.description = f"{sign} {' and '.join(chosen_by)}".strip()
+    button.button_style = style
+    button.disabled = True
 
 # %% ../nbs/api/explore.ipynb #7048fb56
 def _quiz(model: Any, trials: Sequence[Trial]) -> W.Widget:
@@ -168,7 +198,11 @@ def _quiz(model: Any, trials: Sequence[Trial]) -> W.Widget:
     choices = [(W.Image(format="jpeg", width=160), W.Button()) for _ in range(most)]
     shown: dict[str, Any] = {}
 
+    @_problems_in(question)
     def ask(clicked: Any = None) -> None:
+        if again.disabled:
+            return
+        row.children = []
         trial = trials[int(rng.integers(len(trials)))]
         images = [read_image(path) for path in trial.images]
         order = rng.permutation(len(trial.images))
@@ -184,13 +218,12 @@ def _quiz(model: Any, trials: Sequence[Trial]) -> W.Widget:
         again.disabled = True
 
     def answer(clicked: W.Button) -> None:
+        if clicked.disabled:
+            return
         cosines = shown["cosines"]  # (images,); the right one comes first
         for i, (_, button) in zip(shown["order"], choices):
             chose_it = {"You": button is clicked, "Model": cosines[i] == cosines.max()}
-            who = [name for name in chose_it if chose_it[name]]
-            button.description = " and ".join(who)
-            button.disabled = True
-            button.button_style = "success" if i == 0 else "danger" if who else ""
+            _mark(button, i == 0, [name for name in chose_it if chose_it[name]])
             if button is clicked:
                 scores.append((i == 0, credit(cosines[None])[0]))
         you, it = np.sum(scores, 0)
@@ -202,20 +235,36 @@ def _quiz(model: Any, trials: Sequence[Trial]) -> W.Widget:
         button.on_click(answer)
     again.on_click(ask)
     ask()
-    return W.VBox([question, row, W.HBox([again, verdict])])
+    return W.VBox([question, row, W.HBox([again, verdict]), W.HTML(_KEY)])
+
+# %% ../nbs/api/explore.ipynb #f9950ee0
+def _on_the_playroom(run: Path) -> bool:
+    names = [recording["name"] for recording in read_config(run)["recordings"]]
+    if not names or not all(re.fullmatch(r"month\d\d\.mp4", name) for name in names):
+        return False  # without making the playroom
+    try:
+        return bool(lived(run, playroom().stream))
+    except UserError:
+        return False
 
 # %% ../nbs/api/explore.ipynb #09c100c4
 def explore(
-    run: str | Path,
-    stream: str | Path,  # The stream that it trained on
+    run: str | Path,  # A run folder
+    stream: str | Path | None = None,  # The stream that it trained on, unless that is the playroom
     trials: str | Path | None = None,  # For the quiz: a folder for each word, or a trial file
     alias: str = "",  # As for `read_trials`
-    device: str = "auto",
+    device: str = "auto",  # Where the network runs
     trunk: nn.Module | None = None,  # As for `load_model`
 ) -> W.Tab:
     "Tabs to look through a run with, in Jupyter."
+    run = Path(run).expanduser()
     model = load_model(run, trunk=trunk).to(pick_device(device))
-    data = lived(run, stream)
+    if stream is None:
+        if not _on_the_playroom(run):
+            raise UserError(f'Name the stream that {run} trained on: explore(run, "streams/mine").')
+        stream = playroom().stream
+        trials = trials or playroom().test
+    data = lived(run, Path(stream).expanduser())
     tabs = {
         "Storyboard": _storyboard(data, segments_of(run, data)),
         "Memory": W.Label("This run keeps no buffers."),
@@ -224,12 +273,12 @@ def explore(
     }
 
     offline = _method_of(read_config(run))["offline"]
-    held = {} if offline else _held(Path(run), data)
+    held = {} if offline else _held(run, data)
     if held:
         tabs["Memory"] = W.Image(value=as_png(_show_held(data, held)))
     if model.vocab.words:
         tabs["Words"] = _words(model, data)
-    given = read_trials(trials, alias) if trials else []
+    given = read_trials(Path(trials).expanduser(), alias) if trials else []
     known = [trial for trial in given if knows(model, trial.words[0])]
     if known:
         tabs["Quiz"] = _quiz(model, known)

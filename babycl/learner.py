@@ -71,12 +71,12 @@ class Learner:
         *,
         fps: float = 5,  # Frames that come faster are passed over
         size: int | None = None,  # Short side of the frames kept; by default 1.5 × `image_size`
-        edit: Callable[[Parts], Any] | None = None,  # These three are as for `train`
-        callbacks: Sequence[Callback] = (),
-        trunk: nn.Module | None = None,
+        edit: Callable[[Parts], Any] | None = None,  # Changes the parts before learning
+        callbacks: Sequence[Callback] = (),  # Your own, to watch it
+        trunk: nn.Module | None = None,  # Your own, in place of `arch`
         _saved: Path | None = None,  # `load` gives the folder to carry on from
         _folder: Path | None = None,  # `follow` gives one to write as it goes
-        **options: Any,
+        **options: Any,  # Any of `Config`
     ):
         options = {name: value for name, value in options.items() if value is not None}
         self.config = _new_config(_DEFAULTS | options)

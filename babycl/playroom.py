@@ -338,7 +338,7 @@ _EDITION = 1  # raise it when the drawing or the speech changes, so cached playr
 
 
 def playroom(
-    seed: int = 0,
+    seed: int = 0,  # Decides the rooms, the toys and the speech
     recordings: int = 12,  # One every two months, from the age of six months
     seconds: int = 240,  # The length of each
     cache: str | Path | None = None,  # Where to keep it; else $BABYCL_CACHE, or your cache folder

@@ -48,7 +48,9 @@ def read_config(run: str | Path) -> dict[str, Any]:
     return record
 
 
-def read_metrics(run: str | Path) -> list[dict[str, Any]]:
+def read_metrics(
+    run: str | Path,  # A run folder
+) -> list[dict[str, Any]]:
     "The rows of a run's `metrics.jsonl`. It may be read while the run goes on."
     read_config(run)
     file = Path(run, "metrics.jsonl")

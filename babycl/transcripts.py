@@ -181,7 +181,7 @@ def _turns(rttm: Path, video: str | None, default: str) -> Turns | None:
 
 # %% ../nbs/api/transcripts.ipynb #af6bfb93
 def read_transcript(
-    path: str | Path,
+    path: str | Path,  # A transcript, in any of the formats that babycl reads
     speakers: Iterable[str] | None = None,  # Keep only these, by code or role, in any letter case
     tiers: Iterable[str] | None = None,  # ELAN or Praat tiers to read, or an Ego4D pass
     *,

@@ -1,4 +1,5 @@
-"""Checks a built site: links and anchors lead somewhere, none is nested, and nothing loads from elsewhere."""
+"""Checks a built site: links and anchors lead somewhere, none is nested,
+pictures have alt text, and nothing loads from elsewhere."""
 
 import re
 import sys
@@ -23,6 +24,8 @@ def problems(site):
         for tag, attributes in tags(page):
             link = attributes.get("href") or attributes.get("src") or ""
             url = urlsplit(link)
+            if tag == "img" and not attributes.get("alt"):
+                yield f"{page.name} has no alt text for {link[:60]}. Give its cell a `#| fig-alt:`."
             if url.netloc and tag != "a":
                 yield f"{page.name} loads {link}"
             if url.scheme or url.netloc:

@@ -1,7 +1,11 @@
 """The `babycl` command, as a user types it."""
 
 import json
+import re
 import shutil
+import signal
+from contextlib import redirect_stderr, redirect_stdout
+from io import StringIO
 
 import pytest
 import torch
@@ -95,3 +99,44 @@ def test_mistakes_get_a_short_message_and_leave_nothing(
         main([word.format(videos=videos, stream=stream) for word in words.split()])
     assert message in stop.value.code and "\n" not in stop.value.code
     assert not list(tmp_path.iterdir())
+
+
+def in_a_terminal(*words):
+    "What a command says on stderr after its JSON, when stdout is a terminal; and that JSON."
+    screen = StringIO()
+    screen.isatty = lambda: True
+    with redirect_stdout(screen), redirect_stderr(screen):
+        main([str(word) for word in words])
+    found = re.search(r"(?ms)^([{[]$.*^[}\]])\n\n(.*)", screen.getvalue())
+    return found[2], json.loads(found[1])
+
+
+def test_in_a_terminal_each_command_ends_with_a_summary(
+    room, videos, trials, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(signal, "signal", lambda *args: None)  # leave pytest its Ctrl-C
+    tiny = "--preset tiny --k 1 --segment_seconds 30 --device cpu"
+    expected = {
+        f"prepare {videos} s --fps 1 --size 32 --dry_run": "Nothing was written",
+        f"prepare {videos} s --fps 1 --size 32": "720 frames",
+        f"inspect {room.stream}": "and 2 more",
+        f"train s r {tiny} --stop_after 2": "Paused after 2 updates. The run is in r.",
+        f"train s r {tiny} --dev {trials}": "at best",
+        f"eval r --afc {trials} --nearest s": "chance 25%",
+        "search r s --word ball --every 30": ".mp4 at ",
+        "frames s --word ball --limit 2": "Wrote 2 frames",
+        "embed r s vectors --every 30": "24 frames",
+        "export r model": "words to model",
+        "notebooks tutorial": "22 notebooks",
+        f"compare s --methods cl-cvcl --seeds 1 --afc {trials} {tiny}": "| cl-cvcl",
+        "demo --preset tiny --method cl-cvcl --k 1 --hours 0.05": "learned.png",
+    }
+    for command, words in expected.items():
+        summary, results = in_a_terminal(*command.split())
+        assert results and words in summary and len(summary.splitlines()) < 20, summary
+
+
+def test_piped_output_is_only_json(stream, shell):
+    done = shell("babycl", "inspect", stream)
+    assert json.loads(done.stdout)["frames"] == 720 and done.stderr.count("In all:") == 1

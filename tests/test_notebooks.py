@@ -5,10 +5,12 @@ import json
 import re
 import shutil
 import sys
+from itertools import chain, zip_longest
 from pathlib import Path
 
 import nbformat
 import pytest
+from outputs import untidy
 from parameter_cells import refreshed
 
 from babycl.compare.settings import BENCHMARKS
@@ -22,10 +24,21 @@ NOTEBOOKS = [
 PROGRAMS = TRAIN, EVALUATE, COMPARE = sorted(
     ROOT.glob("nbs/1[012]_*.ipynb")
 )  # run through papermill below
+CHAPTERS = sorted(ROOT.glob("nbs/[02][0-9]_*.ipynb"))
 
 
 def cells(notebook):
     return json.loads(notebook.read_bytes())["cells"]
+
+
+def prose(notebook):
+    markdown = [cell for cell in cells(notebook) if cell["cell_type"] == "markdown"]
+    return "\n".join("".join(cell["source"]) for cell in markdown)
+
+
+def pictures(cell):
+    kinds = [kind for output in cell.get("outputs", []) for kind in output.get("data", {})]
+    return [kind for kind in kinds if kind.startswith("image/")]
 
 
 def page(notebook):
@@ -52,6 +65,15 @@ def test_slow_cells(notebook, shell):
     )
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "chapter", [nb for nb in CHAPTERS if b"full_size" in nb.read_bytes()], ids=page
+)
+def test_a_chapters_claims_hold_at_full_size(chapter, shell, monkeypatch):
+    monkeypatch.delenv("BABYCL_EXAMPLE")
+    assert "Success." in shell("nbdev-test", chapter, "--cell-timeout", 0, cwd=ROOT).stdout
+
+
 def test_export_is_in_step(tmp_path, shell):
     for folder in ("nbs", "babycl"):
         shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("runs"))
@@ -73,24 +95,42 @@ def test_a_source_notebook_is_named_as_its_module():
 
 def test_links_lead_somewhere():
     for notebook in NOTEBOOKS:
-        prose = "".join(
-            line
-            for cell in cells(notebook)
-            if cell["cell_type"] == "markdown"
-            for line in cell["source"]
-        )
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", prose):
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", prose(notebook)):
             assert (notebook.parent / target).exists(), f"{notebook.name} links to {target}"
 
 
-def test_the_sidebar_has_every_chapter_and_guide_and_each_leads_to_the_next():
-    pages = re.findall(r"- ([\w/]+\.ipynb)", (ROOT / "nbs/sidebar.yml").read_text())
-    assert sorted(pages) == sorted(
-        name for name in map(page, NOTEBOOKS) if not name.startswith("api/")
-    )
-    for name, following in zip(pages, pages[1:]):
-        link = Path(following).relative_to(Path(name).parent).as_posix()
-        assert f"]({link})" in "".join(cells(ROOT / "nbs" / name)[-1]["source"]), name
+def test_the_sidebar_has_every_page_and_next_stays_within_a_part():
+    parts = (ROOT / "nbs/sidebar.yml").read_text().split("- title:")[1:]
+    parts = [re.findall(r"- ([\w/]+\.ipynb)", part) for part in parts]
+    listed = sorted(["index.ipynb", *chain(*parts)])
+    assert listed == sorted(name for name in map(page, NOTEBOOKS) if not name.startswith("api/"))
+    for pages in parts:
+        for name, following in zip_longest(pages, pages[1:]):
+            links = re.findall(r"(?m)^Next: .*\((.+)\)\.$", prose(ROOT / "nbs" / name))
+            assert links == ([Path(following).name] if following else []), name
+
+
+@pytest.mark.parametrize("chapter", CHAPTERS, ids=page)
+def test_a_chapter_has_a_picture_and_exercises_with_answers(chapter):
+    assert any(pictures(cell) for cell in cells(chapter))
+    answers = [cell for cell in cells(chapter) if "#| classes: answer\n" in cell["source"]]
+    exercises = prose(chapter).split("## Exercises")[1]
+    assert 2 <= len(answers) == len(re.findall(r"(?m)^\*\*\d\.\*\* ", exercises)) <= 3
+    assert all(re.search(r"assert |test_fail", "".join(cell["source"])) for cell in answers)
+
+
+def test_stored_pictures_are_small_and_have_alt_text():
+    assert not [page(path) for path, _ in untidy()], "run `make export`"
+    for notebook in NOTEBOOKS:
+        assert notebook.stat().st_size < 500_000, page(notebook)
+        for cell in filter(pictures, cells(notebook)):
+            assert "#| fig-alt: " in "".join(cell["source"]), page(notebook)
+
+
+def test_a_chapter_runs_from_a_copy(tmp_path, shell):
+    "This one reads another chapter's file."
+    shell("babycl", "notebooks", "tutorial")
+    shell("papermill", "08_trainer.ipynb", "_out.ipynb", cwd=tmp_path / "tutorial")
 
 
 def test_no_two_notebooks_share_a_page():

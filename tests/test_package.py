@@ -87,4 +87,6 @@ def test_the_wheel_is_whole_and_hands_over_its_notebooks(tmp_path, shell):
     copied = json.loads(
         shell(sys.executable, "-m", "babycl.cli", "notebooks", "mine", cwd=installed).stdout
     )
-    assert [Path(path).stem for path in copied] == ["10_train", "11_evaluate", "12_compare"]
+    assert [Path(path).stem for path in copied[:3]] == ["10_train", "11_evaluate", "12_compare"]
+    tutorial = {path.name for path in ROOT.glob("nbs/[0-9][0-9]_*.ipynb")} | {"method.svg"}
+    assert {path.name for path in (installed / "mine").iterdir()} == tutorial

@@ -38,6 +38,7 @@ def _planted(length: int, width: int) -> tuple[np.ndarray, list[int]]:
 
 # %% ../../nbs/api/bench/parts.ipynb #7b7a6664
 def bench_segmentation(quick: bool = False) -> Iterator[Row]:
+    "`segment` beside ruptures and Algorithm 1, and at four times the length."
     ruptures = extra("ruptures", "bench", "This benchmark")
     length = 450 if quick else 5000
     width = 128 if quick else 2048
@@ -77,6 +78,7 @@ def _buffer_step(capacity: int) -> Callable[[], tuple[Ids, Ids]]:
 
 
 def bench_buffers(quick: bool = False) -> Iterator[Row]:
+    "Adding to a large buffer and sampling from it, beside the same with a small one."
     smaller = 45_000
     larger = 90_000 if quick else 2_000_000
     works = {"smaller": _buffer_step(smaller), "larger": _buffer_step(larger)}
@@ -119,6 +121,7 @@ _AS_FRAMES = r"-vf select=not(mod(n\,6)),scale=341:256:flags=area -fps_mode pass
 
 
 def bench_prepare(sources: list[Path], folder: Path, quick: bool = False) -> Iterator[Row]:
+    "`prepare` beside ffmpeg, on copies of `sources` that are encoded as a camera's would be."
     if not shutil.which("ffmpeg"):
         raise UserError(
             "This benchmark needs the ffmpeg program. Install it, and put it on the PATH."

@@ -88,6 +88,7 @@ def _peak_megabytes(stream: Path, start: int, run: Path) -> float:
 
 # %% ../../nbs/api/bench/scale.ipynb #f59d56bf
 def bench_scale(folder: Path, quick: bool = False) -> Iterator[Row]:
+    "What a stream of SAYCam's size costs to open, to train on and to save."
     recordings = 10 if quick else 450
     frames = 2700 if quick else 8889
     rounds = 1 if quick else 21

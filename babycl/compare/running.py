@@ -276,7 +276,7 @@ def _check_jobs(jobs: list[_Job], scorer: Scorer, cluster: str | None, plugged: 
 # %% ../../nbs/api/compare/running.ipynb #9855ee7a
 def compare(
     stream: str | Path | None = None,  # A stream folder; None for the playroom
-    out: str | Path = "comparison",
+    out: str | Path = "comparison",  # The folder for the runs and the tables
     *,
     sweep: str | None = None,  # A name in `SWEEPS`
     methods: Sequence[str] | str = (),  # Or these

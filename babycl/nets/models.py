@@ -49,13 +49,13 @@ class Model(_Rebuildable):
 
     def __init__(
         self,
-        vocab: Vocab,
+        vocab: Vocab,  # The words that get a vector
         arch: str | nn.Module = "small",  # A trunk's name, or your own module, which is copied
-        image_size: int = 32,
-        embed_dim: int = 512,
-        stats: str = "imagenet",
-        norm: str = "batch",  # These two are as for `make_trunk`
-        activation: str = "relu",
+        image_size: int = 32,  # Side of the input, in pixels
+        embed_dim: int = 512,  # Length of an embedding
+        stats: str = "imagenet",  # Or "clip": whose channel statistics standardise the pixels
+        norm: str = "batch",  # Or "group", for GroupNorm in the trunk
+        activation: str = "relu",  # Or "mish"
     ):
         super().__init__()
         self.settings: dict[str, Any] = {

@@ -39,7 +39,10 @@ class Objective(nn.Module):
     needs = "frames"  # Or "pairs", for a loss that ties images to words
     reads_maps = False  # Whether it wants the feature maps as well as the pooled features
 
-    def __init__(self, weight: float = 0.5):
+    def __init__(
+        self,
+        weight: float = 0.5,  # In the sum of the losses
+    ):
         super().__init__()
         self.weight = weight
 

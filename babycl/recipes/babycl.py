@@ -33,6 +33,7 @@ if TYPE_CHECKING:
         temporal temporal_on temporal_weight temporal_temperature head_dim head_lr schedule warmup""",
 )
 def baby_cl(c: Config, stream: Stream, trunk: "nn.Module | None" = None) -> "Parts":
+    "BabyCL's parts."
     from babycl.recipes.parts import make_buffer, objectives_for, schedule_for, views_for
 
     parts = streaming_cvcl(c, stream, trunk)

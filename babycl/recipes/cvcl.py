@@ -70,6 +70,7 @@ _READS_STREAMING = f"""{_READS_WORDS} vocab segment_seconds advance admit_pairs
     reads=_READS_STREAMING,
 )
 def streaming_cvcl(c: Config, stream: Stream, trunk: "nn.Module | None" = None) -> "Parts":
+    "The parts of CVCL in one pass, with or without replay."
     from babycl.nets.objectives import CrossModal
     from babycl.recipes import parts as choose
     from babycl.trainer import Parts
@@ -114,6 +115,7 @@ def _check_offline(c: Config) -> None:
     offline=True,
 )
 def offline_cvcl(c: Config, stream: Stream, trunk: "nn.Module | None" = None) -> "Parts":
+    "The parts of CVCL on shuffled pairs."
     from babycl.recipes.parts import schedule_for
 
     n = len(stream.utterances)

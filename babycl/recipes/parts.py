@@ -61,17 +61,20 @@ def cadence_for(c: Config, stream: Stream, pairs: int = 0, skip: int = 0) -> Eve
 
 
 def model_for(c: Config, vocab: Vocab, trunk: nn.Module | None) -> Model:
+    "The model that `c` describes, with `trunk` in place of its own if one is given."
     arch = c.arch if trunk is None else trunk
     return Model(vocab, arch, c.image_size, c.embed_dim, c.stats, c.norm, c.activation)
 
 
 def store_for(c: Config, stream: Stream) -> FrameStore:
+    "A store that decodes frames on the GPU if it may, and else on the CPU."
     if c.gpu_decode and pick_device(c.device).type == "cuda":
         return DeviceStore(stream, pick_device(c.device))
     return FrameStore(stream, c.frame_size, c.cache_mb, c.workers)
 
 # %% ../../nbs/api/recipes/parts.ipynb #16ca0f12
 def temporal_for(c: Config, width: int, classes: int) -> Objective:
+    "The temporal loss that `c` names."
     loss: Objective
     if c.temporal == "ce":
         loss = TemporalClasses(width, classes, c.head_dim, c.temporal_weight)
@@ -108,11 +111,13 @@ def views_for(c: Config, frames: bool) -> Views:
 
 # %% ../../nbs/api/recipes/parts.ipynb #85db9380
 def optimizer_for(c: Config) -> AdamW:
+    "What makes the optimiser that `c` names."
     optimizer = SGD if c.optimizer == "sgd" else AdamW
     return optimizer(c.lr, c.head_lr, c.word_lr, c.weight_decay)
 
 
 def schedule_for(c: Config, updates: int, epoch: int = 0) -> Schedule:
+    "The schedule that `c` names. `updates` and `epoch` are counts of updates."
     if c.schedule == "plateau":
         return Plateau(every=epoch or max(1, updates // 100))
     return WarmupCosine(updates, c.warmup) if c.schedule == "cosine" else Schedule()

@@ -92,6 +92,7 @@ def endless(
     live=endless,
 )
 def baby_cl_plus(c: Config, stream: Stream, trunk: "nn.Module | None" = None) -> "Parts":
+    "The parts of BabyCL+, playing a prepared stream."
     if isinstance(c.keep, float) and c.keep:  # a share of the stream
         c = c.model_copy(update={"keep": max(1, int(c.keep * len(stream)))})
     store = BudgetStore(c.frame_size, c.cache_mb, c.workers, stream)

@@ -111,7 +111,7 @@ _Recipe = TypeVar("_Recipe", bound=Callable[..., Any])
 
 
 def register(
-    name: str,
+    name: str,  # What `--method` will call it
     base: str | None = None,  # The method whose parts, presets and options it starts from
     *,
     defaults: Mapping[str, Any] | None = None,  # Values for options, in every preset

@@ -93,6 +93,7 @@ class Pause(Callback):
 
 
 def stop_after(updates: int | None) -> Pause:
+    "A callback that pauses at so many updates in all, or with None never."
     return Pause(lambda trainer: updates is not None and trainer.step >= updates)
 
 # %% ../../nbs/api/running/monitors.ipynb #7b72e458

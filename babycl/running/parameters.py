@@ -70,21 +70,20 @@ def _blank(path: Path) -> bytes:
             cell.outputs = []
             cell.execution_count = None
         else:
-            cell.source = re.sub(
-                r"\[([^]]+)\]\([\w/]+\.ipynb\)", r"\1", re.sub(r"(?m)^Next: .*", "", cell.source)
-            )
+            cell.source = re.sub(r"\[([^]]+)\]\((api|guides|reference)/[^)]+\)", r"\1", cell.source)
     return nbformat.writes(notebook).encode()
 
 
 def copy_notebooks(folder: str | Path) -> list[str]:
-    "Write the experiment notebooks to `folder`, and return their paths."
+    "Write the tutorial's notebooks to `folder`. Returns their paths, the three experiments first."
     package = Path(str(files("babycl")))
-    source = (
-        package / "experiments" if (package / "experiments").is_dir() else package.parent / "nbs"
-    )  # a checkout
-    copies = {
-        Path(folder, path.name): _blank(path) for path in sorted(source.glob("1[0-9]_*.ipynb"))
-    }
+    source = package / "experiments"
+    if not source.is_dir():  # in a checkout
+        source = package.parent / "nbs"
+    notebooks = sorted(source.glob("[0-9][0-9]_*.ipynb"))
+    copies = {Path(folder, path.name): _blank(path) for path in notebooks}
+    copies[Path(folder, "method.svg")] = (source / "method.svg").read_bytes()
+
     changed = [path for path, data in copies.items() if path.exists() and path.read_bytes() != data]
     if changed:
         raise UserError(
@@ -94,4 +93,5 @@ def copy_notebooks(folder: str | Path) -> list[str]:
     for path, data in copies.items():
         with atomic(path) as file:
             file.write(data)
-    return [str(path) for path in copies]
+    experiments_first = sorted(notebooks, key=lambda path: not path.name.startswith("1"))
+    return [str(Path(folder, path.name)) for path in experiments_first]
