@@ -1,5 +1,12 @@
--- A cell marked `classes: answer` is folded away, with its output.
+local function fold(code)
+  code.attributes["code-fold"] = "true"
+  code.attributes["code-summary"] = "The source of " .. (code.text:match("^%l+ ([%w_]+)") or "this cell")
+  return code
+end
+
+-- `classes: folded` folds a long exported cell, and `classes: answer` folds a cell with its output.
 function Div(cell)
+  if cell.classes:includes("folded") then return cell:walk({CodeBlock = fold}) end
   if cell.classes:includes("answer") then
     local open = pandoc.RawBlock("html", '<details class="answer"><summary>Answer</summary>')
     return {open, cell, pandoc.RawBlock("html", "</details>")}
