@@ -181,7 +181,7 @@ _KEY = "✓, in green, is the right picture. ✗, in red, is a wrong one that yo
 
 
 def _mark(button: W.Button, right: bool, chosen_by: list[str]) -> None:
-    sign, style = ("✓", "success") if right else ("✗", "danger") if chosen_by else ("", "")
+    sign, style = ("✓", "success") if right else ("✗", "danger") if chosen_by else ("–", "")
     button.description = f"{sign} {' and '.join(chosen_by)}".strip()
     button.button_style = style
     button.disabled = True

@@ -107,8 +107,10 @@ def _plot_closest(
         for ax, i in zip(column, chosen):
             ax.imshow(ImageOps.fit(read_image(paths[i]), (120, 120)))
             ax.set(xticks=[], yticks=[])
-            colour = "#2a9d4b" if truth[paths[i]] == word else "#d62828"
+            sign, colour = ("✓", "#2a9d4b") if truth[paths[i]] == word else ("✗", "#d62828")
             ax.spines[:].set(color=colour, linewidth=2.5)
+            box = dict(facecolor=colour, linewidth=0, pad=1.5)
+            ax.text(4, 4, sign, color="white", fontsize=9, va="top", bbox=box)
 
 # %% ../../nbs/api/viz/reports.ipynb #2e4912b5
 def show_run(
@@ -121,7 +123,7 @@ def show_run(
 
     words = _best_first(scores)
     if words:
-        top.suptitle("The pictures closest to each word")
+        top.suptitle("The pictures closest to each word: ✓ shows that thing, and ✗ another")
         spaced = np.linspace(0, len(words) - 1, min(12, len(words))).round().astype(int)
         _plot_closest(top, model, trials, [words[i] for i in spaced])
     _plot_bars(middle.subplots(), scores)
