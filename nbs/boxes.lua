@@ -1,6 +1,10 @@
 local function fold(code)
   code.attributes["code-fold"] = "true"
-  code.attributes["code-summary"] = "The source of " .. (code.text:match("^%l+ ([%w_]+)") or "this cell")
+  local names = pandoc.List()
+  for keyword, name in ("\n" .. code.text):gmatch("\n(%l+) ([%w_]+)") do
+    if keyword == "def" or keyword == "class" then names:insert(name) end
+  end
+  code.attributes["code-summary"] = #names > 0 and "The source of " .. table.concat(names, ", ") or "The module's imports"
   return code
 end
 
@@ -14,6 +18,6 @@ function Div(cell)
 end
 
 -- A wide table scrolls inside its own box.
-function Table(table)
-  if FORMAT:match("html") then return pandoc.Div(table, {class = "table-responsive"}) end
+function Table(wide)
+  if FORMAT:match("html") then return pandoc.Div(wide, {class = "table-responsive"}) end
 end
