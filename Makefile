@@ -2,7 +2,7 @@ PYTHON ?= python3
 PORT ?= 8000
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
-EXTRAS := annotations,backbones,bench,cluster,detection,tensorboard,whisper,dev
+EXTRAS := annotations,backbones,bench,cluster,detection,languages,tensorboard,whisper,dev
 
 .PHONY: setup demo lab test test-slow test-oldest lint export quarto docs site readme
 

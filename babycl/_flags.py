@@ -120,6 +120,20 @@ _PREPARE: _Flags = {
         metavar="MODEL",
     ),
     "language": dict(help="for Whisper, such as en (default: it guesses)"),
+    "encoding": dict(
+        help="of the text files that are not Unicode, such as gbk (default: cp1252)", metavar="NAME"
+    ),
+    "check_sound": dict(
+        help="say which transcripts are late, early or unlike the sound", action="store_true"
+    ),
+    "listen": dict(
+        help="put a few clips with their sound in contact_sheet.html", action="store_true"
+    ),
+    "restore": dict(
+        help="bring back what was withdrawn from these files, unless the manifest still excludes it",
+        nargs="+",
+        metavar="FILE",
+    ),
     "skip_damaged": dict(help="go on without the files that cannot be read", action="store_true"),
 }
 
@@ -153,6 +167,7 @@ def _add_preparing(add: _Add) -> None:
         help="gets a folder for each word (default: frames)",
     )
     frames.add_argument("--run", help="take only frames that this run did not train on")
+    frames.add_argument("--language", default="", help="such as fr or ja (default: the run's)")
     frames.add_argument("--limit", type=int, default=50, help="frames for each word (default: 50)")
 
 # %% ../nbs/api/flags.ipynb #b835741c
@@ -289,7 +304,7 @@ def _add_others(add: _Add) -> None:
     bench.add_argument(
         "only",
         nargs="*",
-        help="small, paper, views, segmentation, buffers, prepare, scale (default: all)",
+        help="small, paper, views, segmentation, buffers, prepare, scale, clips, sound (default: all but sound)",
     )
     bench.add_argument("--device", default="auto", help=_DEVICE)
     bench.add_argument("--json", action="store_true", help="print JSON in place of a table")

@@ -220,6 +220,8 @@ class Config(_Running):
     "Hearings that earn a word its own vector"
     max_words: _Natural = 20_000
     "Room in an online vocabulary"
+    language: Annotated[str, Field(pattern="^([a-z]{2,3})?$")] = ""
+    "The transcript's, such as fr, tr, ja, zh or th, for splitting it into words; most need none"
     shuffle_utterances: bool = False
     "A control: pair each utterance with the frames of another"
     optimizer: Literal["adamw", "sgd"] = "adamw"

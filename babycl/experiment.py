@@ -19,6 +19,7 @@ from .eval.matching import matching_trials
 from .eval.trials import Trial
 from .nets.devices import pick_device, resources
 from .nets.distributed import joined
+from .nets.words import _language_hint
 from .recipes.parts import make_parts
 from .running._run import _best_is_on, _new_config, _Run, default_preset, dev_trials  # noqa: F401
 from babycl.running.callbacks import (
@@ -107,6 +108,9 @@ def _warn(trainer: Trainer, config: Config, stream: Stream) -> None:
         trainer.warn(
             f"no word is said {config.min_count} times, so none can be learned. Lower min_count."
         )
+    hint = "" if config.language else _language_hint([u.text for u in stream.utterances])
+    if hint:
+        trainer.warn(f"the transcript's words may be split wrongly. Try --language {hint}.")
     if config.dev and not trainer.model.projection_trained:
         trainer.warn(
             "no loss ties the images to the words, so the dev score and the best weights "

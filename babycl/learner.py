@@ -16,7 +16,7 @@ from typing import Any, cast
 from torch import nn
 
 from .config import Config
-from .core import UserError, claim
+from .core import UserError, claim, say
 from .eval.afc import embed_images, embed_words
 from .eval.retrieval import check_word
 from .formats.framing import check_sampling, slot
@@ -98,6 +98,8 @@ class Learner:
         self._memory = cast(BudgetMemory, parts.memory)
         self._feed = _Feed(self.size)
         self._lock = RLock()
+        self._following = bool(_folder)  # a stream's utterances are never late
+        self._said_deaf = False
         self.trainer = self._run.start(_folder, _saved, [self._feed, *callbacks])
 
     def observe(self, frames: Iterable[Any], utterances: Iterable[Any] = ()) -> None:
@@ -113,6 +115,8 @@ class Learner:
                 self._learn_from(self._feed.items(frames, utterances, self.time))
             with self._lock:
                 self._feed.keep()
+                if not trainer.paused:
+                    self._say_if_deaf()
                 for callback in reversed(trainer.callbacks):
                     callback.after_fit(trainer)
 
@@ -126,6 +130,8 @@ class Learner:
     def _moments(self, item: _Item) -> Iterator[Moment]:
         self._feed.take(item)
         if isinstance(item, Utterance):
+            if not self._following and self._feed.may_be_from_last(item, self.time):
+                item = item._replace(start=-1e9, end=-1e9)  # where there is no frame
             yield self._source.hear(item)
             if self._memory.missed:
                 self.trainer.warn(
@@ -133,7 +139,17 @@ class Learner:
                     "`status` counts them as missed."
                 )
         elif self._is_due(item):
+            if item.time < self.time:
+                self._feed.last_end = self.time
+            if self._source.cursor >= 600 * self.fps:
+                self._say_if_deaf()
             yield self._source.see(item.time, _compress(item, self.size))
+
+    def _say_if_deaf(self) -> None:
+        heard_nothing = self._source.cursor and not self._source.said
+        if heard_nothing and self.config.n_pairs and not self._said_deaf:
+            self._said_deaf = True
+            say("Warning: the learner has heard no utterance, so it learns no words. Give it some.")
 
     def _is_due(self, frame: _Frame) -> bool:
         begins_recording = frame.time == 0 or frame.time < self.time or self.time == -math.inf

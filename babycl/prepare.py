@@ -6,29 +6,35 @@
 __all__ = ['preview', 'prepare', 'inspect']
 
 # %% ../nbs/api/prepare.ipynb #fa4c0f62
+import shlex
 import shutil
+import time
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, fields
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from .core import UserError, check_names, claim, say
+from .formats.base import _encoded_as
 from .formats.framing import check_sampling
 from .formats.machines import Turns
-from .ingest.align import check_fit, described, machine_speech, scrub, store_speech
-from .ingest.discover import Clip, Intake, Survey, survey
+from .ingest._listen import _films
+from .ingest._sync import _check_sound
+from .ingest._withdraw import _delete_unused, _earlier_state, _has_no_record, _withdraw
+from .ingest.align import _excluded_rows, check_fit, described, machine_speech, store_speech
+from .ingest.discover import Clip, Intake, Survey, _arrange, _look
 from .ingest.extract import Job, decode_all, size_up, stamp, widen_spans
 from .ingest.manifest import EVERYTHING, SpanError, could_be
-from .ingest.match import Speech, find_speech, find_voices
+from .ingest.match import Speech, _clips, find_speech, find_voices
 from .ingest.summary import as_text, order_row, save_sheets, summarize
 from .ingest.transcribe import Recogniser, whisper
-from .streams import Recording, Stream, read_manifest, write_manifest
+from .streams import Recording, Stream, write_manifest
+from .video import _needs_correcting
 
 # %% ../nbs/api/prepare.ipynb #bb9cf6b2
-def _clips(found: Survey) -> list[Clip]:
-    return [clip for chapters in found.recordings for clip in chapters]
-
-
 def _check_none_vanished(folder: Path, old: dict[str, Any], found: Survey) -> None:
     present = {clip.name for clip in _clips(found)}
     withdrawn = [clip.name for clip in found.others if clip.exclude == EVERYTHING]
@@ -41,26 +47,20 @@ def _check_none_vanished(folder: Path, old: dict[str, Any], found: Survey) -> No
                 )
 
 # %% ../nbs/api/prepare.ipynb #9f68a90f
-def _earlier(folder: Path, found: Survey, fps: float, size: int) -> dict[str, Any]:
-    "What `folder` holds already, if it can be brought up to date."
-    if not (folder / "stream.json").exists():
-        return {"recordings": []}
-    old = read_manifest(folder)
-    if not old["recordings"] and not old.get("pending"):
-        return {"recordings": [], "excludes": old.get("excludes")}
-
-    if (old["fps"], old["size"]) != (fps, size):
-        raise UserError(
-            f"{folder} has fps {old['fps']:g} and size {old['size']}. "
-            "Use those, or name a new folder."
-        )
+def _check_earlier(folder: Path, old: dict[str, Any], found: Survey, fps: float, size: int) -> None:
+    "Refuse to bring the stream up to date, if that is probably a slip."
     if old.get("excludes") and not found.manifest:
         raise UserError(
             f"{folder} was made with a manifest that excludes some of the video. "
             "Pass it as --manifest."
         )
+    holds_frames = old["recordings"] or old.get("pending")
+    if holds_frames and (old["fps"], old["size"]) != (fps, size):
+        raise UserError(
+            f"{folder} has fps {old['fps']:g} and size {old['size']}. "
+            "Use those, or name a new folder."
+        )
     _check_none_vanished(folder, old, found)
-    return old
 
 # %% ../nbs/api/prepare.ipynb #403fec93
 @dataclass
@@ -68,13 +68,15 @@ class _Plan:
     found: Survey
     intake: Intake
     fps: float
-    old: dict[str, Any]  # The stream's `stream.json`, before this run
+    size: int
+    old: dict[str, Any]  # The stream's `stream.json`, once the withdrawals are made
     voices: dict[str, Turns]  # By clip
     speech: dict[str, Speech]  # By clip
     bad_transcripts: list[str]  # A message for each
     bad_videos: list[str] = field(default_factory=list)
     jobs: list[Job] = field(default_factory=list)
     stored: dict[str, Recording] = field(default_factory=dict)  # Those that need no decoding
+    earlier: dict[str, Recording] = field(default_factory=dict)  # All that it holds, by stamp
 
 
 def _refusal(problems: list[str]) -> UserError:
@@ -99,31 +101,59 @@ def _intake(source: Path, folder: Path, fps: float, size: int, options: dict[str
         )
     return intake
 
+# %% ../nbs/api/prepare.ipynb #d47896cd
+def _stored(plan: _Plan, folder: Path, chapters: list[Clip]) -> Recording | None:
+    known = plan.earlier.get(stamp(chapters))
+    if not known or not (folder / "data" / f"{known.frames}.arrow").exists():
+        return None
+    videos = [clip.path for clip in chapters if not clip.stills]
+    if not plan.old.get("corrected") and any(map(_needs_correcting, videos)):
+        say(f"{known.name} was stored mirrored or washed out, and is decoded again.")
+        return None
+    return known
+
+
+def _jobs_for(plan: _Plan, folder: Path, chapters: list[Clip]) -> list[Job]:
+    known = _stored(plan, folder, chapters)
+    if known:
+        plan.stored[known.name] = known
+        return [Job(chapters, known.source, list(known.files.values()), known.n_frames)]
+    try:
+        return [size_up(chapters, plan.fps, plan.size)]
+    except SpanError:
+        raise
+    except UserError as e:
+        return _without_damaged(plan, folder, chapters, e)
+
 # %% ../nbs/api/prepare.ipynb #d9356ae5
-def _add_jobs(plan: _Plan, folder: Path, size: int) -> None:
+def _without_damaged(
+    plan: _Plan, folder: Path, chapters: list[Clip], error: UserError
+) -> list[Job]:
+    plan.bad_videos.append(str(error))
+    damaged = [clip for clip in chapters if str(error).startswith(str(clip.path))]
+    if not damaged or not plan.intake.skip_damaged:
+        return []
+    runs = [list(run) for bad, run in groupby(chapters, damaged.__contains__) if not bad]
+    return [job for run in runs for job in _jobs_for(plan, folder, run)]
+
+
+def _add_jobs(plan: _Plan, folder: Path) -> None:
     earlier = plan.old["recordings"] + plan.old.get("pending", [])
-    by_stamp = {r["source"]: Recording(**r) for r in earlier}
+    plan.earlier = {r["source"]: Recording(**r) for r in earlier}
     for chapters in plan.found.recordings:
-        try:
-            for clip in chapters:
+        for clip in chapters:
+            with suppress(UserError):  # a damaged file, which `size_up` reports
                 widen_spans(clip)
-            known = by_stamp.get(stamp(chapters))
-            if known and (folder / "data" / f"{known.frames}.arrow").exists():
-                plan.stored[known.name] = known
-                job = Job(chapters, known.source, list(known.files.values()), known.n_frames)
-            else:
-                job = size_up(chapters, plan.fps, size)
-            plan.jobs.append(job)
-        except SpanError:
-            raise
-        except UserError as e:
-            plan.bad_videos.append(str(e))
+        plan.jobs += _jobs_for(plan, folder, chapters)
 
 # %% ../nbs/api/prepare.ipynb #c0ac2c90
 def _check_speech(plan: _Plan, job: Job, folder: Path) -> None:
     for clip, start in zip(job.chapters, job.starts):
         try:
             speech = plan.speech.pop(clip.name, None)  # put back only if it fits
+            if not speech and clip.listing.shift:
+                say(f"Warning: {clip.name} has no transcript of yours, so its shift is not used.")
+                clip.listing = clip.listing._replace(shift=0)
             if not speech:
                 speech = machine_speech(folder, clip, None, plan.intake, plan.voices.get(clip.name))
             if speech:
@@ -135,7 +165,9 @@ def _check_speech(plan: _Plan, job: Job, folder: Path) -> None:
 # %% ../nbs/api/prepare.ipynb #4864507f
 def _given(intake: Intake) -> list[str]:
     "The options in use that change what is stored, by name."
-    names = "birth_date rotate crop frames_fps transcripts speakers drop_speakers tiers rttm"
+    names = (
+        "birth_date rotate crop frames_fps transcripts speakers drop_speakers tiers rttm encoding"
+    )
     return [name for name in names.split() if getattr(intake, name) is not None]
 
 
@@ -157,32 +189,76 @@ def _check_options(plan: _Plan) -> None:
             "and is now being prepared without."
         )
 
-# %% ../nbs/api/prepare.ipynb #e7ddbf1d
-def _plan(source: Path, folder: Path, fps: float, size: int, options: dict[str, Any]) -> _Plan:
-    intake = _intake(source, folder, fps, size, options)
-    found = survey(source, intake, fps)
+# %% ../nbs/api/prepare.ipynb #807a23f3
+@contextmanager
+def _or_still_there(folder: Path, kind: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except kind as e:
+        if not any(folder.glob("data/*.arrow")):
+            raise
+        warning = f"Until this is mended, {folder} may STILL HOLD what you meant to withdraw."
+        raise (type(e) if isinstance(e, UserError) else UserError)(f"{e}\n{warning}") from e
+
+
+def _withdraw_first(
+    source: Path, folder: Path, fps: float, intake: Intake, write: bool
+) -> tuple[Survey, dict[str, Any]]:
+    "What the source holds, and the stream's description after the withdrawals."
+    with _or_still_there(folder, UserError), _or_still_there(folder, OSError):
+        old = _earlier_state(folder)
+        stored = [name for r in old["recordings"] + old.get("pending", []) for name in r["files"]]
+        look = _look(source, intake, fps, [*stored, *old.get("withdrawn", {})], _has_no_record(old))
+        old = _withdraw(folder, look, intake, write)
+    with _or_still_there(folder, SpanError):
+        return _arrange(look, intake), old
+
+# %% ../nbs/api/prepare.ipynb #466a3ccb
+def _plan(source: Path, folder: Path, fps: float, size: int, intake: Intake, write: bool) -> _Plan:
+    found, old = _withdraw_first(source, folder, fps, intake, write)
     densest = max(clip.stills.rate if clip.stills else fps for clip in _clips(found))
     fps = min(fps, densest)  # images may have been taken more slowly than was asked for
-    old = _earlier(folder, found, fps, size)
+    _check_earlier(folder, old, found, fps, size)
 
     voices = find_voices(found, intake.rttm)
     speech, bad_transcripts = find_speech(found, intake, voices)
-    plan = _Plan(found, intake, fps, old, voices, speech, bad_transcripts)
-    _add_jobs(plan, folder, size)
+    plan = _Plan(found, intake, fps, size, old, voices, speech, bad_transcripts)
+    with _or_still_there(folder, SpanError):
+        _add_jobs(plan, folder)
 
     for job in plan.jobs:
         _check_speech(plan, job, folder)
     if plan.bad_transcripts and not intake.skip_damaged:
         raise _refusal(plan.bad_transcripts + plan.bad_videos)
     _check_options(plan)
+    if not plan.speech and not intake.transcribe and _untranscribed(plan):
+        command = shlex.join(["babycl", "prepare", str(source), str(folder), "--transcribe"])
+        say(f"No recording has a transcript. Whisper can write them, on this machine: {command}")
     return plan
+
+
+def _untranscribed(plan: _Plan) -> list[Clip]:
+    clips = [clip for job in plan.jobs for clip in job.chapters]
+    return [clip for clip in clips if clip.name not in plan.speech and not clip.stills]
+
+
+def _findings(plan: _Plan) -> dict[str, Any]:
+    "What the summary says of the problems, the exclusions and the sound."
+    to_check = plan.jobs if plan.intake.check_sound else []
+    return {
+        "skipped": plan.bad_transcripts + sorted(plan.bad_videos),
+        "excluded": list(_excluded_rows(plan.jobs, plan.found.others, plan.speech, plan.fps)),
+        "sound": [row for job in to_check for row in _check_sound(job, plan.speech)],
+    }
 
 # %% ../nbs/api/prepare.ipynb #a6612fcb
 def preview(
     source: str | Path, stream: str | Path, fps: float = 5, size: int = 256, **options: Any
 ) -> dict[str, Any]:
     "What `prepare` would do. Writes nothing, and decodes nothing, so it cannot find damage within a video."
-    plan = _plan(Path(source), Path(stream), fps, size, options)
+    intake = _intake(Path(source), Path(stream), fps, size, options)
+    with _encoded_as(intake.encoding):
+        plan = _plan(Path(source), Path(stream), fps, size, intake, write=False)
     order = []
     for job in plan.jobs:
         said = [plan.speech[clip.name] for clip in job.chapters if clip.name in plan.speech]
@@ -200,7 +276,7 @@ def preview(
         "utterances": sum(row["utterances"] for row in order),
         "megabytes": megabytes,
         "speakers": dict(speakers.most_common()),
-        "skipped": plan.bad_transcripts + plan.bad_videos,
+        **_findings(plan),
         "order": order,
     }
 
@@ -214,52 +290,64 @@ def preview(
     return summary
 
 # %% ../nbs/api/prepare.ipynb #ff36d9cb
-def _save_progress(plan: _Plan, folder: Path, size: int, excludes: bool) -> None:
-    "Write the old stream's description again, with what has been decoded as pending."
-    write_manifest(
+def _save(plan: _Plan, folder: Path, recordings: list[Recording], **more: Any) -> None:
+    record = {key: plan.old[key] for key in ("excludes", "withdrawn", "retired") if key in plan.old}
+    write_manifest(folder, recordings, plan.fps, plan.size, **{"excludes": False} | record | more)
+
+
+def _save_progress(plan: _Plan, folder: Path) -> float:
+    "Write the old description again, with what has been decoded as pending. Returns when next to."
+    start = time.monotonic()
+    _save(
+        plan,
         folder,
         [Recording(**r) for r in plan.old["recordings"]],
-        plan.fps,
-        size,
         pending=[asdict(r) for r in plan.stored.values()],
-        excludes=excludes or plan.old.get("excludes"),
+        corrected=plan.old.get("corrected") or not plan.earlier,
         skipped=plan.old.get("skipped", []),
         options=plan.old.get("options", _given(plan.intake)),
     )
+    return start + 20 * (time.monotonic() - start)
 
 # %% ../nbs/api/prepare.ipynb #3eee7c35
-def _decode(plan: _Plan, folder: Path, size: int, excludes: bool) -> None:
-    "Store the frames that are missing, and keep in the plan only the jobs that have any."
+def _decode_missing(plan: _Plan, folder: Path) -> None:
+    "Decode the jobs that are not stored. A damaged one is replaced by its intact chapters."
     jobs = [job for job in plan.jobs if job.name not in plan.stored]
-    need = sum(job.bytes for job in jobs)
+    instead = {}
+    next_save = _save_progress(plan, folder)
+    try:
+        for job, result in decode_all(jobs, folder, plan.fps, plan.size):
+            if isinstance(result, UserError):
+                instead[job.name] = _without_damaged(plan, folder, job.chapters, result)
+            else:
+                plan.stored[job.name] = result
+            if time.monotonic() >= next_save:
+                next_save = _save_progress(plan, folder)
+    finally:
+        _save_progress(plan, folder)
+    plan.jobs = [new for job in plan.jobs for new in instead.get(job.name, [job])]
+
+
+def _decode(plan: _Plan, folder: Path) -> None:
+    "Store the frames that are missing, and keep in the plan only the jobs that have any."
+    need = sum(job.bytes for job in plan.jobs)
     free = shutil.disk_usage(folder).free
     if need / 2 > free:
         raise UserError(
             f"{folder} has {free / 1e9:.1f} GB free, and needs about {need / 1e9:.1f}. Make room."
         )
 
-    _save_progress(plan, folder, size, excludes)
-    for job, result in decode_all(jobs, folder, plan.fps, size):
-        if isinstance(result, UserError):
-            plan.bad_videos.append(str(result))
-        else:
-            plan.stored[job.name] = result
-            _save_progress(plan, folder, size, excludes)
+    while any(job.name not in plan.stored for job in plan.jobs):
+        _decode_missing(plan, folder)
     if plan.bad_videos and not plan.intake.skip_damaged:
         raise _refusal(sorted(plan.bad_videos))
 
-    with_frames = {name for name, recording in plan.stored.items() if recording.n_frames}
-    plan.jobs = [job for job in plan.jobs if job.name in with_frames]
+    plan.jobs = [job for job in plan.jobs if plan.stored[job.name].n_frames]
     if not plan.jobs:
         message = "No frame is left to store. Check the files and exclusions."
         raise UserError("\n".join([*plan.bad_videos, message]))
 
 # %% ../nbs/api/prepare.ipynb #490042db
-def _untranscribed(plan: _Plan) -> list[Clip]:
-    clips = [clip for job in plan.jobs for clip in job.chapters]
-    return [clip for clip in clips if clip.name not in plan.speech and not clip.stills]
-
-
 def _recogniser(plan: _Plan) -> Recogniser | None:
     model = "openai/whisper-small" if plan.intake.transcribe is True else plan.intake.transcribe
     if model and _untranscribed(plan):
@@ -273,23 +361,29 @@ def _transcribe(plan: _Plan, folder: Path, recognise: Recogniser) -> None:
         if speech:
             plan.speech[clip.name] = speech
 
-# %% ../nbs/api/prepare.ipynb #e0328b42
-def _delete_unused(
-    folder: Path, recordings: list[Recording], clips: list[Clip], old: dict[str, Any]
-) -> None:
-    "Delete the frames and words that the stream no longer has."
-    used = {r.frames for r in recordings} | {r.speech for r in recordings}
-    leftovers = [path for path in (folder / "data").iterdir() if path.stem not in used]
-    for path in leftovers:
-        path.unlink()
-
-    # A file of the old stream that is no longer among the clips is excluded whole.
-    exclusions = {name: EVERYTHING for r in old["recordings"] for name in r["files"]}
-    exclusions.update({clip.name: clip.exclude for clip in clips})
-    for name, exclude in exclusions.items():
-        scrub(folder, name, exclude)
-
 # %% ../nbs/api/prepare.ipynb #7e4ec509
+def _store(plan: _Plan, folder: Path) -> None:
+    recognise = _recogniser(plan)
+    with claim(folder, "stream.json"):
+        if _earlier_state(folder).get("withdrawn") != plan.old.get("withdrawn"):
+            raise UserError(
+                f"Something has just been withdrawn from {folder}. Run the command again."
+            )
+        _decode(plan, folder)
+        if recognise:
+            _transcribe(plan, folder, recognise)
+        recordings = [
+            store_speech(folder, plan.stored[job.name], job, plan.speech, plan.fps)
+            for job in plan.jobs
+        ]
+        _save(
+            plan, folder, recordings, corrected=True, options=_given(plan.intake), **_findings(plan)
+        )
+        _delete_unused(folder, [asdict(r) for r in recordings])
+        stream = Stream(folder)
+        save_sheets(stream, folder, _films(stream, plan.jobs) if plan.intake.listen else ())
+
+
 def prepare(
     source: str | Path,  # A folder of videos or of numbered frames, or a train.json
     stream: str | Path,  # The stream folder to make or bring up to date
@@ -299,31 +393,9 @@ def prepare(
 ) -> Stream:
     "Turn recordings into a stream."
     folder = Path(stream)
-    plan = _plan(Path(source), folder, fps, size, options)
-    recognise = _recogniser(plan)
-    clips = _clips(plan.found) + plan.found.others
-    excludes = any(clip.exclude for clip in clips)
-
-    with claim(folder, "stream.json"):
-        _decode(plan, folder, size, excludes)
-        if recognise:
-            _transcribe(plan, folder, recognise)
-        recordings = [
-            store_speech(folder, plan.stored[job.name], job, plan.speech, plan.fps)
-            for job in plan.jobs
-        ]
-        write_manifest(
-            folder,
-            recordings,
-            plan.fps,
-            size,
-            excludes=excludes,
-            skipped=plan.bad_transcripts + sorted(plan.bad_videos),
-            options=_given(plan.intake),
-        )
-        _delete_unused(folder, recordings, clips, plan.old)
-        save_sheets(Stream(folder), folder)
-
+    intake = _intake(Path(source), folder, fps, size, options)
+    with _encoded_as(intake.encoding):
+        _store(_plan(Path(source), folder, fps, size, intake, write=True), folder)
     inspect(folder)
     return Stream(folder)
 

@@ -25,7 +25,7 @@ from .nets._rebuild import _UNSAVED, _call_again, _call_of
 from .nets.devices import seeded
 from .nets.models import Model
 from .nets.words import Vocab
-from .streams import Recording, Stream
+from .streams import Recording, Stream, _withdrawn_from
 
 # %% ../nbs/api/runs.ipynb #3cfad3f8
 FORMAT = 1
@@ -89,6 +89,13 @@ def pins(recordings: list[Recording]) -> list[dict[str, Any]]:
     ]
 
 
+def _learned_withdrawn(run: Path | str, name: str, more: str = "") -> UserError:
+    return UserError(
+        f"{run} was begun on {name}, some or all of which has since been withdrawn. {more}Its weights "
+        "and its vocabulary may STILL HOLD what it learned from that. Delete it, and start a new run."
+    )
+
+
 def same_recordings(run: Path, recordings: list[dict[str, Any]], stream: Stream) -> Stream:
     "The pinned recordings, from `stream`."
     present = {pin["name"]: pin for pin in pins(stream.recordings)}
@@ -100,6 +107,8 @@ def same_recordings(run: Path, recordings: list[dict[str, Any]], stream: Stream)
             for name, pin in present.items()
             if name not in lengths and all(pin[key] == wanted[key] for key in hashes)
         ]
+        if not alike and _withdrawn_from(stream.path, [wanted]):
+            raise _learned_withdrawn(run, wanted["name"])
         if not alike:
             how = "has changed" if wanted["name"] in present else "is missing"
             raise UserError(
@@ -123,6 +132,8 @@ def describe(model: Model) -> dict[str, Any]:
         call = _call_of(module)
         if call:  # a class of the user's
             about[name] = call
+    if model.vocab.language:
+        about["language"] = model.vocab.language
     if model.vocab.words and not model.projection_trained:
         about["projection_trained"] = False
     return about
@@ -227,7 +238,8 @@ def read_saved(
 
 # %% ../nbs/api/runs.ipynb #3995bc15
 def _untrained(run: Path, about: dict[str, Any], trunk: nn.Module | None) -> Model:
-    vocab = Vocab(about["words"], spare=about["rows"] - len(about["words"]) - 1)
+    spare = about["rows"] - len(about["words"]) - 1
+    vocab = Vocab(about["words"], spare, language=about.get("language", ""))
     call = about.get("model")
     if call and _UNSAVED in [*call["args"], *call["kwargs"].values()]:
         say(

@@ -10,7 +10,7 @@ __all__ = ['MONTH', 'frames_during', 'Recording', 'to_jpeg', 'from_jpeg', 'write
 import hashlib
 import json
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import asdict, dataclass, field, replace
 from io import BytesIO
@@ -104,8 +104,11 @@ def _open_frames(folder: Path, recording: Recording) -> pa.Table:
 
 def write_frames(folder: Path, name: str, frames: Iterable[tuple[float, Pixels]]) -> Recording:
     "Store a recording's frames in the stream `folder`."
+    return _write_jpegs(folder, name, ((t, to_jpeg(image)) for t, image in frames))
+
+
+def _write_jpegs(folder: Path, name: str, rows: Iterator[tuple[float, bytes]]) -> Recording:
     (folder / "data").mkdir(parents=True, exist_ok=True)
-    rows = ((t, to_jpeg(image)) for t, image in frames)
     digest = hashlib.sha256()
     count = 0
     path = folder / "data" / f"{uuid.uuid4().hex}.part"
@@ -152,6 +155,14 @@ def read_manifest(folder: Path) -> dict[str, Any]:
             f"{folder} is not a stream folder. Make one with `babycl prepare VIDEOS STREAM`."
         )
     return read_versioned(folder / "stream.json", _FORMAT)
+
+# %% ../nbs/api/streams.ipynb #93521d85
+def _withdrawn_from(folder: Path, pins: Iterable[Mapping[str, Any]]) -> list[str]:
+    "The names of those of a run's recordings that have had something withdrawn."
+    manifest = read_manifest(folder)
+    held = {r[key] for r in manifest["recordings"] for key in ("frames", "speech")}
+    retired = set(manifest.get("retired", [])) - held
+    return [pin["name"] for pin in pins if retired & {pin["frames"], pin.get("speech")}]
 
 # %% ../nbs/api/streams.ipynb #8e2a9b37
 class Stream:

@@ -15,7 +15,7 @@ from unicodedata import normalize
 
 from .core import UserError, say
 from .formats.annotations import read_chat, read_elan, read_textgrid
-from .formats.base import Entry, Utterance
+from .formats.base import Entry, Utterance, _encoded_as
 from .formats.machines import Turns, main_voices, read_json_transcript, read_rttm
 from .formats.subtitles import read_ass, read_srt, read_vtt
 from .formats.tables import LONGEST, read_table
@@ -23,7 +23,14 @@ from .formats.tables import LONGEST, read_table
 # %% ../nbs/api/transcripts.ipynb #dbbe96cc
 _all_ = ["Utterance"]
 
-_PLAIN = {".cha": read_chat, ".vtt": read_vtt, ".srt": read_srt, ".ass": read_ass, ".ssa": read_ass}
+_PLAIN = {
+    ".cha": read_chat,
+    ".vtt": read_vtt,
+    ".srt": read_srt,
+    ".ass": read_ass,
+    ".ssa": read_ass,
+    ".sbv": read_srt,
+}
 _TIERED = {".eaf": read_elan, ".textgrid": read_textgrid, ".json": read_json_transcript}
 TRANSCRIPT_SUFFIXES = (*_TIERED, *_PLAIN, ".xlsx", ".csv", ".tsv", ".txt")
 
@@ -76,6 +83,8 @@ def _plain_text(entry: Entry, path: Path) -> str:
         )
     text = normalize("NFC", entry.text)
     text = re.sub(r"\[[^\[\]]*\]|\x1b\[[\d;]*m|[\x00-\x1f\x7f]", " ", text)
+    text = re.sub(r"(?<!\w)\([^()]*\)(?!\w)|（[^（）]*）|【[^【】]*】", " ", text)
+    text = re.sub(r"(^|[.!?])\s*\*[^*]+\*|\*[^*]+\*\s*$", r"\1 ", text)
     return " ".join(text.split())
 
 
@@ -190,6 +199,7 @@ def read_transcript(
     columns: Mapping[str, str] | str | None = None,
     video: str | None = None,  # Which one, if the file covers several
     rttm: str | Path | None = None,  # Voice types, to leave out the child's own speech
+    encoding: str | None = None,  # If the file is not Unicode, such as "gbk"
 ) -> list[Utterance]:
     "The utterances in `path`, without markup, in time order."
     path = Path(path)
@@ -198,7 +208,8 @@ def read_transcript(
             f"{path}: this format has no tiers. Leave out `tiers`, or filter with `speakers`."
         )
 
-    by_video = read_entries(path, as_names(tiers), columns)
+    with _encoded_as(encoding):
+        by_video = read_entries(path, as_names(tiers), columns)
     name = _pick(path, by_video, video)
     entries = by_video[name]
     turns = _turns(Path(rttm), video, default=name or path.stem) if rttm else None

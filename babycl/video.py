@@ -9,7 +9,7 @@ __all__ = ['open_video', 'measure', 'lead_in', 'read_frames']
 import math
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -18,7 +18,7 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 from PIL import Image
 
-from .core import Pixels, UserError
+from .core import Pixels, UserError, say
 from .formats.framing import framing, slot
 
 # %% ../nbs/api/video.ipynb #2c5c9f30
@@ -188,12 +188,35 @@ def _decode(path: Path, fps: float, threads: int) -> Iterator[tuple[float, av.Vi
         _check_whole(path, container, track, length, file_end)
 
 # %% ../nbs/api/video.ipynb #58f588a2
+_HDR = (16, 18)  # FFmpeg's numbers for the transfer curves PQ and HLG
+
+
+def _display_matrix(frame: av.VideoFrame) -> np.ndarray:
+    "(2, 2): how the file asks for its picture to be turned or mirrored."
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    return np.frombuffer(bytes(matrix), "i4").reshape(3, 3)[:2, :2] / 2**16 if matrix else np.eye(2)
+
+
+def _is_mirrored(frame: av.VideoFrame) -> bool:
+    return bool(np.linalg.det(_display_matrix(frame)) < 0)
+
+
+def _needs_correcting(path: Path) -> bool:
+    "Whether a video is flagged as mirrored, or is HDR."
+    with suppress(UserError), open_video(path) as (container, track):
+        for frame in container.decode(track):
+            return _is_mirrored(frame) or frame.color_trc in _HDR
+    return False
+
+# %% ../nbs/api/video.ipynb #63308740
 def _upright(
     frame: av.VideoFrame, pixel_aspect: float, size: float, scalers: list[VideoReformatter]
 ) -> Image.Image:
-    "The frame in RGB, with square pixels and a short side of at most `size`."
+    "The frame in ordinary RGB, with square pixels and a short side of at most `size`."
     shrink = partial(scalers[0].reformat, interpolation="AREA", threads=1)
     convert = partial(scalers[1].reformat, interpolation="AREA", threads=1)
+    if frame.color_trc in _HDR:
+        convert = partial(convert, dst_color_trc=1, dst_color_primaries=1)  # BT.709
 
     width = frame.width * pixel_aspect
     height = frame.height
@@ -207,6 +230,8 @@ def _upright(
         small = shrink(frame, *shape) if frame.format.name in ("yuv420p", "yuvj420p") else frame
         image = Image.fromarray(convert(small, *shape, "rgb24").to_ndarray())
 
+    if _is_mirrored(frame):  # what is left of its matrix is then a plain turn
+        image = image.transpose(Image.Transpose.FLIP_TOP_BOTTOM)
     if frame.rotation:
         image = image.rotate(90 * round(frame.rotation / 90), expand=True)
     return image
@@ -232,6 +257,10 @@ def read_frames(
 
     last_slot = -1
     for seconds, frame, pixel_aspect in _decode(Path(path), fps, threads):
+        if last_slot < 0 and frame.color_trc in _HDR:
+            say(
+                f"Warning: {path} is HDR, and is converted to ordinary colours. Check how they look."
+            )
         if slot(seconds, fps) > last_slot:
             last_slot = slot(seconds, fps)
             image = _upright(frame, pixel_aspect, decoded_size, scalers)

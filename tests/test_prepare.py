@@ -206,14 +206,14 @@ def test_transcripts_that_do_not_fit(lab, out, decoded, capsys):
     write(
         lab,
         {
-            "a.csv": "start,end,text\n0,900,hi\n1200,2100,a duck\n4000,5000,a cup",
+            "a.csv": "start,text\n0,hi\n1200,a duck\n4000,a cup",
             "z.srt": srt((1, 2, "lost")),
         },
     )
     with pytest.raises(UserError, match="a.csv overruns a.mp4.*milliseconds"):
         prepare(lab, out)
     assert not decoded and not out.exists() and "z.srt matches no video" in capsys.readouterr().err
-    assert said(prepare(lab, out, columns="start_ms=start,end_ms=end"))[1:] == [
+    assert said(prepare(lab, out, columns="start_ms=start"))[1:] == [
         ("a duck", 1),
         ("a cup", 4),
     ]

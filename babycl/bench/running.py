@@ -17,6 +17,7 @@ from typing import Any
 
 import torch
 
+from ._intake import _bench_clips, _bench_sound
 from .parts import bench_buffers, bench_prepare, bench_segmentation
 from .scale import bench_scale
 from .timing import Row
@@ -70,6 +71,8 @@ def _benchmarks(device: torch.device, quick: bool) -> dict[str, Callable[[Path],
         "buffers": lambda tmp: bench_buffers(quick),
         "prepare": lambda tmp: bench_prepare(sorted(room.videos.glob("*.mp4"))[:2], tmp, quick),
         "scale": lambda tmp: bench_scale(tmp, quick),
+        "clips": lambda tmp: _bench_clips(tmp, quick),
+        "sound": lambda tmp: _bench_sound(tmp, quick),
     }
 
 
@@ -84,7 +87,9 @@ def _machine(device: torch.device) -> dict[str, Any]:
 
 # %% ../../nbs/api/bench/running.ipynb #cc16fcf8
 def bench(
-    only: Sequence[str] = (),  # Any of small, paper, views, segmentation, buffers, prepare, scale
+    only: Sequence[
+        str
+    ] = (),  # Any of small, paper, views, segmentation, buffers, prepare, scale, clips, sound
     device: str = "auto",
     quick: bool = False,  # Shrink everything, to see that it works; the figures then mean nothing
 ) -> dict[str, Any]:
@@ -98,7 +103,7 @@ def bench(
     keep_freed_memory()  # for the peers too
     rows = list[Row]()
     skipped = {}
-    for name in only or benches:
+    for name in only or [name for name in benches if name != "sound"]:  # which downloads a model
         say(f"Timing {name}.")
         try:
             with TemporaryDirectory() as tmp, redirect_stderr(StringIO()):

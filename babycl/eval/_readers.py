@@ -172,6 +172,10 @@ def read_aoa(file: str | Path) -> dict[str, float]:
             raise UserError(
                 f"{place} gives {word} a second age. Keep one language and one measure."
             )
+    for word, months in sorted(ages.items(), key=lambda item: item[1]):
+        ages.setdefault(
+            re.sub(r"\s*\(.*\)$", "", word), months
+        )  # "comb (object)"; the earliest sense
     if not ages:
         raise UserError(f"{file} gives no word an age. Check that it is whole.")
     return ages

@@ -87,9 +87,11 @@ def _unseen_utterances(stream: Stream, pinned: Sequence[dict[str, Any]]) -> list
     return unseen
 
 # %% ../../nbs/api/eval/candidates.ipynb #15296edc
-def _find_phrases(stream: Stream, ids: list[int], phrases: Iterable[str]) -> dict[str, list[int]]:
+def _find_phrases(
+    stream: Stream, ids: list[int], phrases: Iterable[str], language: str
+) -> dict[str, list[int]]:
     "Which of the utterances `ids` have each phrase. A phrase that none has is left out."
-    texts = {i: _padded(stream.utterances[i].text) for i in ids}
+    texts = {i: _padded(stream.utterances[i].text, language) for i in ids}
     found = {}
     for phrase in phrases:
         matches = [i for i in ids if f" {phrase} " in texts[i]]
@@ -125,12 +127,14 @@ def export_frames(
     out: str | Path = "frames",  # Gets `<word>/*.jpg`, and `<word>.csv` with where each came from
     run: str | Path | None = None,  # Take only what this run did not train on
     limit: int = 50,  # For each word, spread over the stream
+    language: str = "",  # As for `tokenize`; by default the run's
 ) -> dict[str, int]:
     "Export a frame for each time a word is said. Returns how many for each word."
     data = Stream(stream)
-    phrases = {" ".join(tokenize(word)): word for word in words}
-    pinned = read_config(run)["recordings"] if run else []
-    found = _find_phrases(data, _unseen_utterances(data, pinned), phrases)
+    record = read_config(run) if run else {"recordings": [], "options": {}}
+    language = language or record["options"].get("language", "")
+    phrases = {" ".join(tokenize(word, language)): word for word in words}
+    found = _find_phrases(data, _unseen_utterances(data, record["recordings"]), phrases, language)
     folders = {phrase: Path(out, re.sub(r"[<>]", "", phrase)[:60]) for phrase in found}
 
     if limit < 1:

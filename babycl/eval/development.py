@@ -39,12 +39,14 @@ def snapshots_of(run: str | Path) -> list[Path]:
     return files
 
 
-def _occurrences(stream: Stream, words: Sequence[str]) -> dict[str, list[int]]:
+def _occurrences(stream: Stream, words: Sequence[str], language: str) -> dict[str, list[int]]:
     "For each word, one past the last frame of each utterance that has it, in order."
-    said = sorted((int(stop), _padded(u.text)) for stop, u in zip(stream.stop, stream.utterances))
+    said = sorted(
+        (int(stop), _padded(u.text, language)) for stop, u in zip(stream.stop, stream.utterances)
+    )
     found = {}
     for word in words:
-        spelling = _padded(word)
+        spelling = _padded(word, language)
         found[word] = [stop for stop, text in said if spelling in text]
     return found
 
@@ -66,7 +68,8 @@ def learning_curves(
         )
     if options["shuffle_utterances"]:
         data = shuffled_speech(data, options["seed"])
-    heard = _occurrences(data, sorted({trial.words[0] for trial in trials}))
+    tested = sorted({trial.words[0] for trial in trials})
+    heard = _occurrences(data, tested, options.get("language", ""))
 
     for file in snapshots_of(run):
         notes = read_notes(file)

@@ -20,7 +20,8 @@ _CODES = [
     (r"(<[^<>]*>|(?<!\S)\S+)\s*\[/{1,3}\]", ""),  # <the the> [/] the ball
     (r"(?:<[^<>]*>|(?<!\S)\S+)\s*\[: ([^\]]*)\]", r"\1"),  # ducky [: duck]
     (r"\[[^\[\]]*\]|\([\d:.]+\)|(?<!\S)(&\S+|\+\S+|0([^\W\d]+|\.?)(?!\S))|\b(xxx|yyy|www)\b", " "),
-    (r"(?<=\w)@[\w:$]+|(?<=[^\W\d]):+|[()<>^ˈˌ↑↓→↗↘⌈⌉⌊⌋°‡„]", ""),  # ba:ll@c, (be)cause
+    (r"[⌈⌉⌊⌋]\d*|(?<!\S)\([^()]*\)(?!\w)", ""),  # ⌈2 overlapping ⌉2, (laughs)
+    (r"(?<=\w)@[\w:$]+|(?<=[^\W\d]):+|[()<>^ˈˌ↑↓→↗↘°‡„]", ""),  # ba:ll@c, (be)cause
     (r"(?<=\w)[+_](?=\w)", " "),  # teddy+bear
 ]
 
@@ -30,6 +31,13 @@ def _decode(text: str) -> str:
     for pattern, replacement in _CODES:
         text = re.sub(pattern, replacement, text)
     return " ".join(text.split())
+
+# %% ../../nbs/api/formats/annotations.ipynb #c1e0c8fc
+def _decoded(entries: list[Entry]) -> list[Entry]:
+    sure = r"(?<!\S)&[=+-]\w|\b(xxx|yyy)\b|\[/+\]|\[: |\w@[a-z](?![\w-]|\.\w)|^0\.$|[⌈⌊]"
+    if not any(re.search(sure, entry.text) for entry in entries):
+        return entries
+    return [entry._replace(text=_decode(entry.text)) for entry in entries]
 
 # %% ../../nbs/api/formats/annotations.ipynb #7c1eb704
 def _bullet_span(line: str) -> tuple[float | None, float | None]:
@@ -51,6 +59,9 @@ def read_chat(path: Path) -> list[Entry]:
                 f"{path}, line {number}: a CHAT line starts with @, %, a tab or *MOT:. Correct it."
             )
 
+    # It would also drop the words of an utterance that its %mor line does not match.
+    text = re.sub(r"(?m)^%.*\n?(?:[ \t].*\n?)*", "", text)
+    text = re.sub(r"[⌈⌉⌊⌋]\d*", "", text)
     chat = pylangacq.CHAT.from_strs([text], strict=False)
     [header] = chat.headers()
     roles = {p.code: p.role for p in header.participants}
@@ -67,12 +78,23 @@ def read_chat(path: Path) -> list[Entry]:
     return entries
 
 # %% ../../nbs/api/formats/annotations.ipynb #2c6c0d21
+_NOT_SPEECH = r"(phon|syll)\w*|code|context|on_off|sampling|remember.me|notes?|comments?"
+
+
+def _speech_tiers(names: list[str]) -> list[str]:
+    def named(pattern: str, name: str) -> bool:
+        return bool(re.search(rf"(?i)(?<![^\W_])({pattern})(?![^\W\d_])", name))
+
+    speech = [name for name in names if not named(_NOT_SPEECH, name)]
+    return [name for name in speech if not named(r"words?\W*$", name)] or speech
+
+
 def _choose_tiers(
     path: Path, present: list[str], usual: list[str], wanted: Sequence[str] | None
 ) -> list[str]:
     "The `wanted` tiers that are present, or the `usual` ones if none is asked for."
     if wanted is None:
-        if len(present) > 1:
+        if len(present) > 1 or usual != present:
             say(
                 f"{path}: reading the tiers {', '.join(usual) or '(none)'}. "
                 "If that is wrong, name them with --tiers."
@@ -88,15 +110,13 @@ def _choose_tiers(
     return chosen
 
 # %% ../../nbs/api/formats/annotations.ipynb #b2d73897
-def _elan_video(path: Path, text: str) -> str:
-    "The name of the video that an ELAN file annotates, if it gives one."
-    if re.search(r'\bTIME_ORIGIN="0*[1-9]', text):
-        say(
-            f"Warning: {path} gives its media an offset, which is not applied. "
-            "Check the contact sheet."
-        )
-    media = re.search(r'\bMEDIA_URL="([^"]*)"', text)
-    return PureWindowsPath(unquote(media[1])).stem if media else ""
+def _elan_video(text: str) -> tuple[str, int]:
+    "The name of the video that an ELAN file annotates, if it gives one, and its origin in milliseconds."
+    media = re.findall(r"<MEDIA_DESCRIPTOR\b[^>]*>", text)
+    video = next((each for each in media if 'MIME_TYPE="video' in each), media[0] if media else "")
+    url = re.search(r'(?<!_)MEDIA_URL="([^"]*)"', video)
+    origin = re.search(r'\bTIME_ORIGIN="(-?\d+)"', video)
+    return PureWindowsPath(unquote(url[1])).stem if url else "", int(origin[1]) if origin else 0
 
 # %% ../../nbs/api/formats/annotations.ipynb #2bf33f35
 def read_elan(path: Path, tiers: Sequence[str] | None = None) -> list[Entry]:
@@ -110,15 +130,15 @@ def read_elan(path: Path, tiers: Sequence[str] | None = None) -> list[Entry]:
         raise UserError(
             f"{path} is not a whole ELAN file ({why}). Open it in ELAN and save it again."
         ) from e
-    video = _elan_video(path, text)
+    video, origin = _elan_video(text)
     top_level = [name for name, tier in by_name.items() if not tier.parent_id]
 
     entries = []
-    for name in _choose_tiers(path, list(by_name), top_level, tiers):
+    for name in _choose_tiers(path, list(by_name), _speech_tiers(top_level), tiers):
         tier = by_name[name]
         for i, annotation in enumerate(tier.annotations, 1):
-            start = annotation.start_time and annotation.start_time / 1000  # None stays None
-            end = annotation.end_time and annotation.end_time / 1000
+            times = annotation.start_time, annotation.end_time
+            start, end = (None if time is None else (time + origin) / 1000 for time in times)
             words = _decode(annotation.value or "")
             place = f"{path}, tier {name}, annotation {i}"
             entries.append(Entry(start, end, words, name, video, tier.participant, place))
@@ -168,10 +188,9 @@ def read_textgrid(path: Path, tiers: Sequence[str] | None = None) -> list[Entry]
     "A Praat TextGrid, in the long form or the short."
     grid = _parse_textgrid(path)
     names = [tier["name"].strip() for tier, _ in _interval_tiers(grid)]
-    speech = [name for name in names if not re.search(r"(?i)\b(phon|syll|segment)", name)]
-    phrases = [name for name in speech if not re.search(r"(?i)\bwords?$", name)]
+    speech = _speech_tiers([name for name in names if not re.search(r"(?i)\bsegment", name)])
     present = [tier["name"].strip() for tier, _ in grid]
-    chosen = _choose_tiers(path, present, phrases or speech, tiers)
+    chosen = _choose_tiers(path, present, speech, tiers)
 
     entries = []
     for name, (_, items) in zip(present, grid):
@@ -182,4 +201,4 @@ def read_textgrid(path: Path, tiers: Sequence[str] | None = None) -> list[Entry]
                 end = times[1] if len(times) > 1 else None
                 place = f"{path}, tier {name}, item {i}"
                 entries.append(Entry(times[0], end, label, name, place=place))
-    return entries
+    return _decoded(entries)

@@ -7,12 +7,16 @@ __all__ = ['Utterance', 'Entry', 'OtherKindOfFile', 'check_size', 'read_text', '
 
 # %% ../../nbs/api/formats/base.ipynb #3ccbd37b
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 import charset_normalizer
 
-from ..core import UserError
+from ..core import UserError, say
 
 # %% ../../nbs/api/formats/base.ipynb #c323a4b8
 class Utterance(NamedTuple):
@@ -39,6 +43,27 @@ class Entry(NamedTuple):
 class OtherKindOfFile(UserError):
     "The file is not damaged, but is not what we are looking for."
 
+# %% ../../nbs/api/formats/base.ipynb #fede64c9
+_MACHINE_NAME = re.compile(r"\s*(?:\[([^\]]+)\]:|\((speaker [\d?]+)\))\s*(.*)", re.S)
+_TYPED_NAME = re.compile(
+    r"(?:>>|-)?\s*([^\W\d][^:：!?.,]{0,50}(?:[.,][^:：!?]{1,30})?)(?::\s+|：)(.*)", re.S
+)
+
+
+def _with_speakers(entries: list[Entry]) -> Iterator[Entry]:
+    "The entries, with any name at the start of a text made its speaker."
+    typed = [None if entry.speaker else _TYPED_NAME.fullmatch(entry.text) for entry in entries]
+    typed = [match if match and len(match[1].split()) <= 5 else None for match in typed]
+    usual = sum(map(bool, typed)) >= max(2, len(entries) / 2)
+    for entry, name in zip(entries, typed):
+        machine = _MACHINE_NAME.fullmatch(entry.text)
+        if machine:
+            yield entry._replace(speaker=machine[1] or machine[2], text=machine[3])
+        elif name and (usual or name[1].isupper()):
+            yield entry._replace(speaker=name[1].strip(), text=name[2])
+        else:
+            yield entry
+
 # %% ../../nbs/api/formats/base.ipynb #0852e72a
 _LIMITS = {".srt": 20, ".vtt": 20, ".json": 2000}  # in MB
 
@@ -57,19 +82,46 @@ def check_size(path: Path, unpacked: int = 0) -> None:
         )
 
 # %% ../../nbs/api/formats/base.ipynb #981d220c
+_ENCODING: ContextVar[str | None] = ContextVar("encoding", default=None)
+
+
+@contextmanager
+def _encoded_as(encoding: str | None) -> Iterator[None]:
+    try:
+        "".encode(encoding or "utf-8")
+    except LookupError:
+        raise UserError(
+            f"There is no encoding {encoding}. Give one such as gbk or cp1251."
+        ) from None
+    token = _ENCODING.set(encoding)
+    try:
+        yield
+    finally:
+        _ENCODING.reset(token)
+
+# %% ../../nbs/api/formats/base.ipynb #c243c7e6
 def read_text(path: Path) -> str:
     "The text of a file, with plain newlines."
     check_size(path)
-    encodings = ["utf_8", "utf_16", "cp1252"]
+    named = _ENCODING.get()
+    encodings = ["utf_8", "utf_16", named or "cp1252"]
     try:
-        matches = charset_normalizer.from_path(path, cp_isolation=encodings, threshold=0.5)
+        matches = charset_normalizer.from_path(
+            path, cp_isolation=encodings, threshold=9 if named else 0.5
+        )
     except OSError as e:
         raise UserError(f"{path}: cannot read ({e.strerror}). Check the path.") from e
 
     # Bytes are seldom valid UTF-8 by chance, so it wins whenever it fits.
     match = min(matches, key=lambda m: m.encoding != "utf_8", default=None)
     if match is None:
-        raise UserError(f"{path}: cannot tell how this text is encoded. Save it as UTF-8.")
+        raise UserError(
+            f"{path} is not UTF-8, nor {named or 'cp1252'}. "
+            "Save it as UTF-8, or name its encoding, as in --encoding gbk."
+        )
+    if not match.encoding.startswith("utf"):
+        cure = "" if named else " If its letters come out wrong, name another with --encoding."
+        say(f"Warning: {path} is not UTF-8, and was read as {named or 'cp1252'}.{cure}")
 
     text = str(match).replace("\ufeff", "").rstrip("\x1a\x00")
     return re.sub(r"\r*\n|\r", "\n", text)
@@ -100,3 +152,9 @@ def to_seconds(cell: str, place: str) -> float | None:
     raise UserError(
         f"{place}: cannot read the time {cell[:40]!r}. Write seconds (62.5) or a clock (1:02.5)."
     )
+
+# %% ../../nbs/api/formats/base.ipynb #09d6f8d5
+def _like_milliseconds(spans: list[tuple[float | None, float | None]]) -> bool:
+    timed = [(start, end) for start, end in spans if start is not None and end is not None]
+    whole_numbers = all(start % 1 == end % 1 == 0 for start, end in timed)
+    return bool(timed) and whole_numbers and median(end - start for start, end in timed) >= 100

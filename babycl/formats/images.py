@@ -10,6 +10,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import chain, pairwise
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
@@ -17,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image, ImageOps
 
-from ..core import Pixels, UserError
+from ..core import Pixels, UserError, say
 from .base import Entry
 from .framing import Framing, slot
 from .machines import load_json
@@ -73,6 +74,34 @@ def frame_number(path: Path) -> int | None:
     numbers = re.findall(r"[0-9]+", path.stem)
     return int(numbers[-1]) if numbers else None
 
+# %% ../../nbs/api/formats/images.ipynb #bce234dd
+def _by_the_clock(frames: list[tuple[int, Path]]) -> list[tuple[float, Path]] | None:
+    "Each image's seconds from the first, if all their numbers are times of day."
+    times = []
+    for _, path in frames:
+        digits = re.findall(r"[0-9]+", path.stem)[-1]
+        try:
+            times.append(datetime.strptime(digits, {6: "%H%M%S", 14: "%Y%m%d%H%M%S"}[len(digits)]))
+        except (KeyError, ValueError):
+            return None
+        if times[-1].strftime("%H%M%S") != digits[-6:]:
+            return None
+    if len(times) < 2:
+        return None
+
+    seconds = np.array([(time - times[0]).total_seconds() for time in times])
+    as_times = np.diff(seconds)
+    as_numbers = np.diff([number for number, _ in frames])
+    folder = frames[0][1].parent
+    if len(digits) == 14 or as_times.max() / as_times.min() < as_numbers.max() / as_numbers.min():
+        say(f"Taking the names of the images in {folder} to be times of day.")
+        return [(time, path) for time, (_, path) in zip(seconds.tolist(), frames)]
+    if frames[0][0] >= 10_000:
+        say(
+            f"Warning: the names in {folder} look like times of day, but are taken as frame numbers."
+        )
+    return None
+
 # %% ../../nbs/api/formats/images.ipynb #0fb8b878
 def numbered(images: list[Path], frames_fps: float | None, fps: float) -> Stills:
     "The numbered images of one folder, as a recording."
@@ -83,6 +112,10 @@ def numbered(images: list[Path], frames_fps: float | None, fps: float) -> Stills
             raise UserError(
                 f"{one} and {other.name} are both frame {n}. Give each recording its own folder."
             )
+
+    timed = _by_the_clock(frames)
+    if timed and timed[-1][0] <= 2 * 24 * 3600:
+        return Stills(timed, 1 / min(b - a for (a, _), (b, _) in pairwise(timed)))
 
     first_number, first_path = frames[0]
     last_number, last_path = frames[-1]

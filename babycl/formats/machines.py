@@ -16,7 +16,14 @@ from typing import Any
 import numpy as np
 
 from ..core import UserError
-from .base import Entry, OtherKindOfFile, read_text, to_seconds
+from babycl.formats.base import (
+    Entry,
+    OtherKindOfFile,
+    _like_milliseconds,
+    _with_speakers,
+    read_text,
+    to_seconds,
+)
 
 # %% ../../nbs/api/formats/machines.ipynb #585b3984
 def load_json(path: Path) -> Any:
@@ -43,10 +50,25 @@ def _items(items: Any, key: str, place: str) -> Iterator[tuple[dict[str, Any], s
         yield item, f"{place} {i}"
 
 # %% ../../nbs/api/formats/machines.ipynb #aa585be5
+def _span(segment: dict[str, Any], place: str) -> tuple[float | None, float | None]:
+    match segment:
+        case {"timestamp": [start, end]}:
+            return to_seconds(str(start), place), to_seconds(str(end), place)
+        case {"offsets": {"from": int(start), "to": int(end)}}:
+            return start / 1000, end / 1000
+    return _time(segment, "start", place), _time(segment, "end", place)
+
+
+def _recognised(path: Path, segments: Any) -> list[Entry]:
+    entries = list(_with_speakers(list(_whisper(path, segments))))
+    if _like_milliseconds([(entry.start, entry.end) for entry in entries]):
+        raise UserError(f"{path}: its times look like milliseconds. Give start and end in seconds.")
+    return entries
+
+
 def _whisper(path: Path, segments: Any) -> Iterator[Entry]:
     for segment, place in _items(segments, "text", f"{path}, segment"):
-        start = _time(segment, "start", place)
-        end = _time(segment, "end", place)
+        start, end = _span(segment, place)
         speaker = None if segment.get("speaker") is None else str(segment["speaker"])
         yield Entry(start, end, segment["text"], speaker, place=place)
 
@@ -85,11 +107,12 @@ def _is_ego4d(content: Any) -> bool:
 def read_json_transcript(path: Path, tiers: Sequence[str] | None = None) -> list[Entry]:
     "Whisper's segments, or Ego4D's narrations."
     content = load_json(path)
-    if isinstance(content, dict) and "segments" in content:
-        return list(_whisper(path, content["segments"]))
+    for key in ("segments", "chunks", "transcription"):
+        if isinstance(content, dict) and key in content and not isinstance(content[key], str):
+            return _recognised(path, content[key])
     if isinstance(content, list):
         if not content or (isinstance(content[0], dict) and "text" in content[0]):
-            return list(_whisper(path, content))
+            return _recognised(path, content)
     if _is_ego4d(content):
         chosen = [name for name in tiers or () if name in _PASSES]
         return list(_ego4d(path, content, chosen or _PASSES))

@@ -80,6 +80,19 @@ def _cell(value: Any) -> str:
     return "" if value is None else str(value)
 
 
+def _worksheet_rows(sheet: Any) -> list[list[str]]:
+    "A cell that is merged down several rows counts for each of them."
+    if sheet.parent.read_only:
+        sheet.reset_dimensions()  # some programs record the wrong size
+        return [list(map(_cell, row)) for row in sheet.values]
+    rows = [list(map(_cell, row)) for row in sheet.values]
+    for merged in sheet.merged_cells.ranges:
+        column = merged.min_col - 1
+        for row in rows[merged.min_row : merged.max_row]:
+            row[column] = rows[merged.min_row - 1][column]
+    return rows
+
+# %% ../../nbs/api/formats/sheets.ipynb #9007032f
 def _workbook(path: Path) -> dict[str, _Rows]:
     "The rows of each worksheet, by its title."
     import openpyxl  # slow to import
@@ -88,13 +101,11 @@ def _workbook(path: Path) -> dict[str, _Rows]:
     try:
         with zipfile.ZipFile(path) as archive:
             check_size(path, unpacked=sum(member.file_size for member in archive.infolist()))
-        by_title: dict[str, _Rows] = {}
+            # openpyxl's quick mode does not see merged cells.
+            quick = not any(b"mergeCell " in archive.read(name) for name in archive.namelist())
         with path.open("rb") as file, catch_warnings(action="ignore"):
-            for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
-                sheet.reset_dimensions()  # some programs record the wrong size
-                rows = [list(map(_cell, row)) for row in sheet.values]
-                by_title[sheet.title] = list(enumerate(rows, 1))
-        return by_title
+            sheets = openpyxl.load_workbook(file, read_only=quick, data_only=True).worksheets
+            return {sheet.title: list(enumerate(_worksheet_rows(sheet), 1)) for sheet in sheets}
     except (zipfile.BadZipFile, KeyError, SyntaxError, OSError) as e:
         raise UserError(
             f"{path} is not a readable workbook. Save it again as .xlsx, with no password."
@@ -146,6 +157,20 @@ def _table_in_workbook(path: Path, fits: Callable[[list[str]], bool]) -> Sheet |
     return _sheet(path, rows, top, columns + [""] * (width - len(columns)))
 
 # %% ../../nbs/api/formats/sheets.ipynb #08e32905
+def _numbered_sheet(path: Path, width: int) -> Sheet | None:
+    "A table with no row of names and at least `width` columns, which are called 1, 2 and so on."
+    if path.suffix.lower() == ".xlsx":
+        tables = list(_workbook(path).values())
+    else:
+        text = read_text(path)
+        first_line = text.strip().split("\n")[0]
+        tables = [
+            _split(path, text, mark) for mark in "\t;,|" if first_line.count(mark) >= width - 1
+        ]
+    rows = [(number, row) for number, row in (tables[0] if tables else []) if any(row)]
+    return _sheet(path, rows, 0, [str(i + 1) for i in range(len(rows[0][1]))]) if rows else None
+
+
 def _table_in_text(path: Path, fits: Callable[[list[str]], bool]) -> Sheet | None:
     text = read_text(path)
     first_lines = [line[:9999] for line in text.split("\n", 300)[:300]]
@@ -164,7 +189,9 @@ def read_sheet(
     needs: str,  # The same in words, with the cure, for when no row fits
 ) -> Sheet:
     "The table in `path`, from its row of column names down."
-    if path.suffix.lower() == ".xlsx":
+    if path.suffix.lower() in (".ods", ".xls", ".xlsb", ".numbers"):
+        raise UserError(f"{path}: babycl does not read this kind of workbook. Save it as .xlsx.")
+    if path.suffix.lower() in (".xlsx", ".xlsm"):
         sheet = _table_in_workbook(path, fits)
     else:
         sheet = _table_in_text(path, fits)

@@ -11,11 +11,11 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from statistics import median
 
 from ..core import UserError, as_mapping
-from .base import Entry, to_seconds
-from .sheets import Sheet, column_key, read_sheet
+from .annotations import _decoded
+from .base import Entry, _like_milliseconds, _with_speakers, to_seconds
+from .sheets import Sheet, _numbered_sheet, column_key, read_sheet
 
 # %% ../../nbs/api/formats/tables.ipynb #a4c2171a
 _NAMES = {  # where a table has several, the earlier name wins
@@ -49,55 +49,96 @@ def _roles(columns: list[str], mapping: Mapping[str, str]) -> dict[str, str]:
     given = {role.removesuffix("_ms"): column_key(name) for role, name in mapping.items()}
     roles = {role: name for role, name in given.items() if name in columns}
     free = [column for column in columns if column not in given.values()]
-    for role in _NAMES.keys() - roles.keys():
+    for role in [role for role in _NAMES if role not in roles]:
         column = next(_usual_columns(role, free), None)
         if column:
             roles[role] = column
     return roles
 
 # %% ../../nbs/api/formats/tables.ipynb #4ec45784
-def _times(sheet: Sheet, column: str, milliseconds: bool) -> list[float | None]:
-    "A column's times in seconds. `milliseconds` applies to plain numbers, and not to clocks."
-    cells = [row[column] for _, row in sheet.rows if row[column]]
-    whole_minutes = all(re.fullmatch(r"\d+:\d\d:00", cell) for cell in cells)
-    if whole_minutes and len(set(cells)) > 3 and max(cells) > "01":
+def _check_not_hours(cells: list[tuple[str, str]]) -> None:
+    "`cells` are the places and texts of a table's starts and ends."
+    whole = [(place, cell) for place, cell in cells if re.fullmatch(r"\d+:\d\d:00", cell)]
+    all_whole = len(whole) == len(cells) and len({cell for _, cell in whole}) > 1
+    short_form = any(re.fullmatch(r"\d+:\d\d", cell) for _, cell in cells)
+    past_a_day = [(place, cell) for place, cell in whole if int(cell.split(":")[0]) >= 24]
+    if all_whole or short_form and past_a_day:
+        place, cell = (past_a_day or whole)[-1]
         raise UserError(
-            f"{sheet.rows[0][0]}: every {column} is a whole minute, like {max(cells)}, "
+            f"{place}: times such as {cell} are each a whole minute, "
             "as when a spreadsheet takes minutes:seconds for hours:minutes. "
             "Write the times as seconds, or with decimals (1:02:00.0)."
         )
 
+
+def _check_not_thousands(cells: list[tuple[str, str]]) -> None:
+    for mark in ",.":
+        marked = [(place, cell) for place, cell in cells if mark in cell]
+        if not marked or not all(re.fullmatch(_THOUSANDS, cell) for _, cell in marked):
+            continue
+        largest = max(int(cell.split(mark)[0]) for _, cell in marked)
+        others = [to_seconds(cell, place) or 0 for place, cell in cells if mark not in cell]
+        if max(others, default=0) >= max(100, 10 * largest):
+            place, cell = marked[0]
+            raise UserError(
+                f"{place}: {cell} could be {cell.replace(mark, '')} or {cell.replace(mark, '.')} "
+                "seconds. Save the times without a thousands separator."
+            )
+
+# %% ../../nbs/api/formats/tables.ipynb #0eb37ed2
+_THOUSANDS = r"[1-9]\d{0,2}([.,]\d{3})+"
+
+
+def _times(sheet: Sheet, column: str, milliseconds: bool) -> list[float | None]:
+    "A column's times in seconds. `milliseconds` applies to plain numbers, and not to clocks."
+    cells = [row[column] for _, row in sheet.rows]
+    # Milliseconds seldom have decimals, so in such a column 1,205 is a whole number.
+    grouped = milliseconds and all(re.fullmatch(rf"\d{{0,3}}|{_THOUSANDS}", cell) for cell in cells)
     times = []
-    for place, row in sheet.rows:
-        time = to_seconds(row[column], place)
-        if time and milliseconds and ":" not in row[column]:
+    for (place, _), cell in zip(sheet.rows, cells):
+        time = to_seconds(re.sub("[.,]", "", cell) if grouped else cell, place)
+        if time and milliseconds and ":" not in cell:
             time /= 1000
         times.append(time)
     return times
 
 # %% ../../nbs/api/formats/tables.ipynb #482204d7
-def _is_whisper(path: Path, sheet: Sheet) -> bool:
-    if path.suffix.lower() != ".tsv" or not {"start", "end"} <= set(sheet.columns):
-        return False
-    starts = _times(sheet, "start", milliseconds=False)
-    ends = _times(sheet, "end", milliseconds=False)
-    spans = [(a, b) for a, b in zip(starts, ends) if a is not None and b is not None]
-    if not spans:
-        return False
-    whole_numbers = all(start % 1 == end % 1 == 0 for start, end in spans)
-    return whole_numbers and median(end - start for start, end in spans) >= 100
-
-
 def _named_milliseconds(column: str) -> bool:
     "Whether a name ends in milliseconds. `hh_mm_ss_ms` is a clock, and does not count."
     return bool(re.search(f"{_MILLISECONDS}$", column)) and not re.search(f"{_SECONDS}$", column)
+
+
+def _is_whisper(path: Path, sheet: Sheet, roles: dict[str, str]) -> bool:
+    "Whether a table whose times have no unit is Whisper's. Refuses another that is like it."
+    columns = [roles[role] for role in _TIME_ROLES if role in roles][:2]
+    cells = [(place, row[name]) for place, row in sheet.rows for name in columns if row[name]]
+    _check_not_hours(cells)
+    _check_not_thousands(cells)
+    has_unit = re.search(f"{_SECONDS}$", columns[0]) or any(":" in cell for _, cell in cells)
+    if has_unit or len(columns) < 2:
+        return False
+
+    starts, ends = (_times(sheet, column, milliseconds=False) for column in columns)
+    if "end" not in roles:  # they are durations
+        starts = [0] * len(ends)
+    if not _like_milliseconds(list(zip(starts, ends))):
+        return False
+    if columns != ["start", "end"]:
+        raise UserError(
+            f"{path}: its times look like milliseconds. End their columns' names with _ms, or say "
+            f"--columns start_ms={columns[0]},end_ms={columns[1]}. If they are seconds, end them with _s."
+        )
+    return True
 
 # %% ../../nbs/api/formats/tables.ipynb #35aa830e
 def _entries(
     path: Path, sheet: Sheet, roles: dict[str, str], mapping: Mapping[str, str]
 ) -> Iterator[Entry]:
     "An entry for each row."
-    whisper = _is_whisper(path, sheet)
+    told = any(
+        f"{role}_ms" in mapping or _named_milliseconds(roles.get(role, "")) for role in _TIME_ROLES
+    )
+    whisper = not told and _is_whisper(path, sheet, roles)
 
     def times(role: str) -> list[float | None]:
         if role not in roles:
@@ -246,15 +287,26 @@ def read_table(path: Path, columns: Mapping[str, str] | str | None = None) -> li
     def fits(names: list[str]) -> bool:
         return {"start", "text"} <= _roles(names, mapping).keys()
 
-    cure = "Name them so, or give their names, as in --columns start=Onset,text=Words."
-    sheet = read_sheet(path, fits, needs=f"a start and a text. {cure}")
+    cure = (
+        "Name them so, or give their names, as in --columns start=Onset,text=Words. "
+        "If it has no such row, give their numbers, as in --columns text=1,start=2,end=3."
+    )
+    sheet = None
+    if mapping and all(str(name).isdigit() for name in mapping.values()):
+        mapping = {role: str(number) for role, number in mapping.items()}
+        sheet = _numbered_sheet(path, max(map(int, mapping.values())))
+    all_digits = sheet and all(cell.isdigit() or not cell for cell in sheet.rows[0][1].values())
+    if not sheet or all_digits or not fits(sheet.columns):  # pandas names columns 0, 1, 2
+        sheet = read_sheet(path, fits, needs=f"a start and a text. {cure}")
     roles = _roles(sheet.columns, mapping)
     _check_columns(path, sheet.columns, roles, mapping)
 
     layout = roles["start"], roles["text"], roles.get("video")
     if not mapping and layout == ("time", "utterance", "video_name"):
         return list(_saycam(sheet))[::-1]
-    entries = list(_entries(path, sheet, roles, mapping))
+    entries = _decoded(list(_entries(path, sheet, roles, mapping)))
+    if "speaker" not in roles:
+        entries = list(_with_speakers(entries))
     if {"utterance_id", "token"} <= set(sheet.columns):
         return list(_join_tokens(sheet, entries))
     return entries

@@ -8,18 +8,24 @@ __all__ = ['check_fit', 'described', 'store_speech', 'saved_transcript', 'scrub'
 # %% ../../nbs/api/ingest/align.ipynb #f490465f
 import math
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from ..core import UserError, clock, say
+from ..core import UserError, atomic, clock, say
+from ..formats.base import read_text
 from ..formats.machines import Turns
+from ..formats.subtitles import _without_cues
 from .discover import Clip, Intake
 from .extract import Job
-from .manifest import EVERYTHING, Spans, overlaps
+from .manifest import EVERYTHING, Spans, _in_words, overlaps
 from .match import Speech, heard
 from .transcribe import Recogniser, save_srt, transcribe
 from ..streams import Recording, write_speech
-from ..transcripts import read_entries, read_transcript
+from ..transcripts import Utterance, read_entries
+from ..video import open_video
 
 # %% ../../nbs/api/ingest/align.ipynb #832d23b8
 def check_fit(speech: Speech, name: str, seconds: float) -> None:
@@ -56,6 +62,16 @@ def _excluded(job: Job) -> Spans:
     return tuple(spans)
 
 
+def _kept(job: Job, clip: Clip, speech: dict[str, Speech]) -> Iterator[Utterance]:
+    "A chapter's utterances that are not excluded, on the recording's clock."
+    excluded = _excluded(job)
+    start = job.starts[job.chapters.index(clip)]
+    for u in speech[clip.name].utterances if clip.name in speech else []:
+        offsets = start, start - clip.listing.shift
+        if not any(overlaps(excluded, u.start + offset, u.end + offset) for offset in offsets):
+            yield u._replace(start=start + u.start, end=start + u.end)
+
+
 def described(recording: Recording, job: Job, speech: list[Speech]) -> Recording:
     "`recording`, with where it came from and how old the child was."
     first = job.chapters[0]
@@ -74,16 +90,9 @@ def store_speech(
 ) -> Recording:
     "`recording`, with its words stored and its description filled in."
     transcripts = [speech[clip.name] for clip in job.chapters if clip.name in speech]
-    said = []
-    dropped = Counter[str]()
-    for clip, start in zip(job.chapters, job.starts):
-        if clip.name in speech:
-            for u in speech[clip.name].utterances:
-                said.append(u._replace(start=start + u.start, end=start + u.end))
-            dropped += speech[clip.name].dropped
-
-    excluded = _excluded(job)
-    kept = [u for u in said if not overlaps(excluded, u.start, u.end)]
+    said = [u for each in transcripts for u in each.utterances]
+    dropped = sum((each.dropped for each in transcripts), Counter[str]())
+    kept = [u for clip in job.chapters for u in _kept(job, clip, speech)]
     kept.sort(key=lambda u: (u.start, u.end))
     digest, unseen = write_speech(folder, recording, kept, fps)
     if unseen:
@@ -95,6 +104,36 @@ def store_speech(
 
     dropped += Counter({"excluded": len(said) - len(kept), "no picture": len(unseen)})
     return replace(described(recording, job, transcripts), speech=digest, dropped=dict(dropped))
+
+# %% ../../nbs/api/ingest/align.ipynb #91791ded
+def _frames_in(clip: Clip, span: tuple[float, float], length: float, fps: float) -> int:
+    if clip.stills:
+        return sum(overlaps((span,), t, t) for t, _ in clip.stills.kept(fps))
+    last = math.floor(min(span[1], length - 1e-3) * fps + 1e-6)
+    return max(0, last - math.ceil(span[0] * fps - 1e-6) + 1)
+
+
+def _excluded_rows(
+    jobs: list[Job], others: list[Clip], speech: dict[str, Speech], fps: float
+) -> Iterator[dict[str, Any]]:
+    for job in jobs:
+        said = [
+            (start + u.start, start + u.end)
+            for clip, start in zip(job.chapters, job.starts)
+            for u in (speech[clip.name].utterances if clip.name in speech else [])
+        ]
+        for clip, start, length in zip(job.chapters, job.starts, job.lengths):
+            for a, b in clip.exclude:
+                span = start + a, start + min(b, length)
+                yield {
+                    "file": clip.name,
+                    "span": _in_words(((a, b),)),
+                    "frames": _frames_in(clip, (a, b), length, fps),
+                    "utterances": sum(overlaps((span,), *times) for times in said),
+                }
+    for clip in others:
+        if clip.exclude == EVERYTHING:  # and so never opened
+            yield {"file": clip.name, "span": "all of it", "frames": None, "utterances": None}
 
 # %% ../../nbs/api/ingest/align.ipynb #59046286
 def saved_transcript(folder: Path, name: str) -> Path:
@@ -112,13 +151,22 @@ def scrub(folder: Path, name: str, exclude: Spans) -> None:
         return
 
     if exclude == EVERYTHING:
+        say(f"Deleting {path}, with any corrections in it, since {name} is withdrawn.")
         path.unlink()
         return
-    kept = [u for u in read_transcript(path) if not overlaps(exclude, u.start, u.end)]
-    if kept != read_transcript(path):
-        save_srt(path, kept)
+    kept = _without_cues(path, partial(overlaps, exclude))
+    if kept != read_text(path):
+        with atomic(path) as file:
+            file.write(kept.encode())
 
 # %% ../../nbs/api/ingest/align.ipynb #1fab443a
+def _has_sound(clip: Clip) -> bool:
+    if clip.stills:
+        return False
+    with open_video(clip.path) as (container, _):
+        return bool(container.streams.audio)
+
+
 def machine_speech(
     folder: Path, clip: Clip, recognise: Recogniser | None, intake: Intake, turns: Turns | None
 ) -> Speech | None:
@@ -129,9 +177,17 @@ def machine_speech(
     if not path.exists():
         if recognise is None:
             return None
+        if not _has_sound(clip):
+            say(f"Warning: {clip.name} has no sound track, so there is nothing to transcribe.")
+            return None
         say(f"Transcribing {clip.name} into {path}.")
         save_srt(path, transcribe(clip.path, recognise, clip.exclude))
 
+    if not path.stat().st_size:
+        say(
+            f"{clip.name} has no {'speech in its transcript' if _has_sound(clip) else 'sound track'}."
+        )
+        return Speech(path, [], Counter())
     [entries] = read_entries(path).values()
     if not turns and not any(entry.speaker for entry in entries):  # Whisper itself names nobody
         intake = replace(intake, speakers=None, drop_speakers=None)

@@ -101,7 +101,8 @@ _BABYVIEW = re.compile(
     r"(?!(?:VID|IMG|MOV|PXL|DJI)_)([^_]+)_\d{4}-\d\d-\d\d_\d{1,2}_(?!\d{1,4}$)[^_]+", re.I
 )
 _FIRST_RELEASE = re.compile(r"([^_]+)_[^_]+_(\d\d\.\d\d\.\d{4})-\d\d\.\d\d\.\d{4}_(.*)")
-_GOPRO = re.compile(r"(?<![A-Z0-9])G(?:OPR|[PHXS](\d\d))(\d{4})(?!\d)", re.I)
+# A prefix may be joined on, as in HATGX010042.
+_GOPRO = re.compile(r"(?:(?<![A-Z0-9])|(?=GOPR|G[HX]))G(?:OPR|[PHXS](\d\d))(\d{4})(?!\d)", re.I)
 
 # %% ../../nbs/api/ingest/dates.ipynb #edcd5473
 def _first_date(text: str, fallback: str) -> tuple[dict[str, date], float | None]:
@@ -159,6 +160,11 @@ def _unclear(why: str) -> UserError:
     )
 
 
+def _gopro_prefix(name: str) -> str:
+    joined = re.search(r"([A-Z0-9]*)G(?:OPR|[HX]\d\d)\d{4}", PurePosixPath(name).name.upper())
+    return joined[1] if joined else ""
+
+
 def _check_gopro_order(names: list[str], clues: dict[str, Clues]) -> None:
     numbers = []
     folders = set()
@@ -168,6 +174,12 @@ def _check_gopro_order(names: list[str], clues: dict[str, Clues]) -> None:
             numbers.append(gopro[0])
             folders.add(PurePosixPath(name).parent)
 
+    prefixes = {
+        (PurePosixPath(name).parent, _gopro_prefix(name)) for name in names if clues[name].gopro
+    }
+    if len(prefixes) > len(folders):
+        cameras = " and ".join(sorted({prefix or "none" for _, prefix in prefixes}))
+        raise _unclear(f"GoPro files with the prefixes {cameras} may be from several cameras")
     for name in names:
         if not clues[name].gopro and PurePosixPath(name).parent in folders:
             raise _unclear(f"{name} is among GoPro files, and nothing says when it was made")

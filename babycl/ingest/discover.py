@@ -8,9 +8,10 @@ __all__ = ['Intake', 'Clip', 'files_in', 'Survey', 'survey']
 # %% ../../nbs/api/ingest/discover.ipynb #66c19d98
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
+from difflib import get_close_matches
 from itertools import islice, pairwise
 from pathlib import Path, PurePosixPath
 
@@ -18,10 +19,12 @@ from ..core import UserError, say
 from ..formats.base import Entry
 from ..formats.framing import Framing, framing
 from ..formats.images import Stills, frame_number, numbered, read_index
-from .dates import Clues, dates_of, put_in_order, read_name
+from ..formats.sheets import read_sheet
+from .dates import Clues, _gopro_prefix, dates_of, put_in_order, read_name
 from babycl.ingest.manifest import (
     EVERYTHING,
     Listing,
+    SpanError,
     Spans,
     could_be,
     name_key,
@@ -52,6 +55,10 @@ class Intake:
     transcribe: str | bool | None = None  # A Whisper model, for videos with no transcript
     language: str | None = None  # Whisper's; by default it guesses
     skip_damaged: bool = False  # Go on without the files that cannot be read
+    restore: Sequence[str] | str | None = None  # Files whose earlier withdrawals are lifted
+    encoding: str | None = None  # Of the text files that are not Unicode, such as "gbk"
+    check_sound: bool = False  # Compare each transcript with the sound
+    listen: bool = False  # Put a few clips with their sound on the contact sheet
 
 # %% ../../nbs/api/ingest/discover.ipynb #c837acfe
 @dataclass
@@ -68,6 +75,7 @@ class Clip:
     age_days: float | None = None
     child: str = ""
     next_excluded: bool = False  # The chapter after it is left out
+    remembered: Spans = ()  # Withdrawn earlier, though the manifest no longer says so
 
     @property
     def stem(self) -> str:
@@ -78,7 +86,8 @@ class Clip:
 
     @property
     def exclude(self) -> Spans:
-        return self.listing.exclude
+        spans = tuple(sorted(self.listing.exclude + self.remembered))
+        return EVERYTHING if EVERYTHING[0] in spans else spans
 
 # %% ../../nbs/api/ingest/discover.ipynb #4206d259
 _MAX_FILES = 5 * 10**7
@@ -127,18 +136,53 @@ def _image_folders(
         )
     return {folder: images for folder, images in folders.items() if folder not in unused}
 
-# %% ../../nbs/api/ingest/discover.ipynb #d2501eb0
+# %% ../../nbs/api/ingest/discover.ipynb #14006491
 _VIDEO_SUFFIXES = (
     ".mp4 .m4v .mov .avi .mkv .webm .mts .m2ts .ts .mpg .mpeg .wmv .3gp .flv .ogv .mxf .dv .vob "
     ".mod .tod .m2t .asf .3g2 .f4v .qt"
 ).split()
+_NOT_TAKEN = {
+    "are a camera's previews": ".lrv .lrf",
+    "are raw 360° video, to be exported first": ".insv .360 .osv",
+    "are of a kind that babycl does not look for": (
+        ".h264 .264 .h265 .hevc .mjpeg .mjpg .m2v .y4m .rm .rmvb .divx .braw .r3d .vrs .bag"
+    ),
+}
+_EYE_CAMERA = r"(?i)^eye_?[01]$|eye[ _-]?(cam|video)|^neon sensor module|^pi (left|right) v\d"
 
 
+def _why_not_taken(path: Path) -> str | None:
+    suffix = path.suffix.lower()
+    if suffix in _VIDEO_SUFFIXES:
+        return "seem to be of the wearer's eyes" if re.search(_EYE_CAMERA, path.stem) else None
+    return next((why for why, suffixes in _NOT_TAKEN.items() if suffix in suffixes.split()), None)
+
+
+def _videos(source: Path, files: list[Path], listings: list[Listing]) -> list[Clip]:
+    listed = {name_key(PurePosixPath(row.file).name) for row in listings}
+    clips = []
+    left_out = defaultdict(list)
+    for path in files:
+        is_video = path.suffix.lower() in _VIDEO_SUFFIXES
+        why = _why_not_taken(path)
+        if why and not (
+            name_key(path.name) in listed or is_video and name_key(path.stem) in listed
+        ):
+            left_out[why].append(path.relative_to(source).as_posix())
+        elif why or is_video:
+            clips.append(Clip(path.relative_to(source).as_posix(), path))
+
+    for why, names in left_out.items():
+        say(
+            f"Warning: these {why}, and are left out unless a manifest lists them: {', '.join(names)}."
+        )
+    return clips
+
+# %% ../../nbs/api/ingest/discover.ipynb #3b2e12cf
 def _find_clips(
     source: Path, files: list[Path], intake: Intake, fps: float, listings: list[Listing]
 ) -> list[Clip]:
-    videos = [path for path in files if path.suffix.lower() in _VIDEO_SUFFIXES]
-    clips = [Clip(path.relative_to(source).as_posix(), path) for path in videos]
+    clips = _videos(source, files, listings)
 
     index = source if source.is_file() else source / "train.json"
     if not clips and index.is_file():
@@ -153,31 +197,54 @@ def _find_clips(
     for folder, images in folders.items():
         name = folder.resolve().name if folder == source else folder.relative_to(source).as_posix()
         clips.append(Clip(name, folder, numbered(images, intake.frames_fps, fps)))
-
-    if not clips:
-        raise UserError(
-            f"{source} holds no video (such as .mp4), numbered images or train.json. "
-            "Name the folder that does."
-        )
     return clips
 
 # %% ../../nbs/api/ingest/discover.ipynb #c1149c81
-def _manifest_in(folder: Path, files: list[Path]) -> Path | None:
-    names = "manifest.csv", "manifest.tsv", "manifest.xlsx"
-    found = [path for path in folder.iterdir() if path.name.lower() in names]
+_TABLES = ".csv .tsv .txt .xlsx .xlsm .xls .xlsb .ods .numbers .gsheet .rtf .doc .docx".split()
+
+
+def _may_be_manifest(path: Path) -> bool:
+    name = path.name.lower()
+    if name != "manifest" and path.suffix.lower() not in _TABLES:
+        return False
+    if "manifest" in name:
+        return True
+    try:
+        return bool(
+            re.search("consent|exclu|withdr", name)
+            and read_sheet(path, lambda columns: "exclude" in columns, "")
+        )
+    except UserError:
+        return False
+
+# %% ../../nbs/api/ingest/discover.ipynb #56a6275b
+def _manifest_in(folder: Path, files: list[Path], named: str | Path | None) -> Path | None:
+    found = [path for path in files if _may_be_manifest(path)]
+    if named:
+        for path in found:
+            if path.resolve() != Path(named).resolve():
+                say(f"Warning: {path} is not used, nor is anything that it excludes: {named} is.")
+        return Path(named)
+
     if len(found) > 1:
-        raise UserError(f"{folder} holds two manifests. Say which is meant with --manifest.")
-    if found:
-        return found[0]
-    for path in files:
-        if path.name.lower() in names:
-            raise UserError(
+        raise SpanError(
+            f"{folder} holds two manifests, {found[0].name} and {found[1].name}. "
+            "Say which is meant with --manifest."
+        )
+    for path in found:
+        if path.parent != folder:
+            raise SpanError(
                 f"{path} is not at the top of {folder}. Pass it as --manifest, or rename it."
             )
-    return None
+        if path.name.lower() not in ("manifest.csv", "manifest.tsv", "manifest.xlsx"):
+            raise SpanError(
+                f"{path} may be a manifest. If so, save it as manifest.csv or manifest.xlsx, "
+                "or pass it as --manifest. If not, move it."
+            )
+    return found[0] if found else None
 
 # %% ../../nbs/api/ingest/discover.ipynb #84eca3aa
-def _clip_for(row: Listing, candidates: list[Clip]) -> Clip:
+def _matches(row: Listing, candidates: list[Clip]) -> list[Clip]:
     matches = [clip for clip in candidates if could_be(row.file, clip.name)]
 
     # Prefer the fullest path that the row spells out.
@@ -186,43 +253,45 @@ def _clip_for(row: Listing, candidates: list[Clip]) -> Clip:
     fullest = max((depth for depth in depths if depth < n_parts), default=None)
     if fullest is not None:
         matches = [clip for clip, depth in zip(matches, depths) if depth == fullest]
+    return [clip for clip in matches if clip.path.exists()] or matches
 
-    if len(matches) == 1:
-        return matches[0]
+
+def _no_match(row: Listing, matches: list[Clip], clips: list[Clip]) -> UserError:
+    kind = SpanError if row.exclude else UserError
     if matches:
         problem = f"could be {matches[0].name} or {matches[1].name}"
-    elif row.exclude == EVERYTHING:  # withdrawn, and already deleted
-        return Clip(row.file, Path(row.file))
-    else:
-        problem = "is not among the recordings"
-    raise UserError(f"{row.place}: {row.file} {problem}. Give its path from the source folder.")
+        return kind(f"{row.place}: {row.file} {problem}. Give its path from the source folder.")
+    near = get_close_matches(row.file, [clip.name for clip in clips], 1)
+    cure = f"Did you mean {near[0]}?" if near else "Give its path from the source folder."
+    if row.exclude == EVERYTHING:
+        cure += " If its file is already gone, write deleted in place of all."
+    return kind(f"{row.place}: {row.file} is not among the recordings. {cure}")
 
-# %% ../../nbs/api/ingest/discover.ipynb #02995466
-def _listed(clips: list[Clip], listings: list[Listing]) -> list[Clip]:
-    "The manifest's clips, in its order. Each is given its row."
+# %% ../../nbs/api/ingest/discover.ipynb #6b18403b
+def _listed(clips: list[Clip], listings: list[Listing]) -> tuple[list[Clip], list[UserError]]:
+    "The manifest's clips, in its order, each with its row; and the problems with the other rows."
     by_name = defaultdict(list)
     for clip in clips:
         for spelling in {PurePosixPath(clip.name).name, PurePosixPath(clip.stem).name}:
             by_name[name_key(spelling)].append(clip)
 
     chosen = []
+    problems: list[UserError] = []
     for row in listings:
-        name = PurePosixPath(name_key(row.file)).name
-        clip = _clip_for(row, by_name[name])
-        if clip.listing.file:
-            raise UserError(
+        matches = _matches(row, by_name[PurePosixPath(name_key(row.file)).name])
+        if not matches and row.deleted:
+            matches = [Clip(row.file, Path(row.file))]
+        if len(matches) != 1:
+            problems.append(_no_match(row, matches, [] if problems else clips))
+        elif matches[0].listing.file:
+            twice = (
                 f"{row.place}: {row.file} is listed twice. Keep one row, with spans like 1-2; 5-6."
             )
-        clip.listing = row
-        chosen.append(clip)
-
-    unlisted = [clip.name for clip in clips if not clip.listing.file]
-    if unlisted:
-        say(
-            f"Warning: {len(unlisted)} recording(s) are not in the manifest, "
-            f"and are left out: {', '.join(unlisted[:5])}."
-        )
-    return chosen
+            problems.append(SpanError(twice) if row.exclude else UserError(twice))
+        else:
+            matches[0].listing = row
+            chosen.append(matches[0])
+    return chosen, problems
 
 # %% ../../nbs/api/ingest/discover.ipynb #1c44df6d
 def _owner(clip: Clip) -> str:
@@ -303,6 +372,7 @@ def _join_chapters(clips: list[Clip], clues: dict[str, Clues]) -> list[list[Clip
         number, chapter = clues[a.stem].gopro or (-1, 0)  # other files never share a number
         next_number, next_chapter = clues[b.stem].gopro or (-2, 0)
         same = number == next_number and a.path.parent == b.path.parent and a.day == b.day
+        same = same and _gopro_prefix(a.stem) == _gopro_prefix(b.stem)
         if same and next_chapter == chapter + 1:
             recordings[-1].append(b)
             continue
@@ -349,42 +419,97 @@ def _by_stem(clips: list[Clip]) -> dict[str, Clip]:
     return by_stem
 
 # %% ../../nbs/api/ingest/discover.ipynb #5d9d7f1e
-def survey(source: Path, intake: Intake, fps: float = 5) -> Survey:
-    "Find the recordings in a folder, or in a train.json, and put them in order."
+@dataclass(frozen=True)
+class _Look:
+    source: Path
+    root: Path
+    files: list[Path]
+    manifest: Path | None
+    found: list[Clip]  # In the folder
+    listed: list[Clip]  # In the manifest, if there is one; some may have been deleted
+    problems: list[UserError]  # With the manifest's other rows
+
+
+def _look(
+    source: Path,
+    intake: Intake,
+    fps: float,
+    known: Collection[str] = (),  # The files that the stream holds, or has withdrawn
+    trusting: bool = False,  # Take a missing file that is excluded whole to have been deleted
+) -> _Look:
     if source.is_dir():
         root = source
         files = files_in(source)
+        nearby = files
     elif source.is_file() and source.suffix.lower() == ".json":
         root = source.parent
         files = []
+        nearby = sorted(root.glob("[!.~]*"))
     else:
         raise UserError(f"{source} is not a folder. Name the folder that holds the videos.")
 
-    manifest = Path(intake.manifest) if intake.manifest else _manifest_in(root, files)
+    manifest = _manifest_in(root, nearby, intake.manifest)
     listings = read_listings(manifest) if manifest else []
+    if trusting:
+        listings = [row._replace(deleted=row.exclude == EVERYTHING) for row in listings]
     found = _find_clips(source, files, intake, fps, listings)
-    listed = _listed(found, listings) if manifest else found
-    for clip in listed:
+    if not manifest:
+        return _Look(source, root, files, None, found, found, [])
+    gone = [Clip(name, root / name) for name in sorted(set(known) - {clip.name for clip in found})]
+    return _Look(source, root, files, manifest, found, *_listed(found + gone, listings))
+
+# %% ../../nbs/api/ingest/discover.ipynb #e80c178c
+def _check_look(look: _Look) -> None:
+    present = {clip.name for clip in look.found}
+    gone = [clip for clip in look.listed if clip.name not in present and clip.exclude != EVERYTHING]
+    problems = look.problems + [
+        _no_match(clip.listing._replace(exclude=()), [], []) for clip in gone
+    ]
+    if not look.found and not look.problems:
+        raise UserError(
+            f"{look.source} holds no video (such as .mp4), numbered images or train.json. "
+            "Name the folder that does."
+        )
+    if problems:
+        raise max(problems, key=lambda problem: isinstance(problem, SpanError))
+
+    unlisted = [clip.name for clip in look.found if not clip.listing.file]
+    if look.manifest and unlisted:
+        say(
+            f"Warning: {len(unlisted)} recording(s) are not in the manifest, "
+            f"and are left out: {', '.join(unlisted)}."
+        )
+
+# %% ../../nbs/api/ingest/discover.ipynb #af5e2c02
+def _arrange(look: _Look, intake: Intake) -> Survey:
+    _check_look(look)
+    for clip in look.listed:
         clip.child = clip.listing.child or read_name(clip.stem).child
         rotate = clip.listing.rotate or intake.rotate
         crop = clip.listing.crop or intake.crop
         clip.frame_it = framing(rotate, crop)
 
-    clips = [clip for clip in _one_child(listed, intake.child) if clip.exclude != EVERYTHING]
+    clips = [clip for clip in _one_child(look.listed, intake.child) if clip.exclude != EVERYTHING]
     if not clips:
         raise UserError(
-            f"{manifest} leaves no recording. To remove a whole stream, delete its folder."
+            f"{look.manifest or look.source} leaves no recording. "
+            "To remove a whole stream, delete its folder."
         )
     by_stem = _by_stem(clips)
 
     clues = {clip.stem: read_name(clip.stem) for clip in clips}
-    if not manifest:
+    if not look.manifest:
         clips = [by_stem[name_key(stem)] for stem in put_in_order(clues)]
     _set_dates(clips, clues, intake.birth_date)
-    if not manifest and not intake.child:
+    if not look.manifest and not intake.child:
         _check_owners(clips)
 
-    by_name = {clip.name: clip for clip in found + listed}
+    by_name = {clip.name: clip for clip in look.found + look.listed}
     others = [clip for clip in by_name.values() if by_stem.get(name_key(clip.stem)) is not clip]
     _set_next_excluded(clips, others, clues)
-    return Survey(root, files, _join_chapters(clips, clues), others, manifest)
+    return Survey(look.root, look.files, _join_chapters(clips, clues), others, look.manifest)
+
+
+def survey(source: Path, intake: Intake, fps: float = 5) -> Survey:
+    "Find the recordings in a folder, or in a train.json, and put them in order."
+    return _arrange(_look(source, intake, fps), intake)

@@ -11,10 +11,12 @@ import math
 import os
 import time
 from collections.abc import Iterator
-from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from threading import Event
 
 from ..core import Pixels, UserError, WriteError, clock, say
@@ -62,18 +64,22 @@ class Job:
         return [0.0, *accumulate(self.lengths)][:-1]
 
 # %% ../../nbs/api/ingest/extract.ipynb #35e34fab
+def _widened(spans: Spans, lead: float) -> Spans:
+    return tuple((max(0, start - lead), end) for start, end in spans)
+
+
 def widen_spans(clip: Clip) -> None:
     "Where sound comes before the picture, exclude each span on both a player's clock and ours."
     if not clip.exclude or clip.stills:
         return
     lead = lead_in(clip.path)
     if lead:
-        widened = tuple((max(0, start - lead), end) for start, end in clip.exclude)
-        clip.listing = clip.listing._replace(exclude=widened)
+        clip.listing = clip.listing._replace(exclude=_widened(clip.listing.exclude, lead))
+        clip.remembered = _widened(clip.remembered, lead)
 
 
 def _check_spans(clip: Clip, seconds: float, last: bool) -> None:
-    for start, end in clip.exclude:
+    for start, end in clip.listing.exclude:
         runs_on = not last and seconds + 1 < end < math.inf
         if start >= seconds or runs_on:
             raise SpanError(
@@ -172,20 +178,24 @@ def decode_all(
 
     pool = ThreadPoolExecutor(cores)
     start = time.monotonic()
-    waiting = {pool.submit(decode, job) for job in jobs}
+    finished = SimpleQueue[Future[tuple[Job, Recording | UserError]]]()
+    for job in jobs:
+        pool.submit(decode, job).add_done_callback(finished.put)
+    done = 0
     last_report = start
     try:
-        while waiting:
-            done, waiting = wait(waiting, timeout=10, return_when=FIRST_COMPLETED)
-            yield from (future.result() for future in done)
+        while done < len(jobs):
+            with suppress(Empty):
+                yield finished.get(timeout=10).result()
+                done += 1
 
-            share = min(1, sum(counts.values()) / total)
             now = time.monotonic()
             elapsed = now - start
-            progress = f"Decoded {len(jobs) - len(waiting)} of {len(jobs)} recordings"
-            if not waiting:
+            progress = f"Decoded {done} of {len(jobs)} recordings"
+            if done == len(jobs):
                 say(f"{progress}.")
-            elif share and now - last_report >= max(10, elapsed / 20):
+            elif now - last_report >= max(10, elapsed / 20) and any(counts.values()):
+                share = min(1, sum(counts.values()) / total)
                 left = elapsed * (1 / share - 1)
                 say(f"{progress}, {share:.0%} of the frames, {clock(left)} left.")
                 last_report = now

@@ -14,7 +14,7 @@ from difflib import get_close_matches
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from ..core import UserError
+from ..core import UserError, clock, say
 from ..formats.base import to_seconds
 from ..formats.framing import framing
 from ..formats.sheets import read_sheet
@@ -38,6 +38,8 @@ class Listing(NamedTuple):
     transcript: str = ""
     rotate: str = ""
     crop: str = ""
+    shift: float = 0
+    deleted: bool = False  # The file is excluded whole, and need not exist
 
 
 def overlaps(spans: Spans, start: float, end: float) -> bool:
@@ -47,6 +49,20 @@ def overlaps(spans: Spans, start: float, end: float) -> bool:
 # %% ../../nbs/api/ingest/manifest.ipynb #6aa234a0
 class SpanError(UserError):
     "An exclusion that cannot be honoured. It is never skipped."
+
+
+def _in_words(spans: Spans) -> str:
+    "Spans as they were understood, such as `0:01:30 to 0:02:00.5`."
+
+    def time(seconds: float) -> str:
+        if seconds == math.inf:
+            return "the end"
+        whole, thousandths = divmod(round(seconds * 1000), 1000)
+        return clock(whole) + f".{thousandths:03}".rstrip("0").rstrip(".")
+
+    if EVERYTHING[0] in spans:
+        return "all of it"
+    return " and ".join(f"{time(start)} to {time(end)}" for start, end in spans)
 
 
 def name_key(name: str) -> str:
@@ -64,9 +80,21 @@ def could_be(listed: str, name: str) -> bool:
     return all(a == b for a, b in folders)
 
 # %% ../../nbs/api/ingest/manifest.ipynb #005ca0a3
+def _check_plain(first: str, second: str, place: str) -> None:
+    "Refuse the ends of a span if their writer may have meant later times than we would read."
+    for time in (first, second):
+        if re.fullmatch(r"\d*[.,][0-5]\d|[1-9]\d{0,2}[.,]\d{3}", time):
+            raise SpanError(
+                f"{place}: it is not clear that {time} is seconds. "
+                f"Write minutes and seconds with a colon, as in 1:30, or seconds as {time}s."
+            )
+    if ":" in first and re.fullmatch(r"[\d.,]+", second):
+        raise SpanError(f"{place}: in {first}-{second}, write the end with a colon too.")
+
+
 def _spans(cell: str, place: str) -> Spans:
     "The spans in an `exclude` cell, in time order."
-    if cell.lower() == "all":
+    if cell.lower() in ("all", "deleted"):
         return EVERYTHING
     spans = []
     for span in re.split(r"[;\n]|,\s", cell.lower()):
@@ -74,14 +102,42 @@ def _spans(cell: str, place: str) -> Spans:
         if not span:
             continue
         first, second, surplus = [*re.split(r"\s*[-–—]+\s*|\s+to\s+", span), "", ""][:3]
+        _check_plain(first, second, place)
         start = to_seconds(first, place)
         end = math.inf if second == "end" else to_seconds(second, place)
         if start is None or end is None or end <= start or surplus:
-            raise UserError(
+            raise SpanError(
                 f"{place}: cannot exclude {span[:40]!r}. Write spans like 2:10-5:00; 41:00-end."
             )
         spans.append((start, end))
     return tuple(sorted(spans))
+
+# %% ../../nbs/api/ingest/manifest.ipynb #37af4fbe
+_TIME = r"\d[\d:.,]*s?"
+_SPAN = rf"{_TIME}\s*(?:[-–—]+|to)\s*(?:{_TIME}|end)"
+_CLOCK_SPAN = rf"\d:\d\d[.,\d]*\s*(?:[-–—]+|to)\s*(?:{_TIME}|end)"
+
+
+def _check_strays(row: dict[str, str], place: str) -> None:
+    for column in ("notes", "child", "transcript"):
+        cell = row[column].lower()
+        only_spans = re.fullmatch(rf"all|(?:{_SPAN}[;,\s]*)+", cell)
+        if column == "child" and not row["exclude"] and ":" not in cell:
+            continue  # an id, such as 12-034
+        if only_spans or row["exclude"] and re.match(rf"[\d:]*{_CLOCK_SPAN}", cell):
+            raise SpanError(
+                f"{place}: {row[column][:40]!r} is under {column}, and would not be excluded. Put it "
+                "under exclude, with a semicolon between spans, or else reword it."
+            )
+        if re.search(_CLOCK_SPAN, cell):
+            say(f"Warning: {place}: the times under {column} are not excluded.")
+
+
+def _shift(cell: str, place: str) -> float:
+    number = cell.replace(",", ".").replace("−", "-").lstrip("'").removesuffix("s").strip()
+    if cell and not re.fullmatch(r"[-+]?\d{1,6}(\.\d*)?", number):
+        raise UserError(f"{place}: shift cannot be {cell[:40]!r}. Write seconds, such as -7.2.")
+    return float(number or 0)
 
 # %% ../../nbs/api/ingest/manifest.ipynb #afe320c5
 def one_date(text: str, place: str) -> date:
@@ -107,7 +163,7 @@ def _age(row: dict[str, str], place: str) -> float | None:
     return None
 
 # %% ../../nbs/api/ingest/manifest.ipynb #b7bdc462
-_COLUMNS = "file exclude date age_months age_days child transcript rotate crop notes".split()
+_COLUMNS = "file exclude date age_months age_days child transcript shift rotate crop notes".split()
 _SYNONYMS = {
     **dict.fromkeys(["video", "filename", "file_name", "recording", "path"], "file"),
     "rotation": "rotate",
@@ -118,7 +174,10 @@ _SYNONYMS = {
 def _listing(place: str, cells: dict[str, str]) -> Listing:
     row = dict.fromkeys(_COLUMNS, "")
     for name, cell in cells.items():
-        row[_SYNONYMS.get(name, name)] = "" if cell.lower() in ("na", "n/a", "-") else cell
+        if cell and cell.lower() not in ("na", "n/a", "-"):
+            column = _SYNONYMS.get(name, name)
+            row[column] = row.get(column) or cell  # of several columns of notes, the first
+    _check_strays(row, place)
 
     if not row["file"]:
         raise UserError(f"{place} has no file. Correct it.")
@@ -139,6 +198,8 @@ def _listing(place: str, cells: dict[str, str]) -> Listing:
         transcript=row["transcript"].replace("\\", "/"),
         rotate=row["rotate"],
         crop=row["crop"].lower(),
+        shift=_shift(row["shift"], place),
+        deleted=row["exclude"].lower() == "deleted",
     )
 
 # %% ../../nbs/api/ingest/manifest.ipynb #8980aa7d

@@ -211,11 +211,20 @@ def find_voices(found: Survey, rttm: str | Path | None) -> dict[str, Turns]:
     return voices
 
 # %% ../../nbs/api/ingest/match.ipynb #c77f5722
-def heard(path: Path, entries: list[Entry], intake: Intake, turns: Turns | None) -> Speech:
-    "The speech that `intake` asks for."
+def heard(
+    path: Path, entries: list[Entry], intake: Intake, turns: Turns | None, shift: float = 0
+) -> Speech:
+    "The speech that `intake` asks for, with `shift` seconds added to its times."
+    if turns and shift:  # which are on the sound's clock
+        turns = {voice: [(a - shift, b - shift) for a, b in turns[voice]] for voice in turns}
     speakers = as_names(intake.speakers)
     drop_speakers = as_names(intake.drop_speakers)
     utterances, dropped = sift(entries, path, speakers, drop_speakers, turns)
+    if shift:
+        utterances = [
+            u._replace(start=round(u.start + shift, 6), end=round(u.end + shift, 6))
+            for u in utterances
+        ]
     return Speech(path, utterances, dropped)
 
 # %% ../../nbs/api/ingest/match.ipynb #304b728e
@@ -260,7 +269,9 @@ def find_speech(
 
             else:
                 continue
-            speech[clip.name] = heard(path, entries, intake, voices.get(clip.name))
+            speech[clip.name] = heard(
+                path, entries, intake, voices.get(clip.name), clip.listing.shift
+            )
         except UserError as e:
             problems.append(str(e))
     return speech, problems

@@ -11,17 +11,17 @@ import math
 import textwrap
 from base64 import b64encode
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from io import BytesIO
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-import matplotlib
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont, ImageOps
+from PIL import Image, ImageDraw, ImageOps
 
 from ..core import atomic, clock
+from ..formats._fonts import _pil_font
 from ..nets.words import tokenize
 from ..streams import MONTH, Recording, Stream, read_manifest
 
@@ -38,6 +38,17 @@ def _repeats(stream: Stream) -> list[dict[str, Any]]:
             first = run[0]
             runs.append(dict(recording=name, start=first.start, text=first.text, times=len(run)))
     return sorted(runs, key=lambda run: run["times"], reverse=True)
+
+# %% ../../nbs/api/ingest/summary.ipynb #47b38c5c
+def _long(stream: Stream) -> list[dict[str, Any]]:
+    rows: list[dict[str, Any]] = []
+    for u, frame in zip(stream.utterances, stream.first):
+        if u.end - u.start > 20:
+            name = stream.recordings[stream.locate(frame)[0]].name
+            rows.append(
+                dict(recording=name, start=u.start, seconds=round(u.end - u.start, 3), text=u.text)
+            )
+    return sorted(rows, key=lambda row: row["seconds"], reverse=True)
 
 # %% ../../nbs/api/ingest/summary.ipynb #b92a0683
 def order_row(r: Recording, utterances: int) -> dict[str, Any]:
@@ -62,15 +73,19 @@ def summarize(stream: Stream) -> dict[str, Any]:
     dropped = sum((Counter(r.dropped) for r in stream.recordings), Counter[str]())
     speakers = Counter(u.speaker for u in stream.utterances if u.speaker)
     words = Counter(word for u in stream.utterances for word in tokenize(u.text))
+    manifest = read_manifest(stream.path)
     return {
         "recordings": len(stream.recordings),
         "hours": round(len(stream) / stream.fps / 3600, 3),
         "frames": len(stream),
         "utterances": len(stream.utterances),
         "dropped": dict(dropped.most_common()),
-        "skipped": read_manifest(stream.path).get("skipped", []),
+        "skipped": manifest.get("skipped", []),
+        "excluded": manifest.get("excluded", []),
+        "sound": manifest.get("sound", []),
         "speakers": dict(speakers.most_common()),
         "repeats": _repeats(stream),
+        "long": _long(stream),
         "commonest": dict(words.most_common(20)),
         "order": [order_row(r, n) for r, n in zip(stream.recordings, utterance_counts)],
     }
@@ -97,6 +112,13 @@ def _facts(row: dict[str, Any]) -> str:
 _TITLES = {"dropped": "Utterances left out", "speakers": "Speakers", "commonest": "Commonest words"}
 
 
+def _excluded_line(row: dict[str, Any]) -> str:
+    line = f"Excluded: {row['file']}, {row['span']}"
+    if row["frames"] is None:
+        return f"{line}."
+    return f"{line}: {row['frames']:,} frames and {row['utterances']:,} utterances."
+
+
 def as_text(summary: dict[str, Any]) -> str:
     "A summary, for people."
     lines = ["The recordings, in order:"]
@@ -109,6 +131,16 @@ def as_text(summary: dict[str, Any]) -> str:
         if summary.get(key):
             lines.append(f"{title}: {_counts(summary[key])}.")
     lines += [f"Skipped: {problem}" for problem in summary.get("skipped", [])]
+    lines += map(_excluded_line, summary.get("excluded", []))
+    for row in summary.get("sound", []):
+        lines.append(f"The transcript of {row['file']} {row['verdict']}.".replace("?.", "?"))
+
+    long = summary.get("long", [])
+    if long:
+        lines.append(f"Suspiciously long, in {len(long)} place(s). Check when these end:")
+        for row in long[:5]:
+            where = f"{row['recording']} at {clock(row['start'])}"
+            lines.append(f"      {where}: {row['text'][:60]!r} lasts {row['seconds']:.0f} s")
 
     repeats = summary.get("repeats", [])
     if repeats:
@@ -137,8 +169,6 @@ def _samples(stream: Stream, r: int, n: int) -> list[tuple[int, str]]:
 # %% ../../nbs/api/ingest/summary.ipynb #84df0650
 def contact_sheet(stream: Stream) -> Image.Image:
     "Frames from across the stream, with what was being said."
-    font = ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), 12)
-    small_font = font.font_variant(size=10)
     chosen = _spaced(range(len(stream.recordings)), 24)
     samples = [(r, *sample) for r in chosen for sample in _samples(stream, r, 24 // len(chosen))]
 
@@ -151,8 +181,9 @@ def contact_sheet(stream: Stream) -> Image.Image:
 
         draw = ImageDraw.Draw(tile)
         name = Path(stream.recordings[r].name).stem
-        draw.text((0, 151), f"{clock(stream.time(frame))}  {name}", "#777", small_font)
-        draw.text((0, 165), textwrap.fill(text, 28, max_lines=2, placeholder="…"), "black", font)
+        draw.text((0, 151), f"{clock(stream.time(frame))}  {name}", "#777", _pil_font(name, 10))
+        lines = textwrap.fill(text, 28, max_lines=2, placeholder="…")
+        draw.text((0, 165), lines, "black", _pil_font(text, 12))
 
         row, column = divmod(i, 6)
         sheet.paste(tile, (column * 200 + 4, row * 205))
@@ -162,13 +193,21 @@ def contact_sheet(stream: Stream) -> Image.Image:
 _HEAD = (
     "<!doctype html><meta charset=utf-8><title>Contact sheet</title>"
     "<style>body{font:14px sans-serif}\n"
-    "figure{display:inline-block;vertical-align:top;width:192px;margin:4px}img{width:100%}</style>"
+    "figure{display:inline-block;vertical-align:top;width:192px;margin:4px}img,video{width:100%}</style>"
 )
 
 
-def _page(stream: Stream) -> str:
-    "The HTML contact sheet, with its pictures inside it."
+def _page(stream: Stream, films: Iterable[tuple[int, bytes]]) -> str:
+    "The HTML contact sheet, with its pictures and films inside it."
     parts = [_HEAD]
+    for i, film in films:
+        u = stream.utterances[i]
+        name = stream.recordings[stream.locate(stream.first[i])[0]].name
+        caption = html.escape(f"{name} {clock(u.start)} {u.text}")
+        parts.append(
+            f'<figure><video controls src="data:video/mp4;base64,{b64encode(film).decode()}">'
+        )
+        parts.append(f"</video><figcaption dir=auto>{caption}</figcaption></figure>")
     for r, recording in enumerate(stream.recordings):
         parts.append(f"<h3>{r + 1}. {html.escape(recording.name)}</h3>")
         for frame, text in _samples(stream, r, 6):
@@ -181,10 +220,14 @@ def _page(stream: Stream) -> str:
     return "\n".join(parts)
 
 # %% ../../nbs/api/ingest/summary.ipynb #d671f26a
-def save_sheets(stream: Stream, folder: Path) -> Path:
+def save_sheets(
+    stream: Stream,
+    folder: Path,
+    films: Iterable[tuple[int, bytes]] = (),  # Utterances, each with an MP4 file to play
+) -> Path:
     "Write both contact sheets in `folder`. Returns the picture's path."
     with atomic(folder / "contact_sheet.html") as f:
-        f.write(_page(stream).encode(errors="replace"))
+        f.write(_page(stream, films).encode(errors="replace"))
     with atomic(folder / "contact_sheet.png") as f:
         contact_sheet(stream).save(f, "PNG", compress_level=1)
     return folder / "contact_sheet.png"

@@ -16,11 +16,11 @@ import pysubs2
 
 from ..core import UserError, atomic, extra
 from ..formats.base import Utterance
+from ._voice import _RATE, _silero, _stretches
 from .manifest import Spans, overlaps
 from ..video import open_video
 
 # %% ../../nbs/api/ingest/transcribe.ipynb #6f54d973
-_RATE = 16_000
 Recogniser = Callable[[np.ndarray], Iterable[Utterance]]  # from mono sound at 16 kHz
 
 
@@ -70,15 +70,21 @@ def _blocks(path: Path, seconds: int) -> Iterator[tuple[int, np.ndarray]]:
 _SILENCE = 1e-3  # an amplitude, where full scale is 1
 
 
-def transcribe(
-    video: Path, recognise: Recogniser, exclude: Spans = (), block: int = 300
-) -> Iterator[Utterance]:
-    "What is said in `video`."
+def _allowed(video: Path, exclude: Spans, block: int = 300) -> Iterator[tuple[int, np.ndarray]]:
+    "As `_blocks`, with the excluded spans silenced."
     for offset, sound in _blocks(video, block):
         for span in exclude:
             seconds = np.clip(np.array(span) - offset, 0, block + 10)  # (2,), within the block
             first, stop = (seconds * _RATE).astype(int)
             sound[first:stop] = 0
+        yield offset, sound
+
+
+def transcribe(
+    video: Path, recognise: Recogniser, exclude: Spans = (), block: int = 300
+) -> Iterator[Utterance]:
+    "What is said in `video`."
+    for offset, sound in _allowed(video, exclude, block):
         audible = np.abs(sound).max() > _SILENCE
         if not audible:
             continue
@@ -114,23 +120,21 @@ def _load_whisper(model: str) -> Any:
 def whisper(model: str, language: str | None = None) -> Recogniser:
     "A recogniser from a Whisper model's name on Hugging Face, or its folder."
     pipeline = _load_whisper(model)
-    settings: dict[str, Any] = {"num_beams": 1}
+    _silero()  # so that a missing package is found now
+    settings: dict[str, Any] = {"num_beams": 1, "max_new_tokens": 100}  # it can get stuck in a loop
     if language:
         settings.update(language=language, task="transcribe")
 
     def recognise(sound: np.ndarray) -> Iterator[Utterance]:
-        try:
-            chunks = pipeline(sound, return_timestamps=True, generate_kwargs=settings)["chunks"]
-        except ValueError as e:
-            raise UserError(
-                f"{model} failed ({str(e)[:80]}). Check that it is Whisper, and check --language."
-            ) from e
-        for chunk in chunks:
-            start, end = chunk["timestamp"]
-            start = start or 0
-            if end is None:
-                end = len(sound) / _RATE
-            yield Utterance(start, max(start, end), chunk["text"])
+        for start, end in _stretches(sound):
+            said = sound[round(max(0, start - 0.15) * _RATE) : round((end + 0.15) * _RATE)]
+            try:
+                text = pipeline(said, generate_kwargs=dict(settings))["text"]
+            except ValueError as e:
+                raise UserError(
+                    f"{model} failed ({str(e)[:80]}). Check that it is Whisper, and check --language."
+                ) from e
+            yield Utterance(start, end, text)
 
     return recognise
 

@@ -8,12 +8,12 @@ __all__ = ['tokenize', 'Vocab']
 # %% ../../nbs/api/nets/words.ipynb #1b10132d
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import regex
 
-from ..core import say
+from ..core import extra, say
 
 # %% ../../nbs/api/nets/words.ipynb #0add7991
 _LETTERS = r"[[\p{L}\p{M}\p{N}]--\p{Han}]+"
@@ -27,29 +27,70 @@ _WORD = regex.compile(
 _ENDING = regex.compile(rf"(?<=.)({_ENDINGS})$")
 _PLAIN = str.maketrans("’‘ʼ´`′", "''''''", "\N{SOFT HYPHEN}")
 
+_ELIDING = ("fr", "it", "ca")
+_ELIDED = regex.compile(r"(?<=')(?<!aujourd')")
+_TURKIC = ("tr", "az")
+_SUFFIX = regex.compile(r"'")
+_UNSPACED = ("ja", "zh", "yue", "th", "lo", "km", "my")
 
-def tokenize(text: str) -> list[str]:
+
+def _by_dictionary(text: str, language: str) -> list[str]:
+    breaker = extra("icu4py.breakers", "languages", f"language={language}").WordBreaker
+    pieces = [
+        piece for part in text.split("<unk>") for piece in ["<unk>", *breaker(part, language)]
+    ]
+    words = [unicodedata.normalize("NFC", piece).lower() for piece in pieces[1:]]
+    return [word for word in words if regex.search(r"[\p{L}\p{N}]", word)]
+
+
+def tokenize(text: str, language: str = "") -> list[str]:
     "The words of `text`, in lower case."
-    plain = unicodedata.normalize("NFKC", text.translate(_PLAIN)).lower()
+    plain = text.translate(_PLAIN)
+    if language in _UNSPACED:
+        return _by_dictionary(plain, language)
+    plain = unicodedata.normalize("NFKC", plain)
+    if language in _TURKIC:
+        plain = plain.replace("I", "ı").replace("İ", "i")
+
+    splitter = _ELIDED if language in _ELIDING else _SUFFIX if language in _TURKIC else _ENDING
     parts: list[str] = []
-    for word in _WORD.findall(plain):
-        parts += [word] if word == "n't" else _ENDING.split(word)
+    for word in _WORD.findall(plain.lower()):
+        parts += [word] if word == "n't" else splitter.split(word)
     return [part for part in parts if part]
 
 # %% ../../nbs/api/nets/words.ipynb #08bf7825
-def _padded(text: str) -> str:
-    return f" {' '.join(tokenize(text))} "
+def _padded(text: str, language: str = "") -> str:
+    return f" {' '.join(tokenize(text, language))} "
+
+
+def _language_hint(texts: Sequence[str]) -> str:
+    "The `language` that these texts seem to need, if any."
+    signs = {
+        "ja": r"[\p{Hiragana}\p{Katakana}]{2}",
+        "th": r"\p{Thai}",
+        "fr": r"(?i)\b([ldcj]|qu)['’][aeiouéèh]",
+        "tr": "[İı]",
+    }
+    sample = texts[:: len(texts) // 1000 + 1]
+    for language, sign in signs.items():
+        if sum(bool(regex.search(sign, text)) for text in sample) > max(2, len(sample) / 20):
+            return language
+    return ""
 
 # %% ../../nbs/api/nets/words.ipynb #88546a59
 class Vocab:
     "Gives each known word a row of the embedding table."
+
+    language = ""  # for one that was pickled without
 
     def __init__(
         self,
         words: Iterable[str] = (),  # Known from the start
         spare: int = 0,  # Rows kept for words still to be heard
         min_count: int = 3,  # Hearings that earn a word its row
+        language: str = "",  # As for `tokenize`
     ):
+        self.language = language
         self.index = {word: row for row, word in enumerate(["<unk>", *words])}
         self.rows = len(self.index) + spare
         self.min_count = min_count
@@ -57,11 +98,13 @@ class Vocab:
         self.counts: Counter[str] = Counter()
 
     @classmethod
-    def from_corpus(cls, texts: Iterable[str], min_count: int = 3) -> "Vocab":
+    def from_corpus(cls, texts: Iterable[str], min_count: int = 3, language: str = "") -> "Vocab":
         "The words said at least `min_count` times, in alphabetical order."
-        counts = Counter(word for text in texts for word in tokenize(text))
+        counts = Counter(word for text in texts for word in tokenize(text, language))
         common = [word for word, n in counts.items() if n >= min_count and word != "<unk>"]
-        return cls(sorted(common))
+        vocab = cls(sorted(common))
+        vocab.language = language
+        return vocab
 
     @property
     def words(self) -> list[str]:
@@ -73,7 +116,7 @@ class Vocab:
         if not self.grows:
             return
         for text in texts:
-            for word in tokenize(text):
+            for word in tokenize(text, self.language):
                 self._count(word)
                 if self.counts[word] >= self.min_count and word not in self.index:
                     self._give_row(word)
@@ -95,7 +138,7 @@ class Vocab:
 
     def encode(self, text: str) -> list[int]:
         "The row of each word; a text without words is one unknown word."
-        return [self.index.get(word, 0) for word in tokenize(text)] or [0]
+        return [self.index.get(word, 0) for word in tokenize(text, self.language)] or [0]
 
     def knows(self, text: str) -> bool:
         "Whether every word of `text` has a row of its own."

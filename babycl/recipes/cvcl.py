@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from babycl.trainer import Parts
 
 # %% ../../nbs/api/recipes/cvcl.ipynb #47603205
-_READS_WORDS = """min_count max_words shuffle_utterances embed_dim word_lr
+_READS_WORDS = """min_count max_words language shuffle_utterances embed_dim word_lr
     mm_weight mm_temperature pair_crop pair_jitter surround average"""
 _PAIRS_ONLY: dict[str, Any] = dict(mm_frac=1, mm_weight=1, fresh=False, stats="clip")
 _SMALL: dict[str, Any] = dict(
@@ -49,8 +49,8 @@ def _expected_segments(c: Config, stream: Stream) -> int:
 
 def _vocab(c: Config, stream: Stream) -> Vocab:
     if c.vocab == "online":
-        return Vocab(spare=c.max_words, min_count=c.min_count)
-    return Vocab.from_corpus((u.text for u in stream.utterances), c.min_count)
+        return Vocab(spare=c.max_words, min_count=c.min_count, language=c.language)
+    return Vocab.from_corpus((u.text for u in stream.utterances), c.min_count, c.language)
 
 # %% ../../nbs/api/recipes/cvcl.ipynb #e78a917d
 _READS_STREAMING = f"""{_READS_WORDS} vocab segment_seconds advance admit_pairs

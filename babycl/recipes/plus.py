@@ -50,7 +50,8 @@ def endless(
         seed=c.seed,
         recency=c.recency,
     )
-    model = model_for(c, Vocab(spare=c.max_words, min_count=c.min_count), trunk)
+    vocab = Vocab(spare=c.max_words, min_count=c.min_count, language=c.language)
+    model = model_for(c, vocab, trunk)
     advance = max(1, round((c.advance or c.segment_seconds) * fps))
     return Parts(
         model=model,

@@ -96,6 +96,14 @@ class _Feed(Callback):
     def __init__(self, size: int):  # Of the frames kept
         self.size = size
         self.unread: list[_Item] = []
+        self.last_end = -math.inf  # when the recording before this one ended
+
+    def may_be_from_last(self, u: Utterance, now: float) -> bool:
+        on_time = abs(u.end - now) <= 1
+        before_end = self.last_end - u.end  # by how many seconds
+        return (
+            not on_time and u.start <= self.last_end and before_end <= 10 and before_end + now <= 60
+        )
 
     def items(
         self, frames: Iterable[Any], utterances: Iterable[Any], now: float
@@ -158,8 +166,10 @@ class _Feed(Callback):
         return {
             "frames": [(f.time, np.frombuffer(_compress(f, self.size), np.uint8)) for f in frames],
             "utterances": [tuple(item) for item in self.unread if isinstance(item, Utterance)],
+            "last_end": self.last_end,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.last_end = state.get("last_end", -math.inf)
         self.unread = [Utterance(*fields) for fields in state["utterances"]]
         self.unread += [_Frame(time, jpeg.tobytes()) for time, jpeg in state["frames"]]

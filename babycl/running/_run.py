@@ -37,8 +37,8 @@ from babycl.running.callbacks import (
 )
 from .monitors import Collapse, Progress, TensorBoard, stop_after
 from .resume import _same_settings, edit_parts, pinned, record_of, same_edits
-from ..runs import _can_rebuild, load_checkpoint, pins
-from ..streams import Stream
+from ..runs import _can_rebuild, _learned_withdrawn, load_checkpoint, pins
+from ..streams import Stream, _withdrawn_from
 from ..trainer import Callback, Parts, Trainer
 
 # %% ../../nbs/api/running/run.ipynb #aebaee15
@@ -94,6 +94,33 @@ def _check_buffers(config: Config, parts: Parts) -> None:
                 f"With these options memory.{side} is a {kind}, which has no short or long tier "
                 "to replace. Replace the whole buffer, or use a method with two tiers."
             )
+
+# %% ../../nbs/api/running/run.ipynb #388be95d
+def _version_of(stream: Path) -> Any:
+    "Changes whenever the stream's description is written."
+    try:
+        facts = (stream / "stream.json").stat()
+    except FileNotFoundError:
+        raise UserError(f"{stream} has been moved or deleted, so the run stops.") from None
+    return facts.st_ino, facts.st_mtime_ns, facts.st_size
+
+
+class _StopIfWithdrawn(Callback):
+    def __init__(self, run: Path | None, stream: Path, pinned: list[dict[str, Any]]):
+        self.run = run
+        self.stream = stream
+        self.pinned = pinned
+        self.seen = None
+
+    def after_step(self, trainer: Trainer) -> None:
+        version = _version_of(self.stream)
+        if version != self.seen:
+            self.seen = version
+            withdrawn = _withdrawn_from(self.stream, self.pinned)
+            if withdrawn:
+                raise _learned_withdrawn(self.run or "The run", withdrawn[0])
+
+    before_fit = after_step
 
 # %% ../../nbs/api/running/run.ipynb #1e606e22
 class _Run:
@@ -167,6 +194,9 @@ class _Run:
                 write_json(folder / "config.json", self.record)
                 (folder / "best.safetensors").unlink(missing_ok=True)  # of a false start
             watching = [*self._recorders(folder, callbacks), *watching, self.checkpoints]
+        if self.data:  # first, so that nothing more is saved
+            used = self.record["recordings"] + self.record["held_out"]
+            watching.insert(0, _StopIfWithdrawn(folder, self.data.path, used))
         self.trainer = Trainer(self.parts, watching, c.seed, c.device, c.amp, c.compile)
         if saved:
             self.trainer.load_state_dict(load_checkpoint(saved))

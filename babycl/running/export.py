@@ -10,11 +10,12 @@ from collections.abc import Sequence
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import torch
 from torch import nn
 
-from ..core import UserError, atomic, claim, read_json, write_json
+from ..core import UserError, atomic, claim, read_json, say, write_json
 from ..nets.models import Model, TextEncoder
 from ..nets.words import Vocab, tokenize
 from ..runs import FORMAT, _can_rebuild, load_model, save_weights
@@ -40,7 +41,7 @@ def _with_words(model: Model, words: list[str]) -> Model:
     rows = [0, *(model.vocab.index[word] for word in words)]  # row 0 is <unk>
     copy = deepcopy(model).eval()
     before = copy.encode_text(["<unk>", *words])
-    copy.vocab = Vocab(words)
+    copy.vocab = Vocab(words, language=model.vocab.language)
     copy.words = nn.Embedding.from_pretrained(model.words.weight[rows])
     same = torch.allclose(copy.encode_text(["<unk>", *words]), before, atol=1e-4, equal_nan=True)
     own_class = type(model) is not Model or type(model.text_encoder) is not TextEncoder
@@ -53,12 +54,40 @@ def _with_words(model: Model, words: list[str]) -> Model:
     return copy
 
 # %% ../../nbs/api/running/export.ipynb #ff668821
-def _words_named(without: Sequence[str] | str) -> set[str]:
-    "In `Emma's`, the ending is not what is meant."
-    names = (without if isinstance(without, str) else " ".join(without)).split()
-    return {
-        word for name in names for i, word in enumerate(tokenize(name)) if i == 0 or word != "'s"
+def _bare(word: str) -> str:
+    "Without its accents."
+    return "".join(
+        letter for letter in normalize("NFD", word) if not "\u0300" <= letter <= "\u036f"
+    )
+
+
+def _words_named(without: Sequence[str] | str, vocab: Vocab) -> set[str]:
+    "The words that are one of these names, alone or joined to another by an apostrophe."
+    given = (without if isinstance(without, str) else " ".join(without)).split()
+    names = {  # in `Emma's`, the ending is not what is meant
+        word
+        for name in given
+        for i, word in enumerate(tokenize(name, vocab.language))
+        if i == 0 or word != "'s"
     }
+    unwanted = set()
+    for name in sorted(names):
+        forms = {word for word in vocab.words if f"'{_bare(name)}'" in f"'{_bare(word)}'"}
+        longer = [word for word in vocab.words if _bare(name) in _bare(word) and word not in forms]
+        if not forms:
+            cure = (
+                f"It has {', '.join(longer[:10])}."
+                if longer
+                else "Check its spelling, or take it off the list."
+            )
+            raise UserError(f"The model has no word {name} to leave out. {cure}")
+        kept = [word for word in longer if word not in names]
+        if kept:
+            say(
+                f"Warning: these hold {name}, and STAY unless you name them too: {', '.join(kept)}."
+            )
+        unwanted |= forms
+    return unwanted
 
 # %% ../../nbs/api/running/export.ipynb #e7fa1971
 def save_model(
@@ -68,13 +97,7 @@ def save_model(
 ) -> dict[str, Any]:
     "Write a folder that `load_model` opens, with no frames, utterances or names of recordings."
     model = model if isinstance(model, Model) else load_model(model)
-    unwanted = _words_named(without)
-    unknown = unwanted - set(model.vocab.words)
-    if unknown:
-        raise UserError(
-            f"The model has no word {min(unknown)} to leave out. "
-            "Check its spelling, or take it off the list."
-        )
+    unwanted = _words_named(without, model.vocab)
     words = sorted(set(model.vocab.words) - unwanted)
     model = _with_words(model, words)
 

@@ -7,6 +7,7 @@ __all__ = ['follow']
 
 # %% ../../nbs/api/running/follow.ipynb #451bf397
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,15 +16,26 @@ from ..core import UserError, claim, say
 from ..eval.candidates import count_trained_on
 from ..learner import Learner
 from ..replay.live import Playback
+from ._run import _version_of
 from .resume import pinned
-from ..runs import pins
-from ..streams import Recording, Stream, read_manifest
+from ..runs import _learned_withdrawn, pins
+from ..streams import Recording, Stream, _hash_of, _withdrawn_from, read_manifest
 from ..trainer import Callback
 from ..transcripts import Utterance
 
 # %% ../../nbs/api/running/follow.ipynb #afa19eda
 def _recordings(stream: Path) -> list[Recording]:
     return [Recording(**entry) for entry in read_manifest(stream)["recordings"]]
+
+# %% ../../nbs/api/running/follow.ipynb #129daf03
+def _stop_if_withdrawn(stream: Path, run: Path, begun: list[dict[str, Any]]) -> None:
+    withdrawn = _withdrawn_from(stream, begun)
+    if withdrawn:
+        for path in run.glob("checkpoint.pt*"):
+            path.unlink()
+        raise _learned_withdrawn(
+            run, withdrawn[0], "Its checkpoint held the frames, and is deleted. "
+        )
 
 # %% ../../nbs/api/running/follow.ipynb #a7165bd5
 _NOT_STARTED = -1.0
@@ -39,6 +51,24 @@ class _Follower(Callback):
         self.run = run
         self.begun: list[dict[str, Any]] = []  # the pins of the recordings
         self.last: float | None = None  # the time reached in the last of them; None if finished
+        self._version = None
+        self._recordings: list[Recording] = []
+        self._warned: set[str] = set()
+
+    def _look(self, trainer: Any = None) -> None:
+        "Read the stream's description again, if it has changed."
+        version = _version_of(self.stream)
+        if version != self._version:
+            self._version = version
+            self._recordings = _recordings(self.stream)
+            _stop_if_withdrawn(self.stream, self.run, self.begun)
+
+    after_step = _look
+
+    def _warn(self, message: str) -> None:
+        if message not in self._warned:  # the trainer's own list is slow to search
+            self._warned.add(message)
+            self.learner.trainer.warn(message)
 
     def items(self, poll_seconds: float) -> Iterator[tuple[float, bytes] | Utterance]:
         trainer = self.learner.trainer
@@ -59,20 +89,22 @@ class _Follower(Callback):
 
     def _next(self) -> Stream | None:
         "The recording under way, or else the first new one that can be learned from."
-        recordings = _recordings(self.stream)
+        self._look()
+        recordings = self._recordings
         places = self._places_of_begun(recordings)
         if self.last is not None:
             return Stream(self.stream, [recordings[places[-1]].name])
-        trainer = self.learner.trainer
+        taken = set(places)
+        no_speech = _hash_of([])
         for place, recording in enumerate(recordings):
-            if place in places:
+            if place in taken:
+                continue
+            if self.learner.config.n_pairs and recording.speech == no_speech:
+                self._warn(f"{recording.name} has no utterances, and waits for a transcript.")
                 continue
             one = Stream(self.stream, [recording.name])
-            if self.learner.config.n_pairs and not one.utterances:
-                trainer.warn(f"{recording.name} has no utterances, and waits for a transcript.")
-                continue
             if place < max(places, default=0):
-                trainer.warn(
+                self._warn(
                     f"{recording.name} is older than recordings already learned, "
                     "and comes out of order."
                 )
@@ -84,25 +116,23 @@ class _Follower(Callback):
 
     def _places_of_begun(self, recordings: list[Recording]) -> list[int]:
         "Where each recording that was begun is now. Refuses one that has changed."
+        free: dict[str, dict[str, int]] = defaultdict(dict)  # by the frames' hash, and by name
+        for place, recording in enumerate(recordings):
+            free[recording.frames][recording.name] = place
+
         places: list[int] = []
         for pin in self.begun:
-            same = [
-                place
-                for place, recording in enumerate(recordings)
-                if recording.frames == pin["frames"] and place not in places
-            ]
+            same = free[pin["frames"]]
             if not same:
                 raise UserError(
                     f"{self.run} has learned from {pin['name']}, which has changed or is missing "
                     f"in {self.stream}, and may still hold its frames. "
                     "Use the stream as it was, or delete the run and start again."
                 )
-            places.append(min(same, key=lambda place: recordings[place].name != pin["name"]))
+            places.append(same.pop(pin["name"] if pin["name"] in same else next(iter(same))))
             found = recordings[places[-1]]
             if found.speech != pin["speech"]:
-                self.learner.trainer.warn(
-                    f"the transcript of {found.name} has changed since the run began on it."
-                )
+                self._warn(f"the transcript of {found.name} has changed since the run began on it.")
         return places
 
     def _play(self, recording: Stream) -> Iterator[tuple[float, bytes] | Utterance]:
@@ -161,7 +191,10 @@ def follow(
     metrics = run / "metrics.jsonl"
     false_start = metrics.is_file() and not metrics.stat().st_size  # it may have no record
     with claim(run, metrics.name if false_start else "config.json"):
-        learner = Learner.load(run, **options) if pinned(run) else Learner(**options)
+        record = pinned(run)
+        if record and "endless" in record:
+            _stop_if_withdrawn(stream, run, record["recordings"])
+        learner = Learner.load(run, **options) if record else Learner(**options)
         follower.learner = learner
         dev_images = {image for trial in learner._run.trials for image in trial.images}
         count_trained_on("dev", dev_images, pins(_recordings(stream)))
