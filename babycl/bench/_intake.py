@@ -129,7 +129,7 @@ def _bench_sound(folder: Path, quick: bool = False) -> Iterator[Row]:
     found = []
 
     def run(video: Path, recogniser: Any) -> None:
-        found.append("ball" in " ".join(u.text for u in transcribe(video, recogniser)))
+        found.append("little" in " ".join(u.text for u in transcribe(video, recogniser)))
 
     works = {"ours": partial(run, short, recognise), "theirs": partial(run, short, all_of_it)}
     ours, theirs = in_turn(works, 1 if quick else 3).values()

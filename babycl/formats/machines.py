@@ -54,8 +54,9 @@ def _span(segment: dict[str, Any], place: str) -> tuple[float | None, float | No
     match segment:
         case {"timestamp": [start, end]}:
             return to_seconds(str(start), place), to_seconds(str(end), place)
-        case {"offsets": {"from": int(start), "to": int(end)}}:
-            return start / 1000, end / 1000
+        case {"offsets": dict(offsets)}:
+            start, end = (_time(offsets, key, place) for key in ("from", "to"))
+            return start and start / 1000, end and end / 1000  # None stays None
     return _time(segment, "start", place), _time(segment, "end", place)
 
 

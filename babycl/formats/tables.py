@@ -295,6 +295,7 @@ def read_table(path: Path, columns: Mapping[str, str] | str | None = None) -> li
     if mapping and all(str(name).isdigit() for name in mapping.values()):
         mapping = {role: str(number) for role, number in mapping.items()}
         sheet = _numbered_sheet(path, max(map(int, mapping.values())))
+        cure = "For columns by number, its first line must be a whole row. Remove any title."
     all_digits = sheet and all(cell.isdigit() or not cell for cell in sheet.rows[0][1].values())
     if not sheet or all_digits or not fits(sheet.columns):  # pandas names columns 0, 1, 2
         sheet = read_sheet(path, fits, needs=f"a start and a text. {cure}")

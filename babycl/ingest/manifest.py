@@ -135,7 +135,7 @@ def _check_strays(row: dict[str, str], place: str) -> None:
 
 def _shift(cell: str, place: str) -> float:
     number = cell.replace(",", ".").replace("−", "-").lstrip("'").removesuffix("s").strip()
-    if cell and not re.fullmatch(r"[-+]?\d{1,6}(\.\d*)?", number):
+    if cell and not re.fullmatch(r"[-+]?\d{1,6}(\.\d*)?([eE][-+]0\d)?", number):
         raise UserError(f"{place}: shift cannot be {cell[:40]!r}. Write seconds, such as -7.2.")
     return float(number or 0)
 
