@@ -13,7 +13,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, fields
-from itertools import groupby
+from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +22,13 @@ from .formats.base import _encoded_as
 from .formats.framing import check_sampling
 from .formats.machines import Turns
 from .ingest._listen import _films
+from .ingest._record import _has_no_record, _seen_now
 from .ingest._sync import _check_sound
-from .ingest._withdraw import _delete_unused, _earlier_state, _has_no_record, _withdraw
+from .ingest._withdraw import _delete_unused, _earlier_state, _withdraw
 from .ingest.align import _excluded_rows, check_fit, described, machine_speech, store_speech
 from .ingest.discover import Clip, Intake, Survey, _arrange, _look
 from .ingest.extract import Job, decode_all, size_up, stamp, widen_spans
-from .ingest.manifest import EVERYTHING, SpanError, could_be
+from .ingest.manifest import EVERYTHING, SpanError
 from .ingest.match import Speech, _clips, find_speech, find_voices
 from .ingest.summary import as_text, order_row, save_sheets, summarize
 from .ingest.transcribe import Recogniser, whisper
@@ -36,12 +37,13 @@ from .video import _needs_correcting
 
 # %% ../nbs/api/prepare.ipynb #bb9cf6b2
 def _check_none_vanished(folder: Path, old: dict[str, Any], found: Survey) -> None:
-    present = {clip.name for clip in _clips(found)}
-    withdrawn = [clip.name for clip in found.others if clip.exclude == EVERYTHING]
+    accounted_for = {clip.name for clip in _clips(found)}
+    accounted_for |= {clip.name for clip in found.others if clip.exclude == EVERYTHING}
+    kind = SpanError if old.get("excludes") else UserError  # it may be excluded under another name
     for recording in old["recordings"]:
         for name in recording["files"]:
-            if name not in present and not any(could_be(listed, name) for listed in withdrawn):
-                raise UserError(
+            if name not in accounted_for:
+                raise kind(
                     f"{folder} holds {name}, which is not among the recordings now. "
                     "Put it back, or exclude all of it in a manifest, or name a new folder."
                 )
@@ -133,6 +135,8 @@ def _without_damaged(
     damaged = [clip for clip in chapters if str(error).startswith(str(clip.path))]
     if not damaged or not plan.intake.skip_damaged:
         return []
+    for clip, following in pairwise(chapters):
+        clip.next_excluded |= following in damaged and bool(following.exclude)
     runs = [list(run) for bad, run in groupby(chapters, damaged.__contains__) if not bad]
     return [job for run in runs for job in _jobs_for(plan, folder, run)]
 
@@ -157,7 +161,8 @@ def _check_speech(plan: _Plan, job: Job, folder: Path) -> None:
             if not speech:
                 speech = machine_speech(folder, clip, None, plan.intake, plan.voices.get(clip.name))
             if speech:
-                check_fit(speech, clip.name, sum(job.lengths) - start)
+                if not job.chapters[-1].next_excluded:  # or it may rightly run on
+                    check_fit(speech, clip.name, sum(job.lengths) - start)
                 plan.speech[clip.name] = speech
         except UserError as e:
             plan.bad_transcripts.append(str(e))
@@ -208,7 +213,8 @@ def _withdraw_first(
     with _or_still_there(folder, UserError), _or_still_there(folder, OSError):
         old = _earlier_state(folder)
         stored = [name for r in old["recordings"] + old.get("pending", []) for name in r["files"]]
-        look = _look(source, intake, fps, [*stored, *old.get("withdrawn", {})], _has_no_record(old))
+        known = [*stored, *old.get("withdrawn", {}), *old.get("seen", {})]
+        look = _look(source, intake, fps, known, _has_no_record(old))
         old = _withdraw(folder, look, intake, write)
     with _or_still_there(folder, SpanError):
         return _arrange(look, intake), old
@@ -218,7 +224,8 @@ def _plan(source: Path, folder: Path, fps: float, size: int, intake: Intake, wri
     found, old = _withdraw_first(source, folder, fps, intake, write)
     densest = max(clip.stills.rate if clip.stills else fps for clip in _clips(found))
     fps = min(fps, densest)  # images may have been taken more slowly than was asked for
-    _check_earlier(folder, old, found, fps, size)
+    with _or_still_there(folder, SpanError):
+        _check_earlier(folder, old, found, fps, size)
 
     voices = find_voices(found, intake.rttm)
     speech, bad_transcripts = find_speech(found, intake, voices)
@@ -291,7 +298,11 @@ def preview(
 
 # %% ../nbs/api/prepare.ipynb #ff36d9cb
 def _save(plan: _Plan, folder: Path, recordings: list[Recording], **more: Any) -> None:
-    record = {key: plan.old[key] for key in ("excludes", "withdrawn", "retired") if key in plan.old}
+    record = {
+        key: plan.old[key]
+        for key in ("excludes", "withdrawn", "retired", "seen")
+        if key in plan.old
+    }
     write_manifest(folder, recordings, plan.fps, plan.size, **{"excludes": False} | record | more)
 
 
@@ -376,9 +387,9 @@ def _store(plan: _Plan, folder: Path) -> None:
             store_speech(folder, plan.stored[job.name], job, plan.speech, plan.fps)
             for job in plan.jobs
         ]
-        _save(
-            plan, folder, recordings, corrected=True, options=_given(plan.intake), **_findings(plan)
-        )
+        seen = _seen_now(plan.old, recordings, [clip for job in plan.jobs for clip in job.chapters])
+        facts = dict(corrected=True, options=_given(plan.intake), seen=seen)
+        _save(plan, folder, recordings, **facts, **_findings(plan))
         _delete_unused(folder, [asdict(r) for r in recordings])
         stream = Stream(folder)
         save_sheets(stream, folder, _films(stream, plan.jobs) if plan.intake.listen else ())

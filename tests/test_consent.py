@@ -14,6 +14,7 @@ import pytest
 from camera import film, srt, write
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 
 from babycl.core import UserError
 from babycl.experiment import train
@@ -190,14 +191,14 @@ def test_a_deleted_video(lab, out, tmp_path, on_disk):
 
 def test_a_stream_with_no_record_keeps_its_gaps(lab, out, on_disk, capsys):
     write(lab, {"manifest.csv": listing("2-4")})
-    before = prepare(lab, out).recordings
+    before = prepare(lab, out, rotate=90).recordings
     manifest = json.loads((out / "stream.json").read_text())
-    unrecorded = {key: manifest[key] for key in manifest.keys() - {"withdrawn", "retired"}}
+    unrecorded = {key: manifest[key] for key in manifest.keys() - {"withdrawn", "retired", "seen"}}
     for span, decoded in [("2-4", False), ("", True)]:
         write(out, {"stream.json": json.dumps(unrecorded)})
         write(lab, {"manifest.csv": listing(span)})
         capsys.readouterr()
-        assert prepare(lab, out).recordings[1].frames == before[1].frames
+        assert prepare(lab, out, rotate=90).recordings[1].frames == before[1].frames
         assert (
             on_disk(out, "day2") == {0, 1, 4, 5}
             and ("Decoded" in capsys.readouterr().err) == decoded
@@ -208,6 +209,8 @@ def test_an_exclusion_holds_on_both_sides_of_a_shift(lab, out):
     write(lab, {"manifest.csv": "file,exclude,shift\nday1\nday2,1.2-1.8,-2\nday3"})
     said = {u.text: u.start for u in prepare(lab, out).utterances if "day2" in u.text}
     assert said == {"day2word2": 0.1, "day2word4": 2.1, "day2word5": 3.1}
+    write(lab, {"manifest.csv": listing()})
+    assert not {"day2word1", "day2word3"} & {u.text for u in prepare(lab, out).utterances}
 
 
 def test_corrections_are_kept_or_their_loss_is_announced(lab, out, capsys):
@@ -368,3 +371,90 @@ def test_no_history_leaves_a_withdrawn_byte(original, steps):
                     )
                 elif finished and i % 5 and second not in asked[day]:
                     assert whole.jpeg(i) in stored
+
+
+@pytest.mark.parametrize("name", ["withdrawn/day2.mp4", "bath.mp4"])
+def test_an_exclusion_under_a_new_name_reaches_what_was_stored(name, lab, out, on_disk):
+    write(out, {"transcripts/day2.srt": words_of("day2")})
+    (lab / "withdrawn").mkdir()
+    (lab / "day2.mp4").rename(lab / name)
+    write(lab, {"manifest.csv": f"file,exclude\nday1.mp4\nday3.mp4\n{name},all"})
+    prepare(lab, out)
+    assert not on_disk(out, "day2")
+
+
+def test_a_renamed_video_keeps_its_corrected_transcript(lab, out):
+    (lab / "day2.srt").unlink()
+    write(out, {"transcripts/day2.srt": words_of("day2")})
+    (lab / "day2.mp4").rename(lab / "bath.mp4")
+    write(lab, {"manifest.csv": listing("all", more="bath.mp4")})
+    for _ in range(2):
+        assert sum("day2" in u.text for u in prepare(lab, out).utterances) == 6
+
+
+def test_renumbering_does_not_bring_it_back(lab, out, on_disk):
+    write(lab, {"manifest.csv": listing("all")})
+    prepare(lab, out)
+    for suffix in (".mp4", ".srt"):
+        for old, new in [("day3", "spare"), ("day2", "day3"), ("spare", "day2")]:
+            (lab / f"{old}{suffix}").rename(lab / f"{new}{suffix}")
+    write(lab, {"manifest.csv": listing()})
+    prepare(lab, out)
+    assert not on_disk(out, "day2")
+
+
+def test_a_typing_mistake_is_not_taken_for_a_deleted_file(lab, out):
+    write(lab, {"manifest.csv": listing(more="day_02.mp4,deleted")})
+    with pytest.raises(UserError, match="(?s)Did you mean day2.mp4.*STILL HOLD"):
+        prepare(lab, out)
+
+
+def test_an_editors_backup_is_reported(lab, out):
+    write(out, {"transcripts/day2.srt~": words_of("day2"), "transcripts/day20.srt": ""})
+    write(lab, {"manifest.csv": listing("2-4")})
+    with pytest.raises(UserError, match=r"^\S+day2.srt~ may have words.*\n.*STILL HOLD"):
+        prepare(lab, out)
+
+
+def test_images_whose_times_have_moved_are_refused(tmp_path):
+    (tmp_path / "lab/walk").mkdir(parents=True)
+    for second in range(20):
+        Image.new("L", (8, 8), second).save(tmp_path / f"lab/walk/202403151200{second:02}.jpg")
+    write(tmp_path, {"lab/manifest.csv": "file,exclude\nwalk,10-12"})
+    assert len(prepare(tmp_path / "lab", tmp_path / "out")) == 17
+    (tmp_path / "lab/walk/20240315120000.jpg").unlink()
+    with pytest.raises(UserError, match="was at 3 s when a span was withdrawn, and is now at 2 s"):
+        prepare(tmp_path / "lab", tmp_path / "out")
+
+
+def test_a_run_is_stopped_by_a_withdrawal_and_by_nothing_else(lab, out, tmp_path):
+    def go_on():
+        rest = Pause(lambda trainer: trainer.step >= 30)
+        follow(out, tmp_path / "run", callbacks=[rest], size=16, poll_seconds=0, **TINY)
+
+    for shift in (0, 0.05):
+        write(lab, {"manifest.csv": f"file,exclude,shift\nday1,4.2-4.4,{shift}\nday2\nday3"})
+        prepare(lab, out)
+        go_on()
+    write(lab, {"day1.mp4": "damaged"})
+    prepare(lab, out, skip_damaged=True)
+    write(lab, {"manifest.csv": "file,exclude\nday1,all\nday2\nday3"})
+    prepare(lab, out)
+    with pytest.raises(UserError, match="checkpoint held the frames, and is deleted"):
+        go_on()
+
+
+def test_words_that_run_on_into_a_withdrawn_chapter_stay_gone(tmp_path):
+    film(tmp_path / "lab/GX010007.MP4")
+    second = film(tmp_path / "lab/GX020007.MP4", 5)
+    cues = srt((1, 2, "a duck"), (5.5, 7.5, "secret"), (8, 9, "secret"), (9, 10, "secret"))
+    write(
+        tmp_path,
+        {"lab/GX010007.srt": cues, "lab/manifest.csv": "file,exclude\nGX010007\nGX020007,all"},
+    )
+    for _ in range(2):
+        assert [u.text for u in prepare(tmp_path / "lab", tmp_path / "out").utterances] == [
+            "a duck"
+        ]
+        second.unlink(missing_ok=True)
+        write(tmp_path, {"lab/manifest.csv": "file\nGX010007"})

@@ -67,7 +67,9 @@ def _kept(job: Job, clip: Clip, speech: dict[str, Speech]) -> Iterator[Utterance
     excluded = _excluded(job)
     start = job.starts[job.chapters.index(clip)]
     for u in speech[clip.name].utterances if clip.name in speech else []:
-        offsets = start, start - clip.listing.shift
+        offsets = [
+            start + shift - clip.listing.shift for shift in {0, clip.listing.shift, *clip.shifts}
+        ]
         if not any(overlaps(excluded, u.start + offset, u.end + offset) for offset in offsets):
             yield u._replace(start=start + u.start, end=start + u.end)
 
@@ -151,7 +153,6 @@ def scrub(folder: Path, name: str, exclude: Spans) -> None:
         return
 
     if exclude == EVERYTHING:
-        say(f"Deleting {path}, with any corrections in it, since {name} is withdrawn.")
         path.unlink()
         return
     kept = _without_cues(path, partial(overlaps, exclude))

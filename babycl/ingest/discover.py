@@ -76,6 +76,7 @@ class Clip:
     child: str = ""
     next_excluded: bool = False  # The chapter after it is left out
     remembered: Spans = ()  # Withdrawn earlier, though the manifest no longer says so
+    shifts: tuple[float, ...] = ()  # That its transcript has had while something was withdrawn
 
     @property
     def stem(self) -> str:
@@ -253,7 +254,25 @@ def _matches(row: Listing, candidates: list[Clip]) -> list[Clip]:
     fullest = max((depth for depth in depths if depth < n_parts), default=None)
     if fullest is not None:
         matches = [clip for clip, depth in zip(matches, depths) if depth == fullest]
-    return [clip for clip in matches if clip.path.exists()] or matches
+    matches = [clip for clip in matches if not clip.listing.file] or matches
+    return [clip for clip in matches if clip.path.exists() != row.deleted] or matches
+
+
+def _nearly(name: str) -> str:
+    "One spelling for names that differ in their zeros or their punctuation."
+    return re.sub(r"[\W_]+|(?<!\d)0+(?=\d)", "", name_key(PurePosixPath(name).stem))
+
+
+def _as_deleted(row: Listing, root: Path, clips: list[Clip]) -> list[Clip]:
+    "A clip for a file of which nothing is known, unless the row probably means one that is there."
+    stem = name_key(PurePosixPath(row.file).stem)
+    others = [clip for clip in clips if name_key(PurePosixPath(clip.name).stem) != stem]
+    if (root / row.file).exists() or any(
+        _nearly(clip.name) == _nearly(row.file) for clip in others
+    ):
+        return []
+    say(f"Warning: {row.place}: there is no trace of {row.file}, so nothing is removed for it.")
+    return [Clip(row.file, root / row.file)]
 
 
 def _no_match(row: Listing, matches: list[Clip], clips: list[Clip]) -> UserError:
@@ -263,24 +282,27 @@ def _no_match(row: Listing, matches: list[Clip], clips: list[Clip]) -> UserError
         return kind(f"{row.place}: {row.file} {problem}. Give its path from the source folder.")
     near = get_close_matches(row.file, [clip.name for clip in clips], 1)
     cure = f"Did you mean {near[0]}?" if near else "Give its path from the source folder."
-    if row.exclude == EVERYTHING:
+    if row.exclude == EVERYTHING and not row.deleted:
         cure += " If its file is already gone, write deleted in place of all."
     return kind(f"{row.place}: {row.file} is not among the recordings. {cure}")
 
 # %% ../../nbs/api/ingest/discover.ipynb #6b18403b
-def _listed(clips: list[Clip], listings: list[Listing]) -> tuple[list[Clip], list[UserError]]:
+def _listed(
+    root: Path, clips: list[Clip], listings: list[Listing]
+) -> tuple[list[Clip], list[UserError]]:
     "The manifest's clips, in its order, each with its row; and the problems with the other rows."
     by_name = defaultdict(list)
     for clip in clips:
         for spelling in {PurePosixPath(clip.name).name, PurePosixPath(clip.stem).name}:
             by_name[name_key(spelling)].append(clip)
 
-    chosen = []
+    chosen = {}
     problems: list[UserError] = []
-    for row in listings:
+    # A row that gives a full path has the first claim on its file.
+    for i, row in sorted(enumerate(listings), key=lambda item: -item[1].file.count("/")):
         matches = _matches(row, by_name[PurePosixPath(name_key(row.file)).name])
         if not matches and row.deleted:
-            matches = [Clip(row.file, Path(row.file))]
+            matches = _as_deleted(row, root, clips)
         if len(matches) != 1:
             problems.append(_no_match(row, matches, [] if problems else clips))
         elif matches[0].listing.file:
@@ -290,8 +312,8 @@ def _listed(clips: list[Clip], listings: list[Listing]) -> tuple[list[Clip], lis
             problems.append(SpanError(twice) if row.exclude else UserError(twice))
         else:
             matches[0].listing = row
-            chosen.append(matches[0])
-    return chosen, problems
+            chosen[i] = matches[0]
+    return [chosen[i] for i in sorted(chosen)], problems
 
 # %% ../../nbs/api/ingest/discover.ipynb #1c44df6d
 def _owner(clip: Clip) -> str:
@@ -393,6 +415,12 @@ def _set_next_excluded(clips: list[Clip], others: list[Clip], clues: dict[str, C
         # A chapter that is already deleted may be listed without its folder.
         folders = PurePosixPath(clip.name).parent, PurePosixPath()
         clip.next_excluded = any((folder, successor) in left_out for folder in folders)
+        predecessor = number, chapter - 1
+        if any((folder, predecessor) in left_out for folder in folders):
+            say(
+                f"Warning: the chapter before {clip.name} is left out, so no earlier chapter's "
+                "transcript reaches it. Give it one of its own."
+            )
 
 # %% ../../nbs/api/ingest/discover.ipynb #014e2a28
 @dataclass(frozen=True)
@@ -456,7 +484,7 @@ def _look(
     if not manifest:
         return _Look(source, root, files, None, found, found, [])
     gone = [Clip(name, root / name) for name in sorted(set(known) - {clip.name for clip in found})]
-    return _Look(source, root, files, manifest, found, *_listed(found + gone, listings))
+    return _Look(source, root, files, manifest, found, *_listed(root, found + gone, listings))
 
 # %% ../../nbs/api/ingest/discover.ipynb #e80c178c
 def _check_look(look: _Look) -> None:
