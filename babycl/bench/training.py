@@ -68,10 +68,11 @@ class _Limit:
 class _Race(Callback):
     "Times a run and the limit by turns, on the same work."
 
-    def __init__(self) -> None:
+    def __init__(self, turn: int = 0) -> None:
+        self.turn = turn  # updates in a turn; 0 for those that follow one admission
         self.works: list[_Work] = []
         self.raced = 0  # how many of those the limit has done
-        self.warm_up = 0  # how many came with the first segment
+        self.warm_up = 0  # how many came with the first turn
         self.ours = 0.0  # seconds
         self.theirs = 0.0
 
@@ -100,7 +101,8 @@ class _Race(Callback):
         self.works.append(trainer.encoded.batch)
         if trainer.step == 1:
             self._check_loss(trainer)
-        if trainer.done == trainer.due:
+        turn_is_over = trainer.step % self.turn == 0 if self.turn else trainer.done == trainer.due
+        if turn_is_over:
             self._catch_up(trainer.device)
 
     def _check_loss(self, trainer: Trainer) -> None:
@@ -129,8 +131,8 @@ class _Race(Callback):
         self.start = resumed
 
 # %% ../../nbs/api/bench/training.ipynb #62bff0de
-def _race(stream: Stream, run: Path, **options: Any) -> _Race:
-    race = _Race()
+def _race(stream: Stream, run: Path, turn: int = 0, **options: Any) -> _Race:
+    race = _Race(turn)
     results = train(stream.path, run, edit=race.listen, callbacks=[race], **options)
     race.same &= race.limit.images == results["images"] + results["embedded"]
     return race
