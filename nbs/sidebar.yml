@@ -31,6 +31,7 @@ website:
             - 26_gradcam.ipynb
             - 27_detection.ipynb
             - 28_development.ipynb
+            - 29_words.ipynb
     - title: Guides
       style: floating
       contents:

@@ -13,11 +13,13 @@ import numpy as np
 from torch import nn
 
 from ..core import UserError, extra, say
+from ._namings import naming_rows, score_namings, word_rows, word_summary
+from ._wordbank import say_unmatched, words_beside_children
 from .afc import afc
 from .boxes import Scene, read_boxes
 from .classes import Classes, read_classes
 from .detection import detection
-from .development import learning_curves, milestones, read_aoa, summarize
+from .development import _falling_rate, learning_curves, milestones, read_aoa, summarize
 from .linear import linear
 from .matching import matching
 from .probes import probe
@@ -81,7 +83,34 @@ def _development(scoring: _Scoring, data: Any) -> dict[str, Any]:
         write_table(scoring.csv, curves)
         write_table(scoring.csv.with_name(f"{scoring.csv.stem}_words.csv"), words)
         save_figure(show_development(curves, words), scoring.csv.with_suffix(".png"))
-    return summarize(words, with_children=children is not None)
+    warnings = list(_falling_rate(scoring.folder()))
+    for warning in warnings:
+        say(f"Warning: {warning}")
+    return summarize(words, with_children=children is not None) | {"warnings": warnings}
+
+# %% ../../nbs/api/eval/scorers.ipynb #74e079b1
+def _read_words(path: Any, how: Settings) -> tuple[Stream, dict[str, float] | None]:
+    return Stream(path), read_aoa(how.aoa) if how.aoa else None
+
+
+def _words(scoring: _Scoring, data: Any) -> dict[str, Any]:
+    stream, children = data
+    device = scoring.model.mean.device
+    namings = score_namings([scoring.folder()], stream.path, device, scoring.trunk)
+    rows = word_rows(namings)
+    summary = word_summary(namings, rows)
+    for warning in summary["warnings"]:
+        say(f"Warning: {warning}")
+
+    if children and namings.has_ages:
+        summary["children"] = words_beside_children(rows, children)
+        say_unmatched(summary["children"]["unmatched"])
+    elif children:
+        say("Warning: with no ages, it is not compared with children.")
+    if scoring.csv:
+        write_table(scoring.csv, rows)
+        write_table(scoring.csv.with_name("naming_events.csv"), naming_rows(namings))
+    return summary
 
 # %% ../../nbs/api/eval/scorers.ipynb #952e3617
 def _read_classes(path: Any, how: Settings) -> Classes:

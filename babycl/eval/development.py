@@ -17,13 +17,14 @@ import numpy as np
 import torch
 from torch import nn
 
-from ..core import UserError, say
-from ._readers import read_aoa as read_aoa
+from ..core import UserError
+from ._wordbank import beside_children, say_unmatched
+from ._wordbank import read_aoa as read_aoa
 from .afc import afc
 from .retrieval import lived, where
 from .trials import Trial
 from ..nets.words import _padded
-from ..runs import _method_of, load_model, read_config, read_notes
+from ..runs import _method_of, load_model, read_config, read_metrics, read_notes
 from ..streams import Stream, shuffled_speech
 
 _all_ = ["read_aoa"]
@@ -135,11 +136,19 @@ def milestones(
         for word, curve in by_word.items()
     ]
 
+# %% ../../nbs/28_development.ipynb #838ab040
+def _falling_rate(run: Path) -> Iterator[str]:
+    "A warning, if the run's learning rate fell."
+    rates = [row["lr"] for row in read_metrics(run) if "lr" in row]
+    if rates and rates[-1] < 0.9 * max(rates):
+        yield (
+            "its learning rate fell along the stream, so words that come late look hard. "
+            "For ages of acquisition, train with --schedule constant."
+        )
+
 # %% ../../nbs/28_development.ipynb #53af23db
 def summarize(words: Sequence[dict[str, Any]], with_children: bool = False) -> dict[str, Any]:
     "A summary of `milestones`."
-    from scipy.stats import spearmanr  # slow to import
-
     acquired = [row for row in words if row["acquired"]]
     summary: dict[str, Any] = {
         "words": len(words),
@@ -150,15 +159,10 @@ def summarize(words: Sequence[dict[str, Any]], with_children: bool = False) -> d
     if not with_children:
         return summary
 
-    shared = [row for row in acquired if row["children_aoa"] is not None]
-    pairs = [(row["acquired_hours"], row["children_aoa"]) for row in shared]
-    summary["children"] = {"words": len(pairs), "spearman": None, "p": None}
-    if len(pairs) >= 3 and all(len(set(side)) > 1 for side in zip(*pairs)):
-        rho, p = spearmanr(pairs)
-        summary["children"].update(spearman=float(rho), p=float(p))
-
-    missing = [row["word"] for row in words if row["children_aoa"] is None]
-    if missing:
-        more = " and more" if len(missing) > 8 else ""
-        say(f"The table of ages has no {', '.join(missing[:8])}{more}.")
+    compared = [
+        (row["word"], row["acquired_hours"], row.get("times_heard", 0), row["children_aoa"])
+        for row in words
+    ]
+    summary["children"] = beside_children(compared)
+    say_unmatched(summary["children"]["unmatched"])
     return summary

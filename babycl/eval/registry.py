@@ -43,7 +43,7 @@ class Settings:
     epochs: int = _setting(10, "for linear and detection (default: 10)", type=int, metavar="N")
     stream: str | Path | None = _setting(None, "the run's stream, for development")
     aoa: str | Path | None = _setting(
-        None, "a table of children's ages of acquisition, for development", metavar="FILE"
+        None, "a table of children's ages of acquisition, for words and development", metavar="FILE"
     )
 
     def __post_init__(self) -> None:
@@ -175,5 +175,11 @@ EVALUATIONS = {
         score=_lazy("_scorers:_development"),
         images=lambda data: _shown(data[0]),
         about="each word's learning curve: trials as for afc; needs stream",
+    ),
+    "words": Evaluation(
+        read=_lazy("_scorers:_read_words"),
+        score=_lazy("_scorers:_words"),
+        about="which words were learned and when, with no labels: the run's stream",
+        takes=("STREAM",),
     ),
 }
