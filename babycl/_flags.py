@@ -285,6 +285,23 @@ def _add_looking(add: _Add) -> None:
         "--picture", type=Path, metavar="FILE.png", help="also draw them, with heat maps"
     )
 
+# %% ../nbs/api/flags.ipynb #1f3bca43
+_WITHOUT = dict(help="words to leave out, such as names", nargs="+", metavar="NAME")
+_REPORT: _Flags = {
+    "stream": dict(help="the stream that they trained on", required=True),
+    "out": dict(help="the page to write (default: report.html)", metavar="FILE"),
+    "aoa": dict(help="a table of children's ages of acquisition, from Wordbank", metavar="FILE"),
+    "without": _WITHOUT,
+    "examples": dict(help="also show frames, sentences and file names", action="store_true"),
+    "device": dict(help=_DEVICE),
+}
+
+
+def _add_reporting(add: _Add) -> None:
+    report = add("report", help="write one page on the words that some runs learned, and when")
+    report.add_argument("runs", nargs="+", metavar="run", help="run folders; seeds are pooled")
+    _add_flags(report, _REPORT | _PLUGIN)
+
 # %% ../nbs/api/flags.ipynb #8181e220
 def _add_others(add: _Add) -> None:
     export = add(
@@ -294,8 +311,7 @@ def _add_others(add: _Add) -> None:
         "model", metavar="run", help="a run folder, or a .safetensors file from one"
     )
     export.add_argument("folder", help="the folder to write")
-    without = dict(help="words to leave out, such as names", nargs="+", metavar="NAME")
-    _add_flags(export, {"without": without} | _PLUGIN)
+    _add_flags(export, {"without": _WITHOUT} | _PLUGIN)
 
     notebooks = add("notebooks", help="copy out the tutorial's notebooks, for Jupyter or papermill")
     notebooks.add_argument("folder", help="the folder to write")
@@ -304,7 +320,7 @@ def _add_others(add: _Add) -> None:
     bench.add_argument(
         "only",
         nargs="*",
-        help="small, paper, views, segmentation, buffers, prepare, scale, clips, sound (default: all but sound)",
+        help="small, paper, views, segmentation, buffers, prepare, scale, words, clips, sound (default: all but sound)",
     )
     bench.add_argument("--device", default="auto", help=_DEVICE)
     bench.add_argument("--json", action="store_true", help="print JSON in place of a table")
@@ -318,7 +334,8 @@ def _parser() -> ArgumentParser:
     parser = ArgumentParser("babycl", description=about)
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)
-    for add_some in (_add_preparing, _add_training, _add_scoring, _add_looking, _add_others):
+    kinds = _add_preparing, _add_training, _add_scoring, _add_reporting, _add_looking, _add_others
+    for add_some in kinds:
         add_some(partial(commands.add_parser, allow_abbrev=False))
     return parser
 

@@ -17,6 +17,8 @@ _Values = dict[str, Any]
 
 
 def _score(name: str, found: _Values) -> str:
+    if "accuracy_of_all" in found:
+        found = found | {"accuracy": found["accuracy_of_all"], "interval": found["interval_of_all"]}
     if found.get("accuracy") is not None:
         facts = [f"{found['accuracy']:.1%} right"]
     elif "ap50" in found:
@@ -32,7 +34,11 @@ def _score(name: str, found: _Values) -> str:
         facts.append(f"chance {found['chance']:.0%}")
     if "acquired" in found:
         facts.append(f"{found['acquired']:,} of {found['words']:,} words acquired")
-    if found.get("unscored"):
+    if "learned" in found:
+        facts.append(f"{found['learned']:,} of {found['tested']:,} tested words learned")
+    if "accuracy_of_all" in found:
+        facts.append(f"{len(found['unknown_words']):,} unknown word(s) counted as guesses")
+    elif found.get("unscored"):
         facts.append(f"{found['unscored']:,} trials not scored")
     if found.get("images_trained_on"):
         facts.append(f"flattered by {found['images_trained_on']:,} images that it trained on")
@@ -40,7 +46,15 @@ def _score(name: str, found: _Values) -> str:
 
 
 def _eval(results: _Values, args: _Values) -> Iterator[str]:
-    yield from (_score(name, found) for name, found in results.items())
+    for name, found in results.items():
+        yield _score(name, found)
+        yield from (f"Warning: {warning}" for warning in found.get("warnings", []))
+
+
+def _report(results: _Values, args: _Values) -> Iterator[str]:
+    yield from results["findings"]
+    yield from (f"Warning: {warning}" for warning in results["warnings"])
+    yield f"Open {results['report']}. Its figures are in {results['figures']}."
 
 # %% ../nbs/api/summaries.ipynb #b351232d
 def _train(results: _Values, args: _Values) -> Iterator[str]:
@@ -51,9 +65,9 @@ def _train(results: _Values, args: _Values) -> Iterator[str]:
         yield f"dev: {results['dev']:.1%} right, and {results['best']['dev']:.1%} at best."
     for name in results.keys() & {"holdout", "afc", "probe"}:
         yield _score(name, results[name])
-    if results.keys() & {"afc", "probe"}:
-        yield f"See {Path(folder, 'learned.png')}."
     yield from (f"Warning: {warning}" for warning in results.get("warnings", []))
+    if "report" in results:
+        yield f"See {Path(folder, 'learned.png')}, and open {results['report']}."
 
 # %% ../nbs/api/summaries.ipynb #6f59f4fb
 def _stream(results: _Values, args: _Values) -> Iterator[str]:
@@ -88,6 +102,7 @@ _SUMMARIES: dict[str, Callable[[Any, _Values], Any]] = {
     "train": _train,
     "demo": _train,
     "eval": _eval,
+    "report": _report,
     "search": _search,
     "embed": lambda found, args: [
         f"Wrote vectors for {found['frames']:,} frames to {args['out']}."

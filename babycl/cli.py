@@ -48,12 +48,17 @@ def _train(args: dict[str, Any], caught: list[int]) -> Any:
     return _until_signalled(train, args, caught)
 
 
+_HEADLINE = "accuracy", "interval", "chance"
+
+
 def _demo(args: dict[str, Any], caught: list[int]) -> Any:
     from babycl.demo import demo
 
     results = _until_signalled(demo, args, caught)
     for key in results.keys() & {"afc", "probe"}:  # the rest is in scores.json
-        results[key] = {name: results[key][name] for name in ("accuracy", "interval", "chance")}
+        bulky = "per_word", "text"
+        shown = {name: value for name, value in results[key].items() if name not in bulky}
+        results[key] = shown if key == "afc" else {name: shown[name] for name in _HEADLINE}
     return results
 
 
@@ -105,6 +110,7 @@ _ELSEWHERE = {
     "inspect": "babycl.prepare:inspect",
     "frames": "babycl.eval.candidates:export_frames",
     "eval": "babycl.evaluation:evaluate",
+    "report": "babycl.report.page:report",
     "embed": "babycl.eval.export:export_vectors",
     "export": "babycl.running.export:save_model",
     "notebooks": "babycl.running.parameters:copy_notebooks",

@@ -19,6 +19,7 @@ from .eval.trials import read_trials
 from .evaluation import evaluate
 from .experiment import train
 from .playroom import playroom
+from .report.page import report
 from .runs import load_model, read_metrics
 from .trainer import Callback
 from .viz.figures import save_figure
@@ -26,7 +27,8 @@ from .viz.reports import show_curves, show_run
 
 # %% ../nbs/api/demo.ipynb #011dd2c2
 def demo(
-    out: str | Path = "demo",  # The run folder, which also gets `learned.png` and `scores.json`
+    out: str
+    | Path = "demo",  # The run folder, which also gets `learned.png`, `scores.json` and a report
     callbacks: Sequence[Callback] = (),
     **options: Any,  # As for `train`
 ) -> dict[str, Any]:
@@ -40,24 +42,25 @@ def demo(
     device = options.get("device", "auto")
     metrics = read_metrics(out)
     if make_config(method=results["method"]).has_words:
-        scores = evaluate(out, afc=room.test, device=device)
+        scores = evaluate(out, afc=room.test, device=device, out=True)
         figure = show_run(load_model(out), metrics, scores["afc"], read_trials(room.test))
-        name = "4AFC"
+        name = f"4AFC, with {len(scores['afc']['unknown_words'])} unknown word(s),"
         accuracy = scores["afc"]["accuracy_of_all"]
         chance = scores["afc"]["chance"]
     else:
-        scores = evaluate(out, probe=room.test, device=device)
+        scores = evaluate(out, probe=room.test, device=device, out=True)
         figure = show_curves(metrics)
         name = "A probe"
         accuracy = scores["probe"]["accuracy"]
         chance = scores["probe"]["chance"]
     write_json(out / "scores.json", scores)
     save_figure(figure, out / "learned.png")
+    page = report(out, room.stream, out / "report.html", device=device)["report"]
     say(
         f"{name} on the test images: {accuracy:.1%}, where guessing gives {chance:.0%}. "
-        f"See {out / 'learned.png'}."
+        f"See {out / 'learned.png'}, and open {page}."
     )
-    return results | scores
+    return results | scores | {"report": page}
 
 # %% ../nbs/api/demo.ipynb #879fdea0
 def example_run() -> Path:

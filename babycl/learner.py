@@ -34,7 +34,7 @@ from .transcripts import Utterance
 
 # %% ../nbs/api/learner.ipynb #f7927d0c
 _DEFAULTS = dict(method="babycl-plus", keep=0, memory_mb=256, cache_mb=0)
-_WHOLE_STREAM = "min_age max_age hours order holdout shuffle_utterances snapshots".split()
+_WHOLE_STREAM = "min_age max_age hours order holdout shuffle_utterances".split()
 
 
 def _check_endless(c: Config, has_folder: bool) -> None:
@@ -49,9 +49,10 @@ def _check_endless(c: Config, has_folder: bool) -> None:
             raise UserError(
                 f"{name} needs the whole stream, and an online learner has none. Leave it out."
             )
-    if (c.dev or c.tensorboard) and not has_folder:
+    snapshots = c.snapshots not in (0, Config.model_fields["snapshots"].default)
+    if (c.dev or c.tensorboard or snapshots) and not has_folder:
         raise UserError(
-            "dev and tensorboard need a run folder to write to. "
+            "dev, snapshots and tensorboard need a run folder to write to. "
             "Use `follow`, or score `learner.model`."
         )
     if isinstance(c.keep, float) and c.keep:

@@ -91,8 +91,8 @@ def pins(recordings: list[Recording]) -> list[dict[str, Any]]:
 
 def _learned_withdrawn(run: Path | str, name: str, more: str = "") -> UserError:
     return UserError(
-        f"{run} was begun on {name}, some or all of which has since been withdrawn. {more}Its weights "
-        "and its vocabulary may STILL HOLD what it learned from that. Delete it, and start a new run."
+        f"{run} was begun on {name}, some or all of which has since been withdrawn. {more}Its weights, "
+        "vocabulary, eval/ and reports may STILL HOLD some of that. Delete it, and start a new run."
     )
 
 

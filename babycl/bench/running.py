@@ -18,6 +18,7 @@ from typing import Any
 import torch
 
 from ._intake import _bench_clips, _bench_sound
+from ._words import bench_words
 from .parts import bench_buffers, bench_prepare, bench_segmentation
 from .scale import bench_scale
 from .timing import Row
@@ -71,6 +72,7 @@ def _benchmarks(device: torch.device, quick: bool) -> dict[str, Callable[[Path],
         "buffers": lambda tmp: bench_buffers(quick),
         "prepare": lambda tmp: bench_prepare(sorted(room.videos.glob("*.mp4"))[:2], tmp, quick),
         "scale": lambda tmp: bench_scale(tmp, quick),
+        "words": lambda tmp: bench_words(Stream(room.stream), tmp, device, quick),
         "clips": lambda tmp: _bench_clips(tmp, quick),
         "sound": lambda tmp: _bench_sound(tmp, quick),
     }
@@ -89,7 +91,7 @@ def _machine(device: torch.device) -> dict[str, Any]:
 def bench(
     only: Sequence[
         str
-    ] = (),  # Any of small, paper, views, segmentation, buffers, prepare, scale, clips, sound
+    ] = (),  # Any of small, paper, views, segmentation, buffers, prepare, scale, words, clips, sound
     device: str = "auto",
     quick: bool = False,  # Shrink everything, to see that it works; the figures then mean nothing
 ) -> dict[str, Any]:

@@ -49,6 +49,8 @@ def summarize(
         line["paper"] = paper.get((setting, measure))
         for cost in COSTS:
             line[cost] = round(float(np.mean([row[cost] for row in rows.values()])))
+        unknown = [row.get("unknown_words") for row in rows.values()]
+        line["unknown_words"] = max((n for n in unknown if n is not None), default=None)
         summary.append(line)
     return summary
 
@@ -83,6 +85,8 @@ def _cell(row: Mapping[str, Any] | None, sign: str = "") -> str:
         text += f" ± {100 * (row['high'] - row['mean']):.1f}"
     if row.get("paper") is not None:
         text += f" ({100 * row['paper']:.1f})"
+    if row.get("unknown_words"):
+        text += f", {row['unknown_words']} unknown"
     return text
 
 # %% ../../nbs/api/compare/intervals.ipynb #c3b06d3a
@@ -116,6 +120,8 @@ def as_table(summary: _Rows, gaps: _Rows = ()) -> str:
     if any(row["paper"] is not None for row in summary):
         note += " In brackets is the paper's figure, on its own data."
 
+    if any(row.get("unknown_words") for row in summary):
+        note += " Unknown words count as guesses."
     parts = [_markdown(summary, extras), note]
     if gaps:
         parts.append(_markdown(gaps, {}, "+"))

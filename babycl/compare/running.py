@@ -197,9 +197,9 @@ class _Report:
             curve = scorer.along(job.run, job.config, results["updates"])
             self.curves += [point | each for each in curve]
         for measure, score in scores.items():
-            self.scores.append(
-                row | {"measure": measure, "score": score, **costs, "run": job.run.name}
-            )
+            found = {"measure": measure, "score": score, **costs, "run": job.run.name}
+            found["unknown_words"] = scorer._unknown_words(job.run, measure, job.file(weights))
+            self.scores.append(row | found)
         self.scores.sort(key=lambda row: self.order.index(row["setting"]))
         self.done += 1
 

@@ -177,6 +177,11 @@ class Scorer:
             found[title] = reduce(getitem, measure.keys, read_json(file))
         return found
 
+    def _unknown_words(self, run: Path, title: str, weights: Path) -> int | None:
+        "How many of a 4AFC's words the weights lack, once they have been scored."
+        scores = read_json(self._file(run, title, weights))
+        return len(scores["unknown_words"]) if "accuracy_of_all" in scores else None
+
     def along(self, run: Path, config: Config, updates: int) -> Iterator[dict[str, Any]]:
         "A row for each snapshot of a finished run, and each column."
         for file in sorted(run.glob("snapshots/*.safetensors")):

@@ -136,6 +136,8 @@ class Namings:
     score: np.ndarray  # NaN if it was not tested
     foil_events: Ids
     step: Ids  # Of the snapshot that was tested
+    decoys: list[str]
+    leads: np.ndarray  # (words, decoys): each decoy's lead over chance, summed over a word's events
     warnings: list[str]
 
 
@@ -154,13 +156,12 @@ def _words_said(stream: Stream, language: str) -> tuple[list[str], Ids, Ids]:
 # %% ../../nbs/api/eval/namings.ipynb #f86f4c38
 def _score_run(
     run: Path, trained_on: Stream, namings: Namings, starts: Ids, device: Any, trunk: Any
-) -> Iterator[tuple[Ids, float, int, int]]:
-    "The places of each word that is tested, with its score, its foil events and the step."
+) -> Iterator[tuple[_words.Tested, int]]:
+    "Each word in each event, with the step of the weights that were tested."
     stream = namings.stream
     utterances = _utterances_of(starts, stream)
     with_speech = [event for event, said in enumerate(utterances) if len(said)]
     events = [utterances[event] for event in with_speech]
-    place_of = {word: i for i, word in enumerate(namings.words)}
     language = read_config(run)["options"].get("language", "")
 
     testers = _testers(run, trained_on)
@@ -172,10 +173,23 @@ def _score_run(
         if first >= stop:
             continue
         model = load_model(weights, trunk=trunk).to(device)
-        found = _words.score_events(model, stream, events[first:], stop - first, language)
-        for utterance, word, score, foil_events in found:
-            places = np.arange(*namings.utterance.searchsorted([utterance, utterance + 1]))
-            yield places[namings.word[places] == place_of.get(word, -1)], score, foil_events, step
+        unseen = events[first:]
+        found = _words.score_events(model, stream, unseen, stop - first, namings.decoys, language)
+        yield from ((tested, step) for tested in found if tested.word != "<unk>")
+
+
+def _add(namings: Namings, word: int, tested: _words.Tested, step: int) -> Ids:
+    "Add a word's scores in one event to the totals. Returns the places where it is said."
+    namings.leads[word] += tested.decoys - _words.CHANCE
+    added = []
+    for utterance, score in tested.scores.items():
+        places = np.arange(*namings.utterance.searchsorted([utterance, utterance + 1]))
+        places = places[namings.word[places] == word]
+        namings.score[places] += score
+        namings.foil_events[places] = np.minimum(namings.foil_events[places], tested.foil_events)
+        namings.step[places] = step
+        added.append(places)
+    return np.concatenate(added)
 
 # %% ../../nbs/api/eval/namings.ipynb #145a9a96
 def score_namings(
@@ -194,6 +208,9 @@ def score_namings(
 
     starts = _event_starts(runs[0], trained_on, whole)
     words, word, utterance = _words_said(whole, record["options"].get("language", ""))
+    if not words:
+        raise UserError(f"{stream} has no words to test. Add transcripts, or use --transcribe.")
+    commonest = np.argsort(-np.bincount(word), kind="stable")[:100]
     namings = Namings(
         stream=whole,
         trained=len(trained_on),
@@ -205,17 +222,17 @@ def score_namings(
         score=np.zeros(len(word)),
         foil_events=np.full(len(word), _words.NEAR),
         step=np.zeros(len(word), np.int64),
+        decoys=[words[i] for i in commonest],
+        leads=np.zeros((len(words), len(commonest)), np.float32),
         warnings=list(dict.fromkeys(caution for run in runs for caution in _cautions(run))),
     )
 
     times_tested = np.zeros(len(word))
+    place_of = {each: i for i, each in enumerate(words)}
     for run in runs:
-        scores = _score_run(run, trained_on, namings, starts, device, trunk)
-        for places, score, foil_events, step in scores:
-            times_tested[places] += 1
-            namings.score[places] += score
-            namings.foil_events[places] = np.minimum(namings.foil_events[places], foil_events)
-            namings.step[places] = step
+        for tested, step in _score_run(run, trained_on, namings, starts, device, trunk):
+            times_tested[_add(namings, place_of[tested.word], tested, step)] += 1
+    namings.leads /= len(runs)
     namings.score /= np.where(times_tested, times_tested, np.nan)
     return namings
 
@@ -257,7 +274,8 @@ def _word_row(namings: Namings, word: str, places: Ids) -> dict[str, Any]:
     if len(scores):
         accuracy = float(scores.mean())
         low, high = wilson(accuracy, len(scores))
-        p = _words.p_value(scores, foil_events)
+        leads = namings.leads[namings.word[places[0]], [each != word for each in namings.decoys]]
+        p = _words.p_value(_words.discounted(scores, foil_events, leads), foil_events)
 
     age, hours = when(namings, heard[0]) if len(heard) else (None, None)
     return {

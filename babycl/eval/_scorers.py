@@ -59,7 +59,7 @@ def _afc(scoring: _Scoring, trials: list[Trial]) -> dict[str, Any]:
     scores = afc(scoring.model, trials, scoring.csv)
     if scores["unknown_words"]:
         say(
-            f"{scores['unscored']:,} trials are not scored. "
+            f"{scores['unscored']:,} trials count as guesses. "
             f"Unknown words, which may need an --alias: {', '.join(scores['unknown_words'])}."
         )
     return scores

@@ -97,10 +97,13 @@ def _summary(trials: Sequence[Trial], cosines: np.ndarray, known: np.ndarray) ->
 
     scored = list(chain.from_iterable(by_word.values()))
     chance = 1 / cosines.shape[1]
+    of_known = _accuracy(scored)
+    ends = of_known["interval"] or [chance, chance]
     return {
-        **_accuracy(scored),
-        "unscored": int((~known).sum()),
         "accuracy_of_all": float(np.where(known, correct, chance).mean()),
+        "interval_of_all": [float(np.where(known, end, chance).mean()) for end in ends],
+        **of_known,
+        "unscored": int((~known).sum()),
         "per_word": {word: _accuracy(by_word[word]) for word in sorted(by_word)},
     }
 

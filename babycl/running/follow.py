@@ -17,8 +17,9 @@ from ..eval.candidates import count_trained_on
 from ..learner import Learner
 from ..replay.live import Playback
 from ._run import _version_of
+from .callbacks import Snapshots
 from .resume import pinned
-from ..runs import _learned_withdrawn, pins
+from ..runs import _learned_withdrawn, pins, save_weights
 from ..streams import Recording, Stream, _hash_of, _withdrawn_from, read_manifest
 from ..trainer import Callback
 from ..transcripts import Utterance
@@ -36,6 +37,14 @@ def _stop_if_withdrawn(stream: Path, run: Path, begun: list[dict[str, Any]]) -> 
         raise _learned_withdrawn(
             run, withdrawn[0], "Its checkpoint held the frames, and is deleted. "
         )
+
+# %% ../../nbs/api/running/follow.ipynb #6d3a4b1b
+def _thin(folder: Path, most: int) -> None:
+    files = sorted(folder.glob("*.safetensors"))
+    while len(files) > most:
+        steps = [int(file.stem) for file in files]
+        gaps = {i: steps[i + 1] - steps[i - 1] for i in range(1, len(files) - 1)}
+        files.pop(min(gaps, key=gaps.__getitem__, default=0)).unlink()
 
 # %% ../../nbs/api/running/follow.ipynb #a7165bd5
 _NOT_STARTED = -1.0
@@ -78,6 +87,7 @@ class _Follower(Callback):
             if recording:
                 yield from self._play(recording)
                 self._report(recording)
+                self._snapshot()
                 idle = False
                 continue
             if not idle:
@@ -156,6 +166,21 @@ class _Follower(Callback):
             dev.reached(trainer)
             facts.append(f"dev {dev.metrics.latest['dev']:.1%}")
         say(f"{recording.recordings[0].name}: {', '.join(facts)}")
+
+    def before_fit(self, trainer: Any) -> None:
+        if (self.run / "snapshots").exists():
+            Snapshots(self.run).before_fit(trainer)  # drops those from after the checkpoint
+
+    def _snapshot(self) -> None:
+        trainer = self.learner.trainer
+        most = self.learner.config.snapshots
+        if most and trainer.step and self.last is None:
+            trainer.check_finite()
+            frames = sum(pin["n_frames"] for pin in self.begun)
+            file = self.run / "snapshots" / f"{trainer.step:09}.safetensors"
+            file.parent.mkdir(exist_ok=True)
+            save_weights(file, trainer.learned, step=trainer.step, progress=0.0, frames=frames)
+            _thin(file.parent, most)
 
     def _rest(self) -> None:
         state = "Nothing learned yet"

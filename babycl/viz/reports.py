@@ -79,7 +79,8 @@ def _plot_bars(ax: Axes, scores: dict[str, Any]) -> None:
     labels_fit = len(words) <= 12 and all(len(word) < 9 for word in words)
     ax.set_xticks(range(len(words)), words, rotation=0 if labels_fit else 90, parse_math=False)
     ax.axhline(scores["chance"], color="grey", linestyle="--", linewidth=1)
-    title = f"4AFC: {scores['accuracy']:.1%}" if words else "None of the words is known"
+    unknown = len(scores["unknown_words"])
+    title = f"4AFC: {scores['accuracy_of_all']:.1%}, with {unknown} unknown word(s)"
     ax.set(ylim=(0, 1), title=title)
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.spines[["top", "right"]].set_visible(False)
