@@ -171,9 +171,7 @@ def discounted(
     "`scores`, moved towards chance by as much as the decoys stray too far from it."
     squared_lead = (np.arange(DRAWS + 1) / DRAWS - CHANCE) ** 2
     variance_by_luck = sum(wins_by_luck(m) @ squared_lead for m in foil_events.tolist())
-    # From the median, since a few decoys may truly go with these frames.
-    variance = np.median(leads**2) / stats.chi2.median(1) if len(leads) else 0
-    ratio = np.sqrt(variance / variance_by_luck)
+    ratio = np.sqrt(np.mean(leads**2) / variance_by_luck) if len(leads) else 1
     return CHANCE + (scores - CHANCE) / max(1, ratio)
 
 # %% ../../nbs/29_words.ipynb #b0ed2cef

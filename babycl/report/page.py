@@ -24,7 +24,7 @@ from ..ingest.summary import summarize
 from ..nets.devices import pick_device
 from ..nets.words import Vocab, tokenize
 from . import _text
-from ._settings import LEARNING, Setting, examine, score_table, settings_of
+from ._settings import Setting, examine, learning_options, score_table, settings_of
 from ..running.export import _bare, _words_named
 from ..runs import read_config, same_recordings
 from ..streams import Stream
@@ -131,7 +131,10 @@ def _save_figures(folder: Path, figures: dict[str, bytes | None]) -> None:
 
 # %% ../../nbs/api/report/page.ipynb #8422df95
 def _methods_section(settings: Sequence[Setting], fps: float, children: bool) -> dict[str, Any]:
-    paragraphs = [_methods.methods_paragraph(each.runs, fps, LEARNING) for each in settings]
+    paragraphs = [
+        _methods.methods_paragraph(each.runs, fps, learning_options(each.runs[0]))
+        for each in settings
+    ]
     if any(setting.namings for setting in settings):
         paragraphs.append(_methods.TEST)
     if children:

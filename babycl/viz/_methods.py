@@ -65,7 +65,7 @@ _ORDERS = {
 PATHS = "init", "segments_from", "dev"
 
 
-def _sentences(record: dict[str, Any], seeds: list[int], fps: float, chosen: str) -> Iterator[str]:
+def _sentences(record: dict[str, Any], fps: float, learning: Sequence[str]) -> Iterator[str]:
     o = record["options"]
     method = _method_of(record)
     name = _METHODS.get(o["method"], f"a method of our own, {o['method']},")
@@ -84,22 +84,25 @@ def _sentences(record: dict[str, Any], seeds: list[int], fps: float, chosen: str
     yield f"The backbone, {arch}, took {o['image_size']}-pixel images and began from {start}{frozen}."
     optimizer = {"adamw": "AdamW", "sgd": "SGD"}[o["optimizer"]]
     yield f"We used {optimizer}, a peak learning rate of {o['lr']:g} and batches of {o['batch_size']}."
+    if "schedule" in learning:
+        yield f"The schedule of the rate was “{o['schedule']}”."
     if method["words"]:
         yield f"A word had its own vector if it was said at least {o['min_count']} times."
     if o["shuffle_utterances"]:
         yield "As a control, each utterance was paired with the frames of another."
     if set(record.get("edits", {})) - {"dev trials", "trunk"}:
         yield "Some of its parts were changed in code."
-    yield f"We ran seed(s) {', '.join(map(str, seeds))}, with the “{o['preset']}” preset{chosen}."
 
 
 def methods_paragraph(runs: Sequence[Path], fps: float, learning: Sequence[str]) -> str:
-    "For some seeds of one setting. `learning` names the options that change what is learned."
+    "For some seeds of one setting. `learning` names the options that its method reads."
     record = read_config(runs[0])
     seeds = sorted(read_config(run)["options"]["seed"] for run in runs)
     names = sorted((set(record["given"]) & set(learning)) - {"method", "preset", "seed", *PATHS})
-    chosen = ", ".join(f"{name}={record['options'][name]}" for name in names)
-    return " ".join(_sentences(record, seeds, fps, chosen and f" and {chosen}"))
+    chosen = [f"{name}={record['options'][name]}" for name in names]
+    settings = ", ".join([f"the “{record['options']['preset']}” preset", *chosen])
+    last = f"We ran seed(s) {', '.join(map(str, seeds))}, with {settings}."
+    return " ".join([*_sentences(record, fps, learning), last])
 
 
 TEST = (

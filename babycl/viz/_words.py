@@ -86,7 +86,7 @@ def growth(
     ax.set(xlabel="age in months" if by_age else "hours of video", ylabel="words learned")
     ax.set_ylim(0, max(1, ax.get_ylim()[1]))
     ax.yaxis.set_major_locator(MaxNLocator(integer=True))
-    for text in ax.legend(frameon=False, fontsize=8, loc="upper left").get_texts():
+    for text in figure.legend(frameon=False, fontsize=8, loc="outside upper left").get_texts():
         text.set_parse_math(False)
     return _as_svg(figure)
 
@@ -103,6 +103,7 @@ def against_children(rows: _Rows, by_age: bool, end: float) -> bytes:
     for row in learned[:20]:
         at = row["children_aoa"], row[key]
         ax.annotate(row["word"], at, (4, 0), textcoords="offset points", size=7, parse_math=False)
+    ax.set_ylim(0, 1.15 * end)
     unit = "months" if by_age else "hours"
     ax.set(xlabel="children's age of acquisition, in months", ylabel=f"the model's, in {unit}")
     figure.legend(frameon=False, fontsize=8, loc="outside upper right")
