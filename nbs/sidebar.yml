@@ -37,6 +37,7 @@ website:
       contents:
         - guides/your_data.ipynb
         - guides/no_transcripts.ipynb
+        - guides/report.ipynb
         - guides/privacy.ipynb
         - guides/explorer.ipynb
         - guides/own_method.ipynb

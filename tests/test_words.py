@@ -1,0 +1,233 @@
+"""The test of words sees nothing that was trained on, and its report keeps a family's secrets."""
+
+import csv
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from test_learner import StopWhenIdle
+
+from babycl.core import UserError
+from babycl.eval import _namings, _words
+from babycl.eval._namings import naming_rows, score_namings, word_rows
+from babycl.evaluation import evaluate
+from babycl.experiment import train
+from babycl.prepare import prepare
+from babycl.report.page import report
+from babycl.running.follow import follow
+from babycl.runs import read_notes
+from babycl.streams import Stream, write_frames, write_manifest, write_speech
+from babycl.transcripts import Utterance
+
+COLOURS = dict(red=(220, 30, 30), green=(30, 200, 30), blue=(30, 30, 220), grey=(128, 128, 128))
+COLOURS |= dict(yellow=(230, 230, 30), pink=(240, 120, 220))
+FILLERS = [f"filler{letter}" for letter in "abcdefghijklmnopqrst"]
+HOSTILE = "<script>alert(1)</script>"
+QUICK = dict(preset="tiny", device="cpu", segment_seconds=20, k=4, pair_jitter=0, snapshots=8)
+QUICK |= dict(method="cl-cvcl", schedule="constant")
+
+
+@pytest.fixture(scope="module")
+def colours(tmp_path_factory):
+    "Six recordings of twenty scenes. A scene has one colour, which is said among fillers."
+    folder = tmp_path_factory.mktemp("colours")
+    rng = np.random.default_rng(0)
+    recordings = []
+    for day in range(6):
+        frames, utterances = [], []
+        for start in range(0, 400, 20):
+            colour = rng.choice(list(COLOURS))
+            for second in range(start, start + 20):
+                pixels = COLOURS[colour] + rng.integers(-20, 20, (16, 16, 3))
+                frames.append((second, pixels.clip(0, 255).astype(np.uint8)))
+            for second in (start + 5, start + 12):
+                text = f"{colour} {' '.join(rng.choice(FILLERS, 2))} secretly {HOSTILE}"
+                text = f"=emma {text}" if colour == "pink" else text
+                utterances.append(Utterance(second, second + 2, text, "MOT"))
+        recording = write_frames(folder, f"smiths{day}.mp4", frames)
+        speech, _ = write_speech(folder, recording, utterances, 1)
+        recordings.append(replace(recording, speech=speech, age_days=300 + 60 * day))
+    write_manifest(folder, recordings, 1, 16)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def run(colours, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("run")
+    train(colours, folder, **QUICK)
+    return folder
+
+
+def table(path):
+    with open(path, encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def page_of(runs, stream, tmp_path, **how):
+    found = report(runs, stream, tmp_path / "report.html", device="cpu", **how)
+    return (tmp_path / "report.html").read_text("utf-8"), " ".join(found["warnings"])
+
+
+def test_the_command_finds_the_words_that_predict_the_scene(colours, run, tmp_path, shell):
+    (tmp_path / "ages.csv").write_text(
+        "item_definition,aoa\nred (colour),20\nblue*,22\ngrey/gray,30\nfillera,25\n"
+    )
+    flags = "--words", colours, "--aoa", "ages.csv", "--out", "."
+    found = json.loads(shell("babycl", "eval", run, *flags).stdout)["words"]
+    assert set(found["learned_words"]) == {*COLOURS, "emma"} and not found["warnings"]
+    assert (found["children"]["words"], found["children"]["censored"]) == (4, 1)
+    assert "green" in found["children"]["unmatched"]
+
+    words = {row["word"]: row for row in table(tmp_path / "words.csv")}
+    assert list(words["red"])[:7] == "word heard trials accuracy low high learned".split()
+    keys = "first_heard_age_months learned_age_low learned_age_months learned_age_high".split()
+    ages = [float(words["red"][key]) for key in keys]
+    assert ages == sorted(ages) and ages[0] == pytest.approx(300 / 30.44, abs=0.1)
+
+    events = table(tmp_path / "naming_events.csv")
+    assert len(events) == sum(int(row["heard"]) for row in words.values())
+    assert not any(row["utterance"].startswith("=") for row in events)  # a formula
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_shuffled_utterances_teach_no_word(seed, colours, tmp_path):
+    train(colours, tmp_path, shuffle_utterances=True, seed=seed, **QUICK)
+    found = evaluate(tmp_path, words=colours)["words"]
+    assert found["tested"] > 25 and found["learned"] == 0
+
+
+def shown_to_each(run, stream, monkeypatch):
+    "The frames that each file of weights is shown."
+    shown = {}
+    load_model, image = _namings.load_model, Stream.image
+
+    def load(weights, **how):
+        shown[weights] = []
+        return load_model(weights, **how)
+
+    def read(self, frame, *size):
+        shown[[*shown][-1]].append(frame)
+        return image(self, frame, *size)
+
+    monkeypatch.setattr(_namings, "load_model", load)
+    monkeypatch.setattr(Stream, "image", read)
+    score_namings([run], stream)
+    return shown
+
+
+@pytest.mark.parametrize("method", ["babycl", "babycl-plus"])
+def test_a_snapshot_is_shown_only_unseen_frames_and_each_once(
+    method, colours, tmp_path, monkeypatch
+):
+    trained_on = []
+
+    class Watch(StopWhenIdle):
+        def after_step(self, trainer):
+            batch = trainer.encoded.batch
+            trained_on.append(max([*batch.frames, *batch.pair_frames]))
+
+    train(colours, tmp_path, callbacks=[Watch()], **QUICK | dict(method=method, k=1))
+    shown = shown_to_each(tmp_path, colours, monkeypatch)
+    assert len(shown) >= 7
+    for weights, frames in shown.items():
+        latest = max(trained_on[: read_notes(weights)["step"]])
+        assert min(frames) > latest + _words.APART and len(set(frames)) == len(frames)
+
+
+def test_an_offline_run_is_tested_only_on_what_it_held_out(colours, tmp_path, monkeypatch):
+    offline = QUICK | dict(method="cvcl-offline", k=2)
+    train(colours, tmp_path / "all", **offline)
+    with pytest.raises(UserError, match="none of it is unseen.*--holdout"):
+        evaluate(tmp_path / "all", words=colours)
+    assert "none of it is unseen" in page_of(tmp_path / "all", colours, tmp_path)[1]
+
+    train(colours, tmp_path / "some", holdout=2, **offline)
+    namings = score_namings([tmp_path / "some"], colours)
+    held_out = json.loads((tmp_path / "some/config.json").read_text())["held_out"]
+    tested = {row["recording"] for row in naming_rows(namings) if row["score"] is not None}
+    assert tested == {recording["name"] for recording in held_out}
+    assert not any(row["learned_hours"] for row in word_rows(namings))
+
+
+def test_a_reversed_run_has_hours_and_no_ages(colours, tmp_path):
+    train(colours, tmp_path, order="reversed", **QUICK)
+    namings = score_namings([tmp_path], colours)
+    learned = [row for row in word_rows(namings) if row["learned"]]
+    assert learned and all(r["learned_hours"] and not r["learned_age_months"] for r in learned)
+    assert next(naming_rows(namings))["recording"] == "smiths5.mp4"
+
+
+def test_a_followed_run_is_tested_on_its_snapshots(colours, tmp_path):
+    options = dict(preset="tiny", device="cpu", segment_seconds=20, k=4, pair_jitter=0, average=0)
+    follow(colours, tmp_path, callbacks=[StopWhenIdle()], snapshots=6, surround=0, **options)
+    assert 3 <= len(list(tmp_path.glob("snapshots/*"))) <= 6
+    assert "red" in evaluate(tmp_path, words=colours)["words"]["learned_words"]
+
+
+def test_a_run_that_began_from_this_stream_is_refused(colours, run, tmp_path):
+    train(colours, tmp_path, init=run, **QUICK | dict(k=1))
+    with pytest.raises(UserError, match="had trained on these recordings"):
+        evaluate(tmp_path, words=colours)
+
+
+def test_a_report_holds_no_frame_sentence_or_name_unless_asked(colours, run, tmp_path):
+    secrets = "image/jpeg", "secretly &lt;script", "smiths"
+    page, _ = page_of(run, colours, tmp_path, examples=True)
+    assert all(secret in page for secret in secrets) and HOSTILE not in page
+    assert page.index("This copy holds frames") < page.index("learned 7 of")
+
+    page, _ = page_of(run, colours, tmp_path)
+    assert not any(secret in page for secret in [*secrets, str(run), str(colours)])
+    assert ">emma<" in page and 'src="http' not in page
+
+    for examples in (False, True):
+        page_of(run, colours, tmp_path, without=["Emma"], examples=examples)
+        files = [tmp_path / "report.html", *tmp_path.glob("report_figures/*.svg")]
+        for text in (path.read_text("utf-8") for path in files):
+            assert ">emma<" not in text and "emma " not in text and " emma" not in text
+
+
+def test_seeds_are_pooled_and_methods_stand_side_by_side(colours, run, tmp_path, shell):
+    train(colours, tmp_path / "second", seed=1, **QUICK)
+    train(colours, tmp_path / "other", **QUICK | dict(method="cvcl-onepass", schedule="cosine"))
+    done = shell("babycl", "report", run, "second", "other", "--stream", colours)
+    found = json.loads(done.stdout)
+    assert found["findings"][0].startswith("cl-cvcl, over 2 seeds, learned 7 of")
+    assert found["findings"][1].startswith("cvcl-onepass learned")
+    assert [each.split(":")[0] for each in found["warnings"] if "constant" in each] == [
+        "cvcl-onepass"
+    ]
+
+
+def test_a_report_says_what_it_lacks(colours, run, stream, tmp_path):
+    with pytest.raises(UserError, match="smiths0.mp4, which is missing"):
+        page_of(run, stream, tmp_path)
+    assert not (tmp_path / "report.html").exists()
+
+    train(colours, tmp_path / "paused", stop_after=200, **QUICK)
+    assert "not finished" in page_of(tmp_path / "paused", colours, tmp_path)[1]
+
+    copy = shutil.copytree(run, tmp_path / "copy")
+    first, second, *_ = sorted(copy.glob("snapshots/*"))
+    second.unlink()
+    assert "7 snapshot(s), and not 8" in page_of(copy, colours, tmp_path)[1]
+    first.write_bytes(b"damaged")
+    assert "one of its files is missing, damaged" in page_of(copy, colours, tmp_path)[1]
+    shutil.rmtree(copy / "snapshots")
+    assert "no snapshots to test" in page_of(copy, colours, tmp_path)[1]
+
+
+def test_a_short_stream_is_called_so_and_a_withdrawal_stops_the_report(videos, stream, tmp_path):
+    mine = shutil.copytree(stream, tmp_path / "stream")
+    train(mine, tmp_path / "run", hours=0.05, **QUICK)
+    assert "too short to learn from" in page_of(tmp_path / "run", mine, tmp_path)[1]
+
+    rows = "file,exclude\nmonth06.mp4,0:20-0:45\nmonth08.mp4,\nmonth10.mp4,\n"
+    (tmp_path / "manifest.csv").write_text(rows)
+    prepare(videos, mine, fps=1, size=32, manifest=tmp_path / "manifest.csv")
+    with pytest.raises(UserError, match="withdrawn.*reports may STILL HOLD"):
+        page_of(tmp_path / "run", mine, tmp_path)
+    with pytest.raises(UserError, match="withdrawn"):
+        evaluate(tmp_path / "run", words=mine)
