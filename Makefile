@@ -4,7 +4,7 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 EXTRAS := annotations,backbones,bench,cluster,detection,languages,tensorboard,whisper,dev
 
-.PHONY: setup demo lab test test-slow test-oldest lint export quarto docs site readme
+.PHONY: setup demo lab test test-slow test-gpu test-oldest lint export quarto docs site readme
 
 setup: .venv/.installed
 
@@ -26,6 +26,11 @@ test: setup
 
 test-slow: setup
 	.venv/bin/pytest -m slow
+
+# Needs an NVIDIA GPU.
+test-gpu: setup
+	.venv/bin/pytest tests/test_cuda.py
+	.venv/bin/python tests/gpu.py
 
 # The tests, with each requirement at its lower bound. Needs Python 3.11.
 test-oldest:

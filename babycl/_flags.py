@@ -187,6 +187,11 @@ _COMPARE: _Flags = {
         metavar="OPTION=A,B",
     ),
     "seeds": dict(help="how many runs each setting gets (default: 3)", type=int, metavar="N"),
+    "references": dict(
+        help="other models to show as rows: hf:NAME, a run or a file of weights",
+        nargs="+",
+        metavar="MODEL",
+    ),
     "against": dict(help="the setting to take differences from", metavar="NAME"),
     "weights": dict(help="best is by the dev score (default: last)", choices=["last", "best"]),
     "images": dict(
@@ -254,7 +259,9 @@ def _add_run(parser: ArgumentParser) -> ArgumentParser:
 
 def _add_scoring(add: _Add) -> None:
     score = add(
-        "eval", help="score a run, or a .safetensors file from one", usage="%(prog)s run [options]"
+        "eval",
+        help="score a run, a file of weights, or hf:NAME from Hugging Face",
+        usage="%(prog)s run [options]",
     )
     _add_run(score)
     score.add_argument(
@@ -320,7 +327,8 @@ def _add_others(add: _Add) -> None:
     bench.add_argument(
         "only",
         nargs="*",
-        help="small, paper, views, segmentation, buffers, prepare, scale, words, clips, sound (default: all but sound)",
+        help="small, paper, views, segmentation, buffers, prepare, scale, frozen, words, clips, "
+        "sound (default: all but sound)",
     )
     bench.add_argument("--device", default="auto", help=_DEVICE)
     bench.add_argument("--json", action="store_true", help="print JSON in place of a table")

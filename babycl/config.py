@@ -7,6 +7,7 @@ __all__ = ['Config', 'make_config', 'ignored']
 
 # %% ../nbs/api/config.ipynb #c216905e
 import json
+import re
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -31,6 +32,13 @@ def _size(value: float) -> float:
     if value < 0 or value > 1 and value != int(value):
         raise ValueError("should be a whole number, or a share from 0.0 to 1.0")
     return int(value) if value > 1 else value
+
+
+def _statistics(value: str) -> str:
+    six_numbers = re.fullmatch(r"\d*\.?\d+(,\d*\.?\d+){5}", value)
+    if value in ("imagenet", "clip") or six_numbers and all(map(float, value.split(",")[3:])):
+        return value
+    raise ValueError("should be imagenet, clip, or like 0.5,0.5,0.5,0.25,0.25,0.25")
 
 
 _Size = Annotated[int | float, BeforeValidator(_number), AfterValidator(_size)]
@@ -66,7 +74,7 @@ class _Running(BaseModel):
     stop_after: _Count | None = None
     "Pause once the run has made this many updates in all"
     device: str = "auto"
-    "cpu, cuda, cuda:1, mps and so on; auto takes a GPU if there is one"
+    "cpu, cuda, cuda:1, mps and so on; auto takes an NVIDIA GPU if there is one"
     amp: bool = True
     "Mixed precision, on a GPU"
     compile: bool = False
@@ -78,7 +86,7 @@ class _Running(BaseModel):
     workers: Annotated[int, Field(ge=0, le=256)] = 4
     "Threads that decode frames; 0 for none"
     cache_mb: _Amount = 512
-    "Megabytes of decoded frames to keep"
+    "Megabytes of decoded frames to keep, or of features with cache_views"
     snapshots: _Count = 20
     "Copies of the weights to save along the stream"
     log_every: _Natural = 10
@@ -176,14 +184,18 @@ class Config(_Running):
     "Starting weights: a run, a file of weights, or a Hugging Face name"
     freeze: bool = False
     "Keep the trunk as it starts"
+    cache_views: Annotated[int, Field(ge=0, le=256)] = 0
+    "With freeze: embed so many views of each frame once, and reuse them; 0 for fresh views"
+    pooling: Literal["mean", "timm"] = "mean"
+    "How maps become features; a run with a trunk of timm's takes timm, which is that trunk's own way"
     image_size: Annotated[int, Field(ge=8, le=1024)] = 224
     "Side of the network's input, in pixels"
     embed_dim: Annotated[int, Field(ge=2, le=2**14)] = 512
     "Length of an image's or a word's embedding"
     head_dim: Annotated[int, Field(ge=2, le=2**14)] = 2048
     "Hidden units in the heads of the visual losses"
-    stats: Literal["imagenet", "clip"] = "imagenet"
-    "Whose channel statistics standardise the pixels"
+    stats: Annotated[str, AfterValidator(_statistics)] = "imagenet"
+    "Channel statistics: imagenet, clip, or three means and three deviations; timm's weights bring their own"
     crop: Annotated[float, Field(gt=0, le=1)] = 0.2
     "Least share of a frame that its two views keep"
     pair_jitter: _Share = 0
@@ -326,6 +338,13 @@ def _check_memory(c: Config) -> None:
         )
 
 # %% ../nbs/api/config.ipynb #ce8a4265
+def _check_trunk(c: Config) -> None:
+    if c.cache_views and not c.freeze:
+        raise UserError("cache_views needs a trunk that does not change. Add freeze.")
+    if c.pooling == "timm" and not c.arch.startswith("timm:"):
+        raise UserError(f"pooling=timm is for a trunk of timm's, and not {c.arch}. Leave it out.")
+
+
 def _check_batch(c: Config) -> None:
     n_frames = c.batch_size - c.n_pairs
     one_frame = n_frames == 1 and c.mm_frac < 1
@@ -371,7 +390,10 @@ def make_config(**options: Any) -> Config:
 
     used = {name: value for name, value in given.items() if name not in method.unused}
     config = _validate(method.presets[chosen.preset] | used)
-    for check in (*method.checks, _check_order, _check_memory, _check_batch):
+    if not {"stats", "pooling"} <= set(used):
+        of_trunk = _registry()._trunk_defaults(config.arch, config.init)
+        config = config.model_copy(update={k: v for k, v in of_trunk.items() if k not in used})
+    for check in (*method.checks, _check_order, _check_memory, _check_trunk, _check_batch):
         check(config)
     return config
 

@@ -7,6 +7,7 @@ __all__ = ['Ids', 'Pixels', 'UserError', 'speaks', 'say', 'check_names', 'as_map
            'atomic', 'write_json', 'read_json', 'claim', 'read_versioned']
 
 # %% ../nbs/api/core.ipynb #88ec6b04
+import errno
 import importlib
 import json
 import os
@@ -21,7 +22,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, SoftFileLease, Timeout
 from numpy.typing import NDArray
 
 # %% ../nbs/api/core.ipynb #024d23c6
@@ -134,6 +135,40 @@ def read_json(path: Path) -> Any:
             f"{path}: not valid JSON ({e}). Correct it, or restore it from a copy."
         ) from e
 
+# %% ../nbs/api/core.ipynb #f4bc063a
+_LEASE_SECONDS = 60.0
+
+
+def _lost_lease(_: Any) -> None:
+    say("babycl: another process has taken over this folder, so this one stops.")
+    os._exit(1)  # at once, with nothing more written
+
+
+def _lock(path: Path, wait: bool = True) -> BaseFileLock:
+    "A lock that is held until `release`. Without `wait` it raises `Timeout` if another has it."
+    lock: BaseFileLock = FileLock(path, fallback_to_soft=False)
+    try:
+        lock.acquire(timeout=-1 if wait else 0)
+    except OSError as e:
+        if e.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+            raise
+        lease = path.with_name(f"{path.name}.lease")
+        if lease.exists():
+            say(f"Waiting to see whether the holder of {lease} is still running.")
+        lock = SoftFileLease(lease, lease_duration=_LEASE_SECONDS, on_compromise=_lost_lease)
+        lock.acquire(timeout=-1 if wait else 1.5 * _LEASE_SECONDS)
+    return lock
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = _lock(path)
+    try:
+        yield
+    finally:
+        lock.release()
+
 # %% ../nbs/api/core.ipynb #3a0143e8
 @contextmanager
 def claim(
@@ -152,8 +187,7 @@ def claim(
             raise UserError(
                 f"{folder} holds other files, such as {min(others)}. Name a new or empty folder."
             )
-        lock = FileLock(folder / ".lock")
-        lock.acquire(timeout=0)
+        lock = _lock(folder / ".lock", wait=False)
     except Timeout:
         raise UserError(
             f"{folder} is in use by another process. Wait for it to end, or name another folder."

@@ -7,6 +7,8 @@ __all__ = ['EXAMS', 'Exam', 'sit', 'evaluate', 'Settings']
 
 # %% ../nbs/api/evaluation.ipynb #c09ebef9
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -15,22 +17,24 @@ from torch import nn
 
 from ._plugins import _Plugins
 from .core import UserError, check_names, say, write_json
+from .eval._hub import is_hub_name, load_hub_model
 from .eval._scorers import _Scoring
 from .eval.candidates import count_trained_on
+from .eval.probes import usual_layer
 from .eval.registry import EVALUATIONS, Evaluation, Settings
 from .nets.devices import pick_device
 from .nets.models import Model
 from .runs import _folder_of, _method_of, is_model_folder, load_model, read_config
 
 # %% ../nbs/api/evaluation.ipynb #78ec03aa
-def _run_of(weights: Path) -> Path | None:
-    folder = _folder_of(weights)
+def _run_of(weights: Path | None) -> Path | None:
+    folder = _folder_of(weights) if weights else None
     return None if folder is None or is_model_folder(folder) else folder
 
 
 def _score(
     model: Model,
-    run: Path,
+    run: Path | None,
     name: str,
     data: Any,
     how: Settings,
@@ -61,8 +65,56 @@ def _check_words(run: Path, model: Model, names: list[str]) -> None:
     if not model.projection_trained:
         say(f"Warning: no loss tied the images of {run} to words, so {about_words[0]} is chance.")
 
+# %% ../nbs/api/evaluation.ipynb #2302af50
+_ABOUT_A_RUN = "holdout", "nearest", "development", "words"
+
+
+def _lacks(model: Any, name: str, layer: str | None = None) -> list[str]:
+    "The methods that an evaluation calls, and `model` does not have."
+    evaluation = EVALUATIONS[name]
+    needed = ["preprocess"]
+    if evaluation.reads_maps:
+        needed.append("feature_maps")
+    if evaluation.words:
+        needed += ["encode_image", "encode_text"]
+    elif name == "probe" and (layer or usual_layer(model)) == "embedding":
+        needed.append("encode_image")
+    elif not evaluation.reads_maps:
+        needed.append("features")
+    return [method for method in needed if not callable(getattr(model, method, None))]
+
+
+def _check_methods(model: Any, called: str, names: list[str], how: Settings) -> None:
+    for name in names:
+        if name in _ABOUT_A_RUN:
+            raise UserError(
+                f"{name} needs a run's own records, and {called} has none. Leave it out."
+            )
+        lacking = _lacks(model, name, how.layer)
+        if lacking:
+            cure = "Leave it out" if _lacks(model, "probe") else "Score it with --probe"
+            raise UserError(f"{called} has no {' or '.join(lacking)}, which {name} needs. {cure}.")
+
+
+@contextmanager
+def _evaluating(model: Any) -> Iterator[None]:
+    "A module is scored in evaluation mode, and then put back as it was."
+    modes = (
+        {each: each.training for each in model.modules()} if isinstance(model, nn.Module) else {}
+    )
+    if modes:
+        model.eval()
+    try:
+        yield
+    finally:
+        for module, training in modes.items():
+            module.training = training
+
 # %% ../nbs/api/evaluation.ipynb #6789d8b3
-def _usual_out(run: Path, weights: str) -> Path | None:
+def _usual_out(run: Path | None, weights: str) -> Path | None:
+    if run is None:
+        say("This model has no folder, so the trials are not saved. Name one with --out.")
+        return None
     folder = _folder_of(run) or run.parent
     if is_model_folder(folder):  # its scores go beside it, since it may be shared
         name = folder.resolve().name
@@ -81,10 +133,10 @@ def _usual_out(run: Path, weights: str) -> Path | None:
 
 # %% ../nbs/api/evaluation.ipynb #df03b3b8
 def evaluate(
-    run: str | Path,  # A run folder, or a file of weights in one
+    run: Any,  # A run folder, a file of weights, "hf:NAME", or a model
     afc: str | Path | None = None,  # A folder of images for each word, or a trial file
     weights: str = "last",  # Or "best", on dev data
-    device: str = "auto",  # Where the network runs
+    device: str = "auto",  # Where the network runs; a model that you pass stays where it is
     *,
     out: str | Path | bool = False,  # A folder for JSON, CSV and pictures; True for the run's eval/
     trunk: nn.Module | None = None,  # If the run was given a module of your own, another like it
@@ -100,9 +152,19 @@ def evaluate(
     if not paths:
         raise UserError("There is nothing to score on. Give --afc, --probe or another evaluation.")
 
-    run = Path(run)
-    model = load_model(run, weights, trunk, plugin).to(pick_device(device))
-    _check_words(run, model, list(paths))
+    model: Any
+    if is_hub_name(run):
+        model = load_hub_model(run).to(pick_device(device))
+        _check_methods(model, str(run), list(paths), how)
+        run = None
+    elif isinstance(run, str | os.PathLike):
+        run = Path(run)
+        model = load_model(run, weights, trunk, plugin).to(pick_device(device))
+        _check_words(run, model, list(paths))
+    else:
+        model = run
+        _check_methods(model, f"This {type(model).__name__}", list(paths), how)
+        run = None
     data = {name: EVALUATIONS[name].read(path, how) for name, path in paths.items()}
     if out is True:
         folder = _usual_out(run, weights)
@@ -112,7 +174,8 @@ def evaluate(
     results = {}
     for name, path in paths.items():
         csv = folder / f"{name}.csv" if folder else None
-        results[name] = _score(model, run, name, data[name], how, csv, trunk)
+        with _evaluating(model):
+            results[name] = _score(model, run, name, data[name], how, csv, trunk)
         if folder:
             write_json(folder / f"{name}.json", results[name] | {"scored_on": str(path)})
     if folder:

@@ -7,8 +7,10 @@ __all__ = ['FORMAT', 'is_model_folder', 'read_config', 'read_metrics', 'pins', '
            'read_notes', 'save_checkpoint', 'load_checkpoint', 'read_saved', 'load_model']
 
 # %% ../nbs/api/runs.ipynb #8c6dbe40
+import hashlib
 import json
 import pickle
+import re
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -21,6 +23,7 @@ from torch import nn
 
 from ._plugins import _load_plugins, _Plugins
 from .core import UserError, atomic, read_versioned, say
+from .nets import _foreign
 from .nets._rebuild import _UNSAVED, _call_again, _call_of
 from .nets.devices import seeded
 from .nets.models import Model
@@ -138,16 +141,62 @@ def describe(model: Model) -> dict[str, Any]:
         about["projection_trained"] = False
     return about
 
+# %% ../nbs/api/runs.ipynb #54a159f5
+def _store_trunk(run: Path, weights: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    "The name of the trunk's file, and the rest of the weights."
+    trunk = {name: w.cpu().contiguous() for name, w in weights.items() if name.startswith("trunk.")}
+    digest = hashlib.sha256()
+    for weight in trunk.values():
+        digest.update(weight.flatten().view(torch.uint8).numpy().data)
+
+    file = run / f"trunk-{digest.hexdigest()[:16]}.safetensors"
+    if not file.exists():
+        with atomic(file) as f:
+            f.write(safetensors.torch.save({name: w.clone() for name, w in trunk.items()}))
+    return file.name, {name: w for name, w in weights.items() if name not in trunk}
+
+
+def _stored_trunk(needed_by: Path, name: str) -> dict[str, torch.Tensor]:
+    if not re.fullmatch(r"trunk-\w+\.safetensors", name):
+        raise UserError(f"{needed_by} is damaged. Restore it.")
+    folder = _folder_of(needed_by.absolute()) or needed_by.parent
+    try:
+        return safetensors.torch.load_file(folder / name)
+    except (OSError, SafetensorError) as e:
+        raise UserError(
+            f"{needed_by} needs its run's frozen trunk, {folder / name}, which is missing or "
+            "damaged. Copy it there."
+        ) from e
+
 # %% ../nbs/api/runs.ipynb #4b4b5d1d
 def save_weights(path: Path, model: Model, **notes: Any) -> None:
     "Save `model`, with `notes` such as its step."
+    _save_tensors(path, model.state_dict(), describe(model) | notes)
+
+
+def _save_tensors(path: Path, weights: dict[str, Any], about: dict[str, Any]) -> None:
     tensors = {
         name: tensor.to("cpu", copy=True).contiguous()  # a copy, since layers may share weights
-        for name, tensor in model.state_dict().items()
+        for name, tensor in weights.items()
     }
-    metadata = {"babycl": json.dumps(describe(model) | notes)}
+    metadata = {"babycl": json.dumps(about)}
     with atomic(path) as f:
         f.write(safetensors.torch.save(tensors, metadata))
+
+
+def _is_ours(path: Path) -> bool:
+    "False for somebody else's file of weights, or a folder that holds one."
+    if path.is_dir():
+        path = path / "model.safetensors"
+        if not path.exists():
+            return True
+    if path.suffix != ".safetensors":
+        return False
+    try:
+        with safe_open(path, "pt") as f:
+            return "babycl" in (f.metadata() or {})
+    except (OSError, SafetensorError):
+        return True  # so `read_notes` will say what is wrong
 
 
 def read_notes(path: Path) -> dict[str, Any]:
@@ -201,11 +250,14 @@ def load_checkpoint(run: Path) -> dict[str, Any]:
     "The state last saved in `run`."
     path = run / "checkpoint.pt"
     try:
-        return _unpack(torch.load(path, "cpu", weights_only=True))
+        state = _unpack(torch.load(path, "cpu", weights_only=True))
     except (OSError, RuntimeError, EOFError, pickle.UnpicklingError) as e:
         raise UserError(
             f"{path} is damaged or not a checkpoint. Restore it, or delete it to start again."
         ) from e
+    for part, name in state.pop("trunks", {}).items():
+        state["parts"][part] |= _stored_trunk(path, name)
+    return state
 
 # %% ../nbs/api/runs.ipynb #01b1086b
 def read_saved(
@@ -218,6 +270,12 @@ def read_saved(
             f"weights is last or best, not {weights}. "
             "For a snapshot, give its path in place of the run."
         )
+    if run.is_file() and not _is_ours(run):
+        theirs = _foreign.read_tensors(run)
+        if not _foreign.is_cvcl(theirs):
+            raise UserError(f"{run} is not a babycl model, nor CVCL's. Name a run folder.")
+        return _foreign.from_cvcl(run, theirs)
+
     if run.suffix != ".safetensors":
         if not is_model_folder(run):
             read_config(run)  # refuses any other folder
@@ -234,7 +292,8 @@ def read_saved(
     about = read_notes(path)
     if about["format"] > FORMAT:
         raise UserError(f"{path} was written by a later babycl. Upgrade babycl.")
-    return about, safetensors.torch.load_file(path)
+    trunk = _stored_trunk(path, about["trunk"]) if "trunk" in about else {}
+    return about, safetensors.torch.load_file(path) | trunk
 
 # %% ../nbs/api/runs.ipynb #3995bc15
 def _untrained(run: Path, about: dict[str, Any], trunk: nn.Module | None) -> Model:
@@ -299,7 +358,8 @@ def _had_no_cross_modal_loss(weights: Path) -> bool:
 
 # %% ../nbs/api/runs.ipynb #41fa7541
 def load_model(
-    run: str | Path,  # A run folder, one of the .safetensors files in it, or a model folder
+    run: str
+    | Path,  # A run folder, one of the .safetensors files in it, a model folder, or CVCL's file
     weights: str = "last",  # Or "best", on dev data
     trunk: nn.Module | None = None,  # If the run was given a module of your own, another like it
     plugin: _Plugins = None,  # If its model's class is your own, the file that defines it

@@ -9,7 +9,8 @@ __all__ = ['Parts', 'Callback', 'Trainer']
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterator, Sequence
 from copy import deepcopy
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from torch import Tensor, nn
 
 from .config import Config
 from .core import Ids, UserError, rng_for, say
+from .nets._cache import FeatureCache
 from .nets.augment import Views
 from .nets.devices import pick_device, seeded
 from .nets.distributed import current_team
@@ -26,7 +28,7 @@ from .nets.models import Model
 from .nets.objectives import Encoded, Objective
 from .nets.optim import Schedule, average_into
 from .replay.cadence import Cadence
-from .replay.memory import Batch, ReplayMemory
+from .replay.memory import Batch, Memory, ReplayMemory
 from .replay.segmenters import Segmenter
 from .replay.sources import Arrival, Source
 
@@ -76,6 +78,37 @@ def _by_name(callbacks: Sequence[Callback], taken: Collection[str]) -> dict[str,
         named[name] = callback
     return named
 
+# %% ../nbs/08_trainer.ipynb #5ffceb34
+def _learns_before_projection(model: Model) -> bool:
+    learning = (name for name, weight in model.named_parameters() if weight.requires_grad)
+    return any(not name.startswith(("project.", "words.", "text_encoder.")) for name in learning)
+
+
+def _frames_are_idle(parts: Parts) -> bool:
+    "Whether the frames without words can change nothing in the model."
+    model = parts.model
+    ours = all(type(each).__module__.startswith("babycl.") for each in parts.objectives.values())
+    fixed = model.frozen and not _learns_before_projection(model)
+    return ours and fixed and model.projection_trained
+
+
+def _feature_cache(parts: Parts, network: Network) -> FeatureCache | None:
+    c = parts.config
+    if not c or not c.cache_views:
+        return None
+    only_pairs = _frames_are_idle(parts) or not parts.memory.n_frames
+    if _learns_before_projection(parts.model) or network._with_maps or not only_pairs:
+        raise UserError(
+            "cache_views keeps the features of frames with words, and this method needs more, "
+            "or goes on changing them. Leave it out."
+        )
+    store = parts.memory.store
+    store.spare_bytes = 0  # decoded frames give way
+    cache = FeatureCache(c.cache_views, c.cache_mb, c.seed, network, store, parts.views)
+    if not c.offline:
+        store._on_drop = cache.forget
+    return cache
+
 # %% ../nbs/08_trainer.ipynb #0ca72a54
 class Trainer:
     "Runs `parts` over their source."
@@ -102,6 +135,8 @@ class Trainer:
         )
         self.network = Network(self.model, parts.objectives, self.device, self.team, amp, compile)
         self.objectives = self.network.objectives
+        self._offline = getattr(parts.source, "_offline", False)
+        self._cache = _feature_cache(parts, self.network)
         self.learned = self.model  # what is scored and saved
         if parts.average:
             shared = {id(self.model.vocab): self.model.vocab}
@@ -144,6 +179,7 @@ class Trainer:
         "The loop. It returns when paused, or when there is nothing left to do."
         while not self.paused:
             if self.done < self.due:
+                self._receive_early(arrivals)
                 self._replay()
             elif self.queue:
                 self._admit(*self.queue.popleft())
@@ -159,6 +195,12 @@ class Trainer:
         for event in self.parts.segmenter.push(arrival, self._embed, memory.labels):
             self.queue.extend(self.parts.cadence(event))
 
+    def _receive_early(self, arrivals: Iterator[Arrival]) -> None:
+        "An offline method may look ahead, so that its next batch can be decoded in time."
+        if self._offline and self.parts.memory.store.workers and not self.queue:
+            for arrival in islice(arrivals, 1):
+                self._receive(arrival)
+
     def _admit(self, event: Arrival, updates: int) -> None:
         self.model.vocab.hear(self.parts.memory.store.texts(event.pairs))
         self.parts.memory.admit(event)
@@ -171,6 +213,9 @@ class Trainer:
     def _replay(self) -> None:
         fresh = self.parts.fresh and self.done == 0
         batch = self.parts.memory.sample(rng_for(self.seed, self.step, "batch"), fresh)
+        if self.model.frozen and len(batch.frames) and _frames_are_idle(self.parts):
+            none = batch.frames[:0]
+            batch = replace(batch, frames=none, labels=none, tiers=none)
         objectives = self.parts.objectives
         usable = [name for name, objective in objectives.items() if objective.usable(batch)]
         self.counts.update(f"skipped_{name}" for name in objectives if name not in usable)
@@ -186,14 +231,34 @@ class Trainer:
         self._synchronize(hash(drawn))
 
     def _load(self, batch: Batch) -> Tensor:
-        "The batch's views. Meanwhile the next batch is decoded, unless an admission comes first."
+        "The batch's views, or their cached features."
         memory = self.parts.memory
         rng = rng_for(self.seed, self.step, "views")
+        if self._cache:
+            mine = self.team.mine(len(batch.pairs))
+            views = rng.integers(self._cache.n, size=len(batch.pairs))
+            return self._cache.get(batch.pair_frames[mine], views[mine])  # (pairs, width)
         images = my_views(batch, self.team, memory.store, self.parts.views, rng, self.device)
-        if memory.store.workers and self.done + 1 < self.due and memory.foreseeable:
-            following = memory.sample(rng_for(self.seed, self.step + 1, "batch"))
-            memory.store.prefetch(my_frames(following, self.team))
+        if memory.store.workers and memory.foreseeable:
+            self._prefetch(frames=len(batch.frames) > 0)
         return images  # (views × frames + pairs, 3, size, size)
+
+    def _prefetch(self, frames: bool) -> None:
+        """Begin to decode the next batch.
+
+        If an admission comes first, we guess: it changes a few places in a large buffer, so the
+        same random numbers draw nearly the same frames. A wrong guess costs only time.
+        """
+        memory = self.parts.memory
+        if self.done + 1 >= self.due:
+            if self.parts.fresh or not isinstance(memory, Memory):
+                return
+            if self._offline and self.queue:
+                memory = memory._after(self.queue[0][0])
+        following = memory.sample(rng_for(self.seed, self.step + 1, "batch"))
+        if not frames:
+            following = replace(following, frames=following.frames[:0])
+        memory.store.prefetch(my_frames(following, self.team))
 
     def _update(self, batch: Batch, images: Tensor, objectives: list[str]) -> None:
         self.model.train()
@@ -246,7 +311,9 @@ class Trainer:
 
     def check_finite(self, *tensors: Tensor) -> None:
         "Stop if any of `tensors`, or of the weights, is no longer a number."
-        weights = [*self.model.state_dict().values(), *self.objectives.state_dict().values()]
+        fixed = ("trunk.",) if self.model._trunk_is_fixed else ()
+        weights = [w for name, w in self.model.state_dict().items() if not name.startswith(fixed)]
+        weights += self.objectives.state_dict().values()
         every = [t for t in [*weights, *tensors] if isinstance(t, Tensor)]
         floats = [t for t in every if t.is_floating_point() and t.numel()]
         sums = torch.stack([t.to(self.device).sum(dtype=torch.float32) for t in floats])

@@ -1,13 +1,16 @@
 """A comparison through submitit's local executor."""
 
+import errno
 import json
 import os
 import signal
+import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from babycl.compare.running import compare
-from babycl.core import UserError
+from babycl.core import UserError, claim
 from babycl.trainer import Callback
 
 QUICK = dict(
@@ -63,13 +66,33 @@ def test_slurm_is_asked_for_the_resources(tmp_path, stream, trials, monkeypatch)
         compare(
             stream,
             tmp_path / "out",
-            resources="partition=gpu,gpus_per_node=1,array_parallelism=2",
+            resources="partition=a,b,time=12:00:00,gpus_per_node=1,array_parallelism=2",
             **how,
         )
     script = (tmp_path / "script").read_text()
     assert all(
         f"#SBATCH --{line}\n" in script
-        for line in ["partition=gpu", "gpus-per-node=1", "array=0-2%2"]
+        for line in ["partition=a,b", "time=720", "gpus-per-node=1", "array=0-2%2"]
     )
     with pytest.raises(UserError, match="partitoin"):
         compare(stream, tmp_path / "out", resources="partitoin=gpu", **how)
+
+
+def test_without_flock_a_dead_jobs_folder_is_taken_over_and_a_live_ones_is_not(
+    tmp_path, monkeypatch
+):
+    def no_flock(*args):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    monkeypatch.setattr("fcntl.flock", no_flock)
+    monkeypatch.setattr("babycl.core._LEASE_SECONDS", 1.0)
+    lease = tmp_path / ".lock.lease"
+    with claim(tmp_path, "config.json"):
+        left_behind = lease.read_text().replace(socket.gethostname(), "another-node")
+        with ThreadPoolExecutor() as other, pytest.raises(UserError, match="in use by another"):
+            other.submit(claim(tmp_path, "config.json").__enter__).result()
+
+    assert "another-node" in left_behind
+    lease.write_text(left_behind)
+    with claim(tmp_path, "config.json"):
+        assert "another-node" not in lease.read_text()

@@ -1,7 +1,9 @@
 """What can be checked of the GPU path without one, and prefetching."""
 
 import json
+import sys
 import threading
+from pathlib import Path
 
 import pytest
 import torch
@@ -73,6 +75,40 @@ def test_only_batches_that_are_settled_are_fetched_ahead(buffer, early, stream):
     assert [caller is threading.main_thread() for caller in callers] == (
         [True] * (4 - early) + [False] * early
     ) * 2
+
+
+@pytest.mark.parametrize(
+    "options, most",
+    [
+        (dict(method="cvcl-offline", epochs=3), 0),
+        (dict(method="simclr", order="iid"), 0),
+        (dict(method="storyboard-simclr", segmenter="fixed", advance=4), 0.25),
+    ],
+)
+def test_a_batch_is_fetched_ahead_of_an_admission_to_no_other_effect(options, most, stream):
+    def fit(workers):
+        config = make_config(preset="tiny", workers=workers, cache_mb=0, **options)
+        trainer = Trainer(make_parts(config, Stream(stream)), [Pause(lambda t: t.step == 15)])
+        store, waited_for = trainer.parts.memory.store, []
+        decode = store._decode
+
+        def counting(frames):
+            if trainer.step and threading.current_thread() is threading.main_thread():
+                waited_for.extend(frames)
+            return decode(frames)
+
+        store._decode = counting
+        trainer.fit()
+        return len(waited_for), trainer.model.state_dict()
+
+    (few, with_workers), (every, without) = fit(2), fit(0)
+    assert few <= most * every and every > 100
+    torch.testing.assert_close(with_workers, without, rtol=0, atol=0)
+
+
+def test_the_gpu_script_works_shrunk(shell):
+    table = shell(sys.executable, Path(__file__).with_name("gpu.py"), "--shrunk").stdout
+    assert table.count("identical") == 3
 
 
 @pytest.mark.slow

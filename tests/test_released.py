@@ -13,11 +13,16 @@ from babycl.parameters import run_folder
 from pydantic import create_model
 from test_resume import Count
 
+from babycl.buffers import FIFO
 from babycl.config import Config, make_config
 from babycl.experiment import train
 from babycl.following import follow
+from babycl.recipes.parts import make_parts
+from babycl.running.monitors import stop_after
+from babycl.running.resume import same_options
 from babycl.runs import read_metrics
 from babycl.streams import Stream
+from babycl.trainer import Trainer
 
 RELEASED = Path(__file__).parent / "released"
 STREAM = Path(__file__).parent / "formats/1/stream"
@@ -32,7 +37,44 @@ def old(tmp_path):
 def test_automatic_names_are_the_same():
     stream = Stream(STREAM)
     for options, name in json.loads((RELEASED / "run_names.json").read_bytes()):
+        if options["preset"] == "paper" and options["method"].startswith("storyboard"):
+            options["merge_after"] = 100  # as it was then
         assert run_folder(make_config(**options), stream).name == name, options
+
+
+def test_a_corrected_run_is_found_if_it_is_paused_and_not_if_it_is_finished(tmp_path):
+    config = make_config(method="storyboard-simclr", preset="paper")
+    old = tmp_path / "storyboard-simclr-paper-k1-seed0-b774141b63"
+    old.mkdir()
+    options = config.model_dump(exclude={"pooling", "cache_views"}) | {"merge_after": 100}
+    record = {"options": options, "given": ["method", "preset"]}
+    (old / "config.json").write_text(json.dumps(record))
+    (old / "checkpoint.pt").touch()
+    assert run_folder(config, Stream(STREAM), tmp_path) == old
+    assert same_options(old, record, dict(method="storyboard-simclr")).merge_after == 100
+    (old / "results.json").touch()
+    assert run_folder(config, Stream(STREAM), tmp_path) != old and config.merge_after == 500
+
+
+@pytest.mark.parametrize("method", ["simclr", "cvcl-offline"])
+def test_a_paused_run_keeps_its_batch_and_its_patience(method, stream):
+    def trainer():
+        config = make_config(method=method, preset="tiny", replay=False, schedule="plateau")
+        return Trainer(make_parts(config, Stream(stream)), [stop_after(12)])
+
+    new, old, resumed = trainer(), trainer(), trainer()
+    old.callbacks = [stop_after(3)]
+    if method == "simclr":
+        old.parts.memory.visual = FIFO(3)
+    old.fit()
+    state = old.state_dict()
+    del state["parts"]["schedule"]["patience"]
+    resumed.load_state_dict(state)
+    for each in (new, resumed):
+        each.fit()
+    assert (new.parts.schedule.patience, resumed.parts.schedule.patience) == (20, 10)
+    if method == "simclr":
+        assert [len(each.encoded.batch.frames) for each in (new, resumed)] == [16, 3]
 
 
 def test_a_new_option_renames_a_run_only_when_it_is_used():

@@ -1,5 +1,7 @@
 """Other people's networks and weights."""
 
+import json
+
 import pytest
 import torch
 from PIL import Image
@@ -7,6 +9,7 @@ from safetensors.torch import save_file
 from torch import nn
 from torchvision.models import resnet18
 
+from babycl.config import make_config
 from babycl.core import UserError
 from babycl.evaluation import evaluate
 from babycl.experiment import train
@@ -85,6 +88,96 @@ def test_a_module_of_your_own_resumes_and_is_left_alone(stream, tmp_path):
     assert (
         same(whole, paused) and torch.equal(mine[1].weight, before) and not same(whole.trunk, mine)
     )
+
+
+def started(arch, init, size):
+    c = make_config(method="cl-cvcl", arch=arch, init=init, image_size=size)
+    model = Model(Vocab(), arch, size, stats=c.stats, pooling=c.pooling).eval()
+    start_from(model, c.init)
+    return model
+
+
+@pytest.mark.parametrize(
+    "name", ["test_vit", "test_vit2", "test_vit3", "test_convnext", "mobilenetv3_small_050"]
+)
+def test_features_are_timms_own_at_another_size(name, tmp_path):
+    import timm
+
+    weights = timm.create_model(name).state_dict()
+    weights = {key: w + 0.05 * torch.rand(w.shape).to(w.dtype) for key, w in weights.items()}
+    save_file(weights, file := tmp_path / "model.safetensors")
+    size = dict(img_size=64) if "vit" in name else {}
+    how = dict(pretrained_cfg_overlay=dict(file=str(file)), num_classes=0, **size)
+    theirs = timm.create_model(name, pretrained=True, **how).eval()
+
+    ours = started(f"timm:{name}", tmp_path, 64)
+    batch = torch.rand(2, 3, 64, 64)
+    torch.testing.assert_close(ours.features(batch), theirs(batch), rtol=1e-3, atol=1e-4)
+    for statistic in ("mean", "std"):
+        expected = theirs.pretrained_cfg[statistic]
+        assert getattr(ours, statistic).flatten().tolist() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    "kind, arch, settings",
+    [
+        ("Dinov2", "timm:vit_small_patch14_dinov2", dict(hidden_size=384, num_attention_heads=6)),
+        (
+            "ViT",
+            "timm:test_vit",
+            dict(hidden_size=64, num_attention_heads=2, num_hidden_layers=6, intermediate_size=192),
+        ),
+        (
+            "ResNet",
+            "resnet18",
+            dict(layer_type="basic", depths=[2] * 4, hidden_sizes=[64, 128, 256, 512]),
+        ),
+    ],
+)
+def test_features_are_transformers_own_at_another_size(kind, arch, settings, tmp_path):
+    import transformers
+
+    config = getattr(transformers, f"{kind}Config")(layer_norm_eps=1e-6, **settings)
+    theirs = transformers.AutoModel.from_config(config).eval()
+    theirs.save_pretrained(tmp_path)
+    batch = torch.rand(1, 3, 112, 112)
+    output = theirs(batch, **(dict(interpolate_pos_encoding=True) if kind == "ViT" else {}))
+    pooled = output.pooler_output.flatten(1) if kind == "ResNet" else output[0][:, 0]
+    ours = started(arch, tmp_path, 112).features(batch)
+    torch.testing.assert_close(ours, pooled, rtol=1e-3, atol=1e-4)
+    if kind == "Dinov2":
+        with pytest.raises(UserError, match=f"It looks like {arch}"):
+            started("tiny", tmp_path, 112)
+
+
+def test_a_run_that_took_the_mean_of_a_timm_trunks_maps_goes_on_doing_so(stream, tmp_path):
+    options = QUICK | dict(method="cl-cvcl", arch="timm:test_vit", image_size=32, snapshots=0)
+    train(stream, tmp_path / "old", pooling="mean", stats="clip", stop_after=2, **options)
+    record = json.loads((tmp_path / "old/config.json").read_text())
+    del record["options"]["pooling"]
+    record["given"] = list(options)
+    (tmp_path / "old/config.json").write_text(json.dumps(record))
+
+    train(stream, tmp_path / "old", **options)
+    train(stream, tmp_path / "from old", init=tmp_path / "old", stop_after=2, **options)
+    train(stream, tmp_path / "new", stop_after=2, **options)
+    batch = torch.rand(2, 3, 32, 32)
+    for name in ("old", "from old", "new"):
+        model = load_model(tmp_path / name)
+        patches = model.trunk.forward_features(batch)[:, 1:]
+        expected = model.trunk(batch) if name == "new" else patches.mean(1)
+        torch.testing.assert_close(model.features(batch), expected)
+        assert (model.settings["stats"] == "clip") == (name != "new")
+
+
+@pytest.mark.slow
+def test_dinov2_from_hugging_face():
+    from transformers import AutoModel
+
+    ours = started("timm:vit_small_patch14_dinov2", "facebook/dinov2-small", 224)
+    batch = torch.rand(1, 3, 224, 224)
+    theirs = AutoModel.from_pretrained("facebook/dinov2-small")(batch).pooler_output
+    torch.testing.assert_close(ours.features(batch), theirs, rtol=1e-3, atol=1e-3)
 
 
 @pytest.mark.slow

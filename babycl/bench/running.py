@@ -17,6 +17,7 @@ from typing import Any
 
 import torch
 
+from ._frozen import bench_frozen
 from ._intake import _bench_clips, _bench_sound
 from ._words import bench_words
 from .parts import bench_buffers, bench_prepare, bench_segmentation
@@ -72,6 +73,7 @@ def _benchmarks(device: torch.device, quick: bool) -> dict[str, Callable[[Path],
         "buffers": lambda tmp: bench_buffers(quick),
         "prepare": lambda tmp: bench_prepare(sorted(room.videos.glob("*.mp4"))[:2], tmp, quick),
         "scale": lambda tmp: bench_scale(tmp, quick),
+        "frozen": lambda tmp: bench_frozen(Stream(room.stream), tmp, device, quick),
         "words": lambda tmp: bench_words(Stream(room.stream), tmp, device, quick),
         "clips": lambda tmp: _bench_clips(tmp, quick),
         "sound": lambda tmp: _bench_sound(tmp, quick),
@@ -91,7 +93,7 @@ def _machine(device: torch.device) -> dict[str, Any]:
 def bench(
     only: Sequence[
         str
-    ] = (),  # Any of small, paper, views, segmentation, buffers, prepare, scale, words, clips, sound
+    ] = (),  # Any of small, paper, views, segmentation, buffers, prepare, scale, frozen, words, clips, sound
     device: str = "auto",
     quick: bool = False,  # Shrink everything, to see that it works; the figures then mean nothing
 ) -> dict[str, Any]:

@@ -6,12 +6,14 @@
 __all__ = ['make_executor', 'run_all']
 
 # %% ../../nbs/api/compare/cluster.ipynb #0edd798d
+import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..core import UserError, as_mapping, extra, say
+from ..core import UserError, extra, say
 
 # %% ../../nbs/api/compare/cluster.ipynb #97ab0e35
 def _submitit() -> Any:
@@ -35,17 +37,39 @@ class _Again:
     def checkpoint(self) -> Any:
         return _submitit().helpers.DelayedSubmission(self)
 
+# %% ../../nbs/api/compare/cluster.ipynb #6304f967
+def _minutes(time: str) -> int:
+    match = re.fullmatch(r"(?:(\d+)-)?(\d+(?::\d+){0,2})", time)
+    if not match:
+        raise UserError(f"resources: time cannot be {time}. Write it like 12:00:00, or 2-00:00.")
+    fields = [int(field) for field in match[2].split(":")]
+    if match[1] is None and len(fields) < 3:  # minutes, or minutes and seconds
+        fields.insert(0, 0)
+    hours, minutes, seconds = [*fields, 0, 0][:3]
+    return math.ceil((int(match[1] or 0) * 24 + hours) * 60 + minutes + seconds / 60)
+
+
+def _resources(text: str) -> dict[str, str]:
+    "As `as_mapping`, but a comma starts another pair only if a name in lower case and `=` follow."
+    pairs = [pair.partition("=") for pair in re.split(r",(?=\s*[a-z_-]+\s*=)", text.strip(", "))]
+    if text.strip(", ") and not all(name.strip() and value.strip() for name, _, value in pairs):
+        raise UserError(f"resources cannot be {text}. Write pairs, like partition=gpu,mem_gb=32.")
+    return {name.strip(): value.strip() for name, _, value in pairs if name}
+
 # %% ../../nbs/api/compare/cluster.ipynb #4e3adb8e
 _COMMON_COUNTS = ("timeout_min", "mem_gb", "cpus_per_task", "gpus_per_node")
 _COMMON = ("name", *_COMMON_COUNTS)  # these take no prefix
-_COUNTS = (*_COMMON_COUNTS, "array_parallelism", "signal_delay_s", "time")
+_COUNTS = (*_COMMON_COUNTS, "array_parallelism", "signal_delay_s")
 
 
 def _parameters(resources: Mapping[str, Any] | str) -> dict[str, Any]:
     "`resources`, with the names and types that submitit expects."
     found: dict[str, Any] = {"name": "babycl", "timeout_min": 24 * 60}
-    for name, value in as_mapping(resources, "resources").items():
-        name = name.removeprefix("slurm_")
+    given = _resources(resources) if isinstance(resources, str) else resources
+    for name, value in given.items():
+        name = name.replace("-", "_").removeprefix("slurm_")
+        if name == "time":
+            name, value = "timeout_min", _minutes(str(value))
         if name in ("nodes", "tasks_per_node", "ntasks_per_node"):
             raise UserError(
                 f"Each run of a comparison is one process. Leave {name} out of resources."

@@ -48,7 +48,8 @@ def summarize(
         line = {"setting": setting, "measure": measure, **interval(values)}
         line["paper"] = paper.get((setting, measure))
         for cost in COSTS:
-            line[cost] = round(float(np.mean([row[cost] for row in rows.values()])))
+            spent = [row[cost] for row in rows.values()]
+            line[cost] = None if None in spent else round(float(np.mean(spent)))
         unknown = [row.get("unknown_words") for row in rows.values()]
         line["unknown_words"] = max((n for n in unknown if n is not None), default=None)
         summary.append(line)
@@ -108,7 +109,7 @@ def _markdown(rows: _Rows, extras: Mapping[str, str], sign: str = "") -> str:
     lines = [header, alignment]
     for name, row in settings.items():
         scores = [_cell(cells.get((name, measure)), sign) for measure in measures]
-        counts = [f"{row[key]:,}" for key in extras.values()]
+        counts = ["" if row[key] is None else f"{row[key]:,}" for key in extras.values()]
         lines.append([_plain(name), *scores, *counts])
     return aligned(lines)
 

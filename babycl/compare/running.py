@@ -203,6 +203,14 @@ class _Report:
         self.scores.sort(key=lambda row: self.order.index(row["setting"]))
         self.done += 1
 
+    def add_reference(self, name: str, rows: list[dict[str, Any]]) -> None:
+        "It has no seed, and its costs are not known."
+        setting = f"{name} (reference)"
+        self.order.append(setting)
+        for row in rows:
+            found = {"measure": row["measure"], "score": row["score"], **dict.fromkeys(COSTS)}
+            self.scores.append({"setting": setting, "seed": None, **found, "run": None} | row)
+
     def save(self, plot: bool) -> dict[str, Any]:
         summary = summarize(self.scores, self.paper)
         gaps = differences(self.scores, self.against)
@@ -290,6 +298,7 @@ def compare(
     callbacks: Sequence[Callback] = (),  # For every run
     cluster: str | None = None,  # "slurm" or "local" makes each run a job
     resources: Mapping[str, Any] | str = "",  # For each job, as for `make_executor`
+    references: Sequence[str | Path] | str = (),  # Other models to show as rows, such as "hf:NAME"
     **given: Any,  # A path for any of `BENCHMARKS`, and options for every run
 ) -> dict[str, Any]:
     "Train and score every setting with every seed, or carry on. Returns the summary and the table."
@@ -324,6 +333,11 @@ def compare(
     paper = _published_beside(sweep, columns)
     report = _Report(out / (sweep or "custom"), order, against, paper, planned=len(jobs))
     with claim(report.folder, "status.json"):
+        names = references.split(",") if isinstance(references, str) else references
+        for name in dict.fromkeys(filter(None, map(str, names))):
+            rows = scorer._reference(name, shared.get("device", "auto"), out / "references")
+            report.add_reference(name, rows)
+
         results_of = partial(_train, data.path, callbacks)
         if executor:
             work = partial(

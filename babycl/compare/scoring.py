@@ -19,8 +19,10 @@ from .. import __version__
 from .settings import BENCHMARKS, MEASURES, Measure
 from ..config import Config
 from ..core import UserError, as_mapping, check_names, read_json, say, write_json
+from ..eval._hub import is_hub_name, load_hub_model
+from ..eval.probes import usual_layer
 from ..eval.registry import EVALUATIONS
-from ..evaluation import Settings, _score
+from ..evaluation import Settings, _lacks, _score
 from ..nets.devices import pick_device
 from ..playroom import playroom
 from ..runs import load_model, read_notes
@@ -176,6 +178,31 @@ class Scorer:
                 write_json(file, scores | {"weights_sha256": digest})
             found[title] = reduce(getitem, measure.keys, read_json(file))
         return found
+
+    def _reference(self, name: str, device: str, folder: Path) -> list[dict[str, Any]]:
+        "A row for each column that another's model can be scored for."
+        path = None if is_hub_name(name) else Path(name)
+        model: Any = load_model(path) if path else load_hub_model(name)
+        digest = joblib.hash({key: w.numpy() for key, w in model.state_dict().items()})
+        has_words = usual_layer(model) == "embedding"
+        folder = folder / hashlib.sha256(name.encode()).hexdigest()[:10]
+
+        rows = []
+        for title, (measure, how, data, _) in self._columns.items():
+            if _lacks(model, measure.exam) or EVALUATIONS[measure.exam].words and not has_words:
+                continue
+            file = self._file(folder, title, Path("model"))
+            if not self._is_current(file, digest):
+                file.parent.mkdir(parents=True, exist_ok=True)
+                model.to(pick_device(device))
+                scores = _score(model, path, measure.exam, data, how, file.with_suffix(".csv"))
+                write_json(file, scores | {"weights_sha256": digest})
+            score = reduce(getitem, measure.keys, read_json(file))
+            unknown = self._unknown_words(folder, title, Path("model"))
+            rows.append({"measure": title, "score": score, "unknown_words": unknown})
+        if not rows:
+            raise UserError(f"{name} cannot be scored on any benchmark given. Add --probe.")
+        return rows
 
     def _unknown_words(self, run: Path, title: str, weights: Path) -> int | None:
         "How many of a 4AFC's words the weights lack, once they have been scored."

@@ -99,7 +99,7 @@ def read_devbench(path: str | Path, images: str | Path | None = None) -> list[It
 # %% ../../nbs/api/eval/readers.ipynb #00133b61
 def _machine_manifest(file: Path) -> tuple[str, list[Any]]:
     "A manifest's task, which only the file's name gives, and its rows."
-    match = re.fullmatch(r"manifest_(nouns|adjectives|grammatical_\w+)_[a-z]+", file.stem)
+    match = re.fullmatch(r"manifest_(\w+)_[a-z]+", file.stem)
     if not match:
         raise UserError(
             f"{file} is not named like manifest_nouns_cartoon.json, so its task is unknown. Rename it."
@@ -139,4 +139,15 @@ def _machine_items(file: Path, images: str | Path | None) -> Iterator[Item]:
 def read_machine_devbench(path: str | Path, images: str | Path | None = None) -> list[Item]:
     "The items of Machine-DevBench, from its folder or one of its manifests."
     files = _manifests(Path(path), "manifest_*.json")
-    return [item for file in files for item in _machine_items(file, images)]
+    items: list[Item] = []
+    for file in files:
+        published = re.match("manifest_(nouns|adjectives|grammatical)", file.name)
+        try:
+            items += list(_machine_items(file, images))
+        except UserError as e:
+            if published or len(files) == 1:
+                raise
+            say(f"Warning: an extra task is not scored. {e}")
+    if not items:
+        raise UserError(f"{path} has no task that can be scored. Name the benchmark's folder.")
+    return items

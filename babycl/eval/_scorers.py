@@ -122,7 +122,9 @@ def _logistic(scoring: _Scoring, classes: Classes) -> dict[str, Any]:
 
 
 def _linear(scoring: _Scoring, classes: Classes) -> dict[str, Any]:
-    device = scoring.model.mean.device
+    model = scoring.model
+    on_gpu = isinstance(model, nn.Module) and any(weight.is_cuda for weight in model.parameters())
+    device = next(model.parameters()).device if on_gpu else "cpu"
     return linear(scoring.model, classes, scoring.csv, scoring.how.epochs, device)
 
 # %% ../../nbs/api/eval/scorers.ipynb #335c86db

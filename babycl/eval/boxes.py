@@ -68,8 +68,9 @@ def _read_oak_labels(file: Path) -> list[Box]:
     try:
         for row in rows:
             name = row["category"]
-            edges = [row["box2d"][edge] for edge in ("x1", "y1", "x2", "y2")]
-            boxes.append(_box(name, edges))
+            left, right = sorted(float(row["box2d"][x]) for x in ("x1", "x2"))
+            top, bottom = sorted(float(row["box2d"][y]) for y in ("y1", "y2"))
+            boxes.append(_box(name, [left, top, right, bottom]))
     except (KeyError, TypeError, ValueError) as e:
         raise UserError(
             f"{file}: each box needs a category, and a box2d with x1, y1, x2, y2 ({e}). Correct it."
@@ -79,15 +80,20 @@ def _read_oak_labels(file: Path) -> list[Box]:
 # %% ../../nbs/api/eval/boxes.ipynb #ce1c5366
 def _read_oak(folder: Path, images: Path) -> list[Scene]:
     pictures = defaultdict(list)
+    flat = defaultdict(list)
     for path in images.rglob("[!.]*"):
         if path.suffix.lower() in IMAGE_SUFFIXES:
             pictures[path.parent.name, path.stem].append(path)
+            if images in (path.parent, path.parent.parent):
+                flat[path.stem].append(path)
 
     scenes = []
     for file in sorted(folder.rglob("[!.]*.json")):
-        if file.parent == folder:  # such as mapping.json
+        if file.parent == folder and file.stem not in flat:  # such as mapping.json
             continue
         found = pictures[file.parent.name, file.stem]
+        if not found and folder in (file.parent, file.parent.parent):
+            found = flat[file.stem]
         if len(found) != 1:
             raise UserError(
                 f"{file} has {len(found)} images named {file.parent.name}/{file.stem} in {images}, and needs one. "

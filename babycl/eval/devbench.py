@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from ..core import say
 from ._readers import read_devbench, read_machine_devbench
 from .afc import credit
 from .choices import Item, mark_items, pick, tally
@@ -77,7 +78,11 @@ def machine_devbench(
     for task, group in _group_by(rows, "task").items():
         kind = "grammatical" if task.startswith("grammatical") else "lexical"
         tasks[task] = _lexical_scores(group) if kind == "lexical" else tally(group, 0.5)
-        by_kind[kind][task] = tasks[task]
+        if kind == "grammatical" or task in ("nouns", "adjectives"):
+            by_kind[kind][task] = tasks[task]
+        else:
+            say(f"{task} is not one of the published tasks, so it is kept out of their mean.")
+    by_kind = by_kind or {"lexical": tasks}
 
     kinds = {kind: _macro_average(scores) for kind, scores in by_kind.items()}
     unknown = sum(not row["known"] for row in rows)

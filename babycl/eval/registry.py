@@ -59,6 +59,7 @@ class Evaluation(NamedTuple):
     about: str = ""  # A line of help
     takes: tuple[str, ...] = ("PATH",)  # A name for each path that it is given
     measures: Mapping[str, tuple[str, ...]] = {}
+    reads_maps: bool = False  # Whether the model must have `feature_maps`
 
 # %% ../../nbs/api/eval/registry.ipynb #6e1bea61
 def _lazy(name: str) -> Callable[..., Any]:
@@ -135,6 +136,7 @@ EVALUATIONS = {
         images=lambda scenes: (scene.image for scene in scenes),
         about="whether Grad-CAM++ points at the thing named: OAK's or COCO's boxes",
         measures={"Pointing": ("accuracy",)},
+        reads_maps=True,
     ),
     "probe": _probe(
         _lazy("_scorers:_logistic"),
@@ -156,6 +158,7 @@ EVALUATIONS = {
         about="AP50 of a fine-tuned Faster R-CNN: boxes to train on, and to test on",
         takes=("TRAIN", "TEST"),
         measures={"AP50": ("ap50",)},
+        reads_maps=True,
     ),
     "holdout": Evaluation(
         read=_lazy("_scorers:_read_stream"),

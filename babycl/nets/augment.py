@@ -228,7 +228,10 @@ def _distort(x: Tensor, rows: np.ndarray) -> Tensor:
         if len(chosen):
             index = send(chosen, x.device)
             changed = how(x.index_select(0, index), rows[chosen])
-            x.index_copy_(0, index, changed)
+            if x.device.type == "mps":  # which has no `index_copy_` before torch 2.8
+                x[index] = changed
+            else:
+                x.index_copy_(0, index, changed)
 
     def blur(x: Tensor, rows: np.ndarray) -> Tensor:
         return _blur(x, send(rows["sigma"], x.device), float(rows["sigma"].max()))

@@ -19,18 +19,10 @@ from torch import Tensor
 from ..core import UserError, rng_for
 
 # %% ../../nbs/api/nets/devices.ipynb #328f72ae
-def _best_device() -> str:
-    if torch.cuda.is_available():
-        return "cuda"
-    if torch.backends.mps.is_available() and "LOCAL_RANK" not in os.environ:
-        return "mps"
-    return "cpu"
-
-
 def pick_device(name: str = "auto") -> torch.device:
     "The device called `name`, if this machine has it."
     if name == "auto":
-        name = _best_device()
+        name = "cuda" if torch.cuda.is_available() else "cpu"
     if name == "cuda" and "LOCAL_RANK" in os.environ:
         name = f"cuda:{os.environ['LOCAL_RANK']}"
     try:
@@ -38,6 +30,10 @@ def pick_device(name: str = "auto") -> torch.device:
     except (RuntimeError, AssertionError, ImportError) as e:
         reason = str(e).splitlines()[0]
         raise UserError(f"The device {name} is not available here ({reason}). Try cpu.") from e
+
+# %% ../../nbs/api/nets/devices.ipynb #b8e709a1
+def _layout(device: torch.device) -> torch.memory_format:
+    return torch.contiguous_format if device.type == "mps" else torch.channels_last
 
 # %% ../../nbs/api/nets/devices.ipynb #88745a84
 def send(values: np.ndarray | Tensor, device: torch.device) -> Tensor:

@@ -7,6 +7,7 @@ __all__ = ['my_frames', 'my_views', 'Network']
 
 # %% ../../nbs/api/nets/forward.ipynb #9b483361
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from torch import Tensor, nn
 
 from ..core import Ids, UserError, extra
 from .augment import Views
-from .devices import precision
+from .devices import _layout, precision
 from .distributed import Team
 from .models import Model
 from .objectives import Encoded, Objective
@@ -77,7 +78,7 @@ class Network(nn.Module):
         super().__init__()
         if team.size > 1 and device.type == "cuda":
             model.trunk = _pool_statistics(model.trunk)
-        self.model = model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.model = model.to(device, memory_format=_layout(device))  # type: ignore[call-overload]
         self.objectives = nn.ModuleDict(objectives).to(device)
         self.team = team
         self.dtype = precision(device, amp)
@@ -110,7 +111,8 @@ class Network(nn.Module):
         n = len(images)  # views × frames + pairs, of this process
         if n == 0:  # DDP needs every process to run the trunk
             images = images.new_zeros(1, *images.shape[1:])
-        output = self._trunk(self.model.standardize(images))
+        cached = images.ndim == 2  # (n, width): features in place of pixels
+        output = images if cached else self._trunk(self.model.standardize(images))
         if not self._with_maps:
             return Encoded(batch, *self._gather(output[:n], batch, views))
         frames, pairs = self._gather(self.model.pool_maps(output)[:n], batch, views)
@@ -126,6 +128,12 @@ class Network(nn.Module):
         return frames, self.team.gather(pairs, len(batch.pairs))
 
     @torch.no_grad()
+    def _features(self, images: Tensor) -> Tensor:
+        "Never in float16, which an untrained trunk overflows in evaluation mode."
+        with nullcontext() if self.dtype == torch.float16 else self.autocast():
+            return self.model.features(self.model.standardize(images)).float()
+
+    @torch.no_grad()
     def embed(self, frames: Ids, store: Store, views: Views) -> Tensor:
         "The features of undistorted frames. Every process gets the same, so all cut alike."
         model = self.model.eval()
@@ -134,6 +142,5 @@ class Network(nn.Module):
         for start in range(0, len(mine), 128):
             images = views.plain(store.get(mine[start : start + 128]), model.mean.device)
             store.prefetch(mine[start + 128 : start + 256])
-            with self.autocast():
-                features.append(model.features(model.standardize(images)).float())
+            features.append(self._features(images))
         return self.team.gather(torch.cat(features), len(frames))  # (frames, width)

@@ -17,9 +17,10 @@ import torch.nn.functional as F
 from PIL import Image, ImageOps
 from torch import Tensor, nn
 
+from ..core import UserError
 from ._rebuild import _Rebuildable
-from .devices import send
-from .trunks import as_maps, make_trunk, trunk_width
+from .devices import _layout, send
+from .trunks import _timm_maps, _timm_pool, as_maps, make_trunk, trunk_width
 from .words import Vocab
 
 # %% ../../nbs/api/nets/models.ipynb #a81228f0
@@ -27,6 +28,12 @@ _STATISTICS = {
     "imagenet": ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
     "clip": ((0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)),
 }
+
+
+def _statistics(stats: str) -> Tensor:
+    "(2, 3): the mean of each channel, and its deviation."
+    numbers = _STATISTICS.get(stats) or [float(number) for number in stats.split(",")]
+    return torch.tensor(numbers).reshape(2, 3)
 
 # %% ../../nbs/api/nets/models.ipynb #4f57889e
 class TextEncoder(_Rebuildable):
@@ -46,6 +53,8 @@ class Model(_Rebuildable):
     mean: Tensor
     std: Tensor
     projection_trained = True  # False if no loss ties the images to the words
+    _timm_gives = ""  # "maps" or "tokens", if the trunk does its own pooling
+    _on_cpu: tuple[Tensor, ...] = ()  # `mean`, and copies of it and `std`
 
     def __init__(
         self,
@@ -53,9 +62,10 @@ class Model(_Rebuildable):
         arch: str | nn.Module = "small",  # A trunk's name, or your own module, which is copied
         image_size: int = 32,  # Side of the input, in pixels
         embed_dim: int = 512,  # Length of an embedding
-        stats: str = "imagenet",  # Or "clip": whose channel statistics standardise the pixels
+        stats: str = "imagenet",  # Or "clip", or six numbers: what standardises the pixels
         norm: str = "batch",  # Or "group", for GroupNorm in the trunk
         activation: str = "relu",  # Or "mish"
+        pooling: str = "mean",  # Or "timm", for a trunk of timm's to pool in its own way
     ):
         super().__init__()
         self.settings: dict[str, Any] = {
@@ -75,18 +85,36 @@ class Model(_Rebuildable):
         else:
             self.trunk = deepcopy(arch)
         self.width = trunk_width(self.trunk, image_size)
+        if pooling == "timm":
+            self._pool_as_timm()
         self.project = nn.Linear(self.width, embed_dim)
         self.words = nn.Embedding(vocab.rows, embed_dim)
         self.text_encoder = TextEncoder()
 
-        mean, std = torch.tensor(_STATISTICS[stats])[..., None, None]  # each (3, 1, 1)
+        mean, std = _statistics(stats)[..., None, None]  # each (3, 1, 1)
         self.register_buffer("mean", mean, persistent=False)
         self.register_buffer("std", std, persistent=False)
+
+    @torch.no_grad()
+    def _pool_as_timm(self) -> None:
+        trunk: Any = self.trunk.eval()
+        x = trunk.forward_features(torch.zeros(1, 3, self.image_size, self.image_size))
+        width = trunk.forward_head(x, pre_logits=True).shape[1]
+        if x.ndim != 4 and width != self.width:
+            raise UserError("This trunk's pooling changes its tokens' width. Give pooling = mean.")
+        self._timm_gives = "maps" if x.ndim == 4 else "tokens"
+        self.settings["pooling"] = "timm"
+        self.width = width
+        trunk.train()
 
     def freeze(self) -> None:
         "Stop the trunk from changing, its BatchNorm statistics included."
         self.trunk.requires_grad_(False).eval()
         self.frozen = True
+
+    @property
+    def _trunk_is_fixed(self) -> bool:
+        return self.frozen and not any(weight.requires_grad for weight in self.trunk.parameters())
 
     def train(self, mode: bool = True) -> "Model":
         super().train(mode)
@@ -95,7 +123,12 @@ class Model(_Rebuildable):
 
     def standardize(self, images: Tensor) -> Tensor:
         "From pixels between 0 and 1 to the trunk's input."
-        return (images - self.mean.to(images.device)) / self.std.to(images.device)
+        mean, std = self.mean, self.std
+        if images.is_cpu and not mean.is_cpu:  # copied once, since each copy waits for the GPU
+            if not self._on_cpu or self._on_cpu[0] is not mean:
+                self._on_cpu = mean, mean.cpu(), std.cpu()
+            _, mean, std = self._on_cpu
+        return (images - mean.to(images.device)) / std.to(images.device)
 
     def preprocess(self, image: Image.Image) -> Tensor:
         "(3, size, size): the central square of an image, ready to be stacked into a batch."
@@ -106,10 +139,14 @@ class Model(_Rebuildable):
 
     def feature_maps(self, batch: Tensor) -> Tensor:
         "(n, width, rows, columns): the trunk's last layer."
-        return as_maps(self.trunk, batch.to(self.mean.device, memory_format=torch.channels_last))
+        device = self.mean.device
+        batch = batch.to(device, memory_format=_layout(device))
+        return _timm_maps(self.trunk, batch) if self._timm_gives else as_maps(self.trunk, batch)
 
     def pool_maps(self, maps: Tensor) -> Tensor:
-        "(n, width): each map's mean."
+        "(n, width): each map's mean, or what timm makes of the maps."
+        if self._timm_gives == "maps":
+            return _timm_pool(self.trunk, maps)
         return maps.mean((2, 3))
 
     def features(self, batch: Tensor) -> Tensor:

@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from .models import Model
 
@@ -81,6 +82,9 @@ class WarmupCosine(Schedule):
         return rising * (1 + math.cos(math.pi * falling)) / 2
 
 # %% ../../nbs/api/nets/optim.ipynb #bf3da5d5
+_CVCL_PATIENCE = 20
+
+
 class Plateau(Schedule):
     "Cuts the rate when the dev score stalls."
 
@@ -106,9 +110,11 @@ class Plateau(Schedule):
             self.stalled = 0
 
     def state_dict(self) -> dict[str, Any]:
-        return {"factor": self.factor, "best": self.best, "stalled": self.stalled}
+        return {name: getattr(self, name) for name in ("factor", "best", "stalled", "patience")}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        if "patience" not in state and self.patience == _CVCL_PATIENCE:  # begun with the default
+            self.patience = 10
         vars(self).update(state)
 
 # %% ../../nbs/api/nets/optim.ipynb #90f7a384
@@ -121,10 +127,15 @@ class Warmup(Schedule):
 
 def average_into(mean: nn.Module, model: nn.Module, t: int, n: int) -> None:
     "Move `mean` towards `model`, its BatchNorm statistics included."
+    olds = []
+    news = []
     for old, new in zip(mean.state_dict().values(), model.state_dict().values()):
         if not isinstance(old, torch.Tensor):  # a module's extra state
             continue
         if old.is_floating_point():
-            old.lerp_(new, 1 / min(t, n))
+            olds.append(old)
+            news.append(new)
         else:
             old.copy_(new)
+    if olds:
+        get_ema_multi_avg_fn(decay=1 - 1 / min(t, n))(olds, news, t)  # all in one call

@@ -11,6 +11,7 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from difflib import get_close_matches
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -137,7 +138,10 @@ def make_trunk(
 def as_maps(trunk: nn.Module, images: Tensor) -> Tensor:
     "(n, width, rows, columns): what `trunk` makes of `images`."
     forward = getattr(trunk, "forward_features", trunk)  # timm's name for all but the pooling
-    x = forward(images)
+    return _laid_out(trunk, forward(images))
+
+
+def _laid_out(trunk: nn.Module, x: Tensor) -> Tensor:
     if x.ndim == 2:  # (n, width)
         return x[:, :, None, None]
 
@@ -167,3 +171,18 @@ def trunk_width(trunk: nn.Module, image_size: int) -> int:
         ) from e
     trunk.train()
     return width
+
+# %% ../../nbs/api/nets/trunks.ipynb #f8266b8a
+def _timm_maps(trunk: Any, images: Tensor) -> Tensor:
+    x = trunk.forward_features(images)
+    maps = _laid_out(trunk, x)  # (n, width, rows, columns)
+    if x.ndim == 4:
+        return maps
+    pooled = trunk.forward_head(x, pre_logits=True)  # (n, width)
+    return maps + (pooled - maps.mean((2, 3)))[:, :, None, None]
+
+
+def _timm_pool(trunk: Any, maps: Tensor) -> Tensor:
+    "For a trunk that gives maps, and not tokens."
+    channels_last = getattr(trunk, "output_fmt", "") == "NHWC"
+    return trunk.forward_head(maps.movedim(1, 3) if channels_last else maps, pre_logits=True)

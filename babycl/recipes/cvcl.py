@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 # %% ../../nbs/api/recipes/cvcl.ipynb #47603205
 _READS_WORDS = """min_count max_words language shuffle_utterances embed_dim word_lr
-    mm_weight mm_temperature pair_crop pair_jitter surround average"""
+    mm_weight mm_temperature pair_crop pair_jitter surround average cache_views"""
 _PAIRS_ONLY: dict[str, Any] = dict(mm_frac=1, mm_weight=1, fresh=False, stats="clip")
 _SMALL: dict[str, Any] = dict(
     lr=3e-3, head_lr=3e-3, word_lr=1e-2, mm_temperature=0.15, pair_crop=0.5, pair_jitter=0.3

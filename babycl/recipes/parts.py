@@ -26,7 +26,7 @@ from babycl.nets.objectives import (
     TemporalClasses,
     TemporalContrast,
 )
-from ..nets.optim import SGD, AdamW, Plateau, Schedule, WarmupCosine
+from ..nets.optim import _CVCL_PATIENCE, SGD, AdamW, Plateau, Schedule, WarmupCosine
 from ..nets.words import Vocab
 from .pretrained import start_from
 from ..replay.cadence import Every
@@ -63,7 +63,8 @@ def cadence_for(c: Config, stream: Stream, pairs: int = 0, skip: int = 0) -> Eve
 def model_for(c: Config, vocab: Vocab, trunk: nn.Module | None) -> Model:
     "The model that `c` describes, with `trunk` in place of its own if one is given."
     arch = c.arch if trunk is None else trunk
-    return Model(vocab, arch, c.image_size, c.embed_dim, c.stats, c.norm, c.activation)
+    pooling = c.pooling if trunk is None else "mean"
+    return Model(vocab, arch, c.image_size, c.embed_dim, c.stats, c.norm, c.activation, pooling)
 
 
 def store_for(c: Config, stream: Stream) -> FrameStore:
@@ -119,7 +120,7 @@ def optimizer_for(c: Config) -> AdamW:
 def schedule_for(c: Config, updates: int, epoch: int = 0) -> Schedule:
     "The schedule that `c` names. `updates` and `epoch` are counts of updates."
     if c.schedule == "plateau":
-        return Plateau(every=epoch or max(1, updates // 100))
+        return Plateau(every=epoch or max(1, updates // 100), patience=_CVCL_PATIENCE)
     return WarmupCosine(updates, c.warmup) if c.schedule == "cosine" else Schedule()
 
 # %% ../../nbs/api/recipes/parts.ipynb #664f99dc

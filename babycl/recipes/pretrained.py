@@ -6,21 +6,18 @@
 __all__ = ['start_from']
 
 # %% ../../nbs/api/recipes/pretrained.ipynb #304966da
-import pickle
+import math
 import re
-from argparse import Namespace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file
 from torch import Tensor
 
 from ..core import UserError, extra, say
-from ..nets.models import Model
-from ..runs import read_saved
+from ..nets import _foreign
+from ..nets.models import _STATISTICS, Model
+from ..runs import _is_ours, read_saved
 
 # %% ../../nbs/api/recipes/pretrained.ipynb #1b2d4ba7
 def _fetch(repo: str, file: str) -> Path:
@@ -43,8 +40,11 @@ def _fetch(repo: str, file: str) -> Path:
 
 def _locate(init: str) -> Path:
     path = Path(init).expanduser()
+    if path.is_dir() and not _is_ours(path):  # as the hub lays a model out
+        return path / "model.safetensors"
     if path.exists():
         return path
+    init = init.removeprefix("hf:")
     name = re.fullmatch(r"((\w[\w.-]*)/[\w.-]+)(?::(.+))?", init)
     if (
         not name
@@ -57,42 +57,24 @@ def _locate(init: str) -> Path:
     return _fetch(name[1], name[3] or "")
 
 # %% ../../nbs/api/recipes/pretrained.ipynb #2701fc2b
-def _harmless() -> list[Any]:
-    scalar = np.float64(0).__reduce__()[0]
-    names = [(scalar, f"numpy.{core}.multiarray.scalar") for core in ("core", "_core")]
-    return [
-        Namespace,
-        np.dtype,
-        *names,
-        *(type(np.dtype(kind)) for kind in ("f4", "f8", "i4", "i8")),
-    ]
+def _resampled(table: Tensor, trunk: Any, antialias: bool) -> Tensor:  # (1, places, width)
+    prefix = 0 if trunk.no_embed_class else trunk.num_prefix_tokens
+    places = table.shape[1] - prefix
+    if math.isqrt(places) ** 2 != places:
+        return table  # which will be refused
+    layers = extra("timm.layers", "backbones", "This trunk")
+    grid = trunk.patch_embed.grid_size
+    return layers.resample_abs_pos_embed(table, grid, num_prefix_tokens=prefix, antialias=antialias)
 
 
-def _read_foreign(path: Path) -> dict[str, Tensor]:
-    try:
-        with torch.serialization.safe_globals(_harmless()):
-            saved = (
-                load_file(path)
-                if path.suffix == ".safetensors"
-                else torch.load(path, "cpu", weights_only=True)
-            )
-    except (
-        OSError,
-        RuntimeError,
-        EOFError,
-        LookupError,
-        ValueError,
-        pickle.UnpicklingError,
-        SafetensorError,
-    ) as e:
-        raise UserError(
-            f"{path} is damaged, or holds objects that are not safe to load. "
-            "Where you trust it, save its weights alone, with torch.save(model.state_dict(), FILE)."
-        ) from e
-    for key in ("teacher", "state_dict", "model"):
-        saved = saved.get(key, saved) if isinstance(saved, dict) else {}
-    weights = saved.items() if isinstance(saved, dict) else ()
-    return {name: w for name, w in weights if isinstance(name, str) and isinstance(w, Tensor)}
+def _likely_arch(weights: dict[str, Tensor]) -> str:
+    "A hint, if the weights are of a usual vision transformer."
+    if "patch_embed.proj.weight" not in weights:
+        return ""
+    width, _, patch, _ = weights["patch_embed.proj.weight"].shape
+    size = {192: "tiny", 384: "small", 768: "base", 1024: "large"}.get(width)
+    kind = "dinov2" if "blocks.0.ls1.gamma" in weights else "224"
+    return f" It looks like timm:vit_{size}_patch{patch}_{kind}." if size else ""
 
 # %% ../../nbs/api/recipes/pretrained.ipynb #c8322956
 def _load_trunk(model: Model, weights: dict[str, Tensor], init: str) -> None:
@@ -100,7 +82,13 @@ def _load_trunk(model: Model, weights: dict[str, Tensor], init: str) -> None:
         return re.sub(r"^((module|backbone|encoder|_orig_mod)\.)+", "", name)
 
     own = model.trunk.state_dict()
+    of_transformers = _foreign.is_transformers(weights) and not set(own) & set(weights)
+    if of_transformers:
+        weights = _foreign.from_transformers(weights)
     weights = {bare(name): w for name, w in weights.items()}
+    if "pos_embed" in weights and hasattr(model.trunk, "no_embed_class"):
+        weights["pos_embed"] = _resampled(weights["pos_embed"], model.trunk, not of_transformers)
+
     needed = {bare(name): w for name, w in own.items() if not name.endswith("num_batches_tracked")}
     layers = {name.split(".")[0] for name in needed} - {"head", "classifier"}
     spare = [
@@ -119,7 +107,8 @@ def _load_trunk(model: Model, weights: dict[str, Tensor], init: str) -> None:
     if found:
         has = ", ".join(f"{name}={model.settings[name]}" for name in ("arch", "norm"))
         raise UserError(
-            f"{init} does not fit {has}. Of its weights: {'; '.join(found)}. Give the arch and norm that it had."
+            f"{init} does not fit {has}. Of its weights: {'; '.join(found)}. "
+            f"Give the arch and norm that it had.{_likely_arch(weights)}"
         )
     model.trunk.load_state_dict({name: weights.get(bare(name), w) for name, w in own.items()})
 
@@ -140,8 +129,7 @@ def _load_heads(model: Model, weights: dict[str, Tensor], init: str) -> bool:
     return True
 
 # %% ../../nbs/api/recipes/pretrained.ipynb #0daf65b4
-def _load_run(model: Model, path: Path, init: str) -> None:
-    about, weights = read_saved(path)
+def _load_run(model: Model, about: dict[str, Any], weights: dict[str, Tensor], init: str) -> None:
     for name in ("norm", "activation", "stats"):
         had = about["settings"][name]
         if had != model.settings[name]:
@@ -168,22 +156,41 @@ def _load_run(model: Model, path: Path, init: str) -> None:
         if word in model.vocab.index:
             model.words.weight.data[model.vocab.index[word]] = weights["words.weight"][row]
 
-
-def _is_ours(path: Path) -> bool:
-    try:
-        with safe_open(path, "pt") as f:
-            return "babycl" in (f.metadata() or {})
-    except (OSError, SafetensorError):
-        return path.is_dir()
-
 # %% ../../nbs/api/recipes/pretrained.ipynb #8dac95c5
 def start_from(model: Model, init: str) -> None:
     "Load a run, a file of weights or a Hugging Face model into `model`."
     path = _locate(init)
     if _is_ours(path):
-        return _load_run(model, path, init)
-    _load_trunk(model, _read_foreign(path), init)
+        return _load_run(model, *read_saved(path), init)
+    weights = _foreign.read_tensors(path)
+    if _foreign.is_cvcl(weights):
+        return _load_run(model, *_foreign.from_cvcl(path, weights), init)
+    _load_trunk(model, weights, init)
     if model.settings["activation"] == "mish":
         say(
             f"Warning: if {init} was trained with ReLU, give activation = relu. A file does not say."
         )
+
+# %% ../../nbs/api/recipes/pretrained.ipynb #9db006b7
+def _timm_defaults(arch: str, init: str) -> dict[str, str]:
+    path = Path(init).expanduser()
+    if init and path.exists() and _is_ours(path):
+        had = read_saved(path)[0]["settings"]
+        return {"stats": had["stats"], "pooling": had.get("pooling", "mean")}
+
+    found = {"pooling": "timm"} if arch.startswith("timm:") else {}
+    if not find_spec("timm"):
+        return found
+    timm = extra("timm", "backbones", arch)
+    names = [init.removeprefix("timm/").split(":")[0], arch.removeprefix("timm:")]
+    for name in [*names, names[1].split(".")[0]]:
+        try:
+            about = timm.get_pretrained_cfg(name)
+        except RuntimeError:  # timm has the network, and not that set of weights
+            continue
+        if about:
+            statistics = tuple(about.mean), tuple(about.std)
+            written = ",".join(str(number) for number in [*about.mean, *about.std])
+            named = (name for name, known in _STATISTICS.items() if known == statistics)
+            return found | {"stats": next(named, written)}
+    return found

@@ -41,6 +41,7 @@ _ALWAYS_READ = frozenset(
     [
         *_Running.model_fields,
         *"method preset seed min_age max_age hours order holdout batch_size blur_sigma".split(),
+        "pooling",
         *"arch norm activation init freeze image_size stats optimizer lr weight_decay".split(),
     ]
 )
@@ -60,6 +61,15 @@ def _find(name: str) -> _Method:
             "or give --plugin FILE for one of your own."
         )
     return _METHODS[name]
+
+
+def _trunk_defaults(arch: str, init: str) -> dict[str, str]:
+    "Options that a trunk of timm's sets for itself."
+    if not (arch.startswith("timm:") or init.startswith("timm/")):
+        return {}
+    from babycl.recipes.pretrained import _timm_defaults  # which imports torch
+
+    return _timm_defaults(arch, init)
 
 
 def _add(method: _Method) -> None:

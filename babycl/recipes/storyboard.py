@@ -54,7 +54,7 @@ _SHARED: dict[str, Any] = dict(
 _SIMSIAM: dict[str, Any] = dict(optimizer="sgd", lr=0.05, head_lr=0.05, weight_decay=1e-4)
 _RESNET = dict(arch="resnet50", norm="group", activation="mish", image_size=112, crop=0.08)
 _PRESETS: dict[str, dict[str, Any]] = {
-    "paper": dict(_RESNET, batch_size=512, short=5000, long=45_000),
+    "paper": dict(_RESNET, batch_size=512, short=5000, long=45_000, merge_after=500),
     "small": dict(
         batch_size=48, short=750, long=2250, merge_after=10, norm="batch", activation="relu"
     ),
@@ -85,6 +85,14 @@ def _vision_only(
     )
 
 # %% ../../nbs/api/recipes/storyboard.ipynb #b3554224
+class _Latest(FIFO):
+    "A run that was begun with room for fewer keeps to that."
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.capacity = min(self.capacity, state["capacity"])
+        super().load_state_dict(state)
+
+
 def _rate(c: Config, stream: Stream) -> int:
     return c.subsample or max(1, round(stream.fps / 3))
 
@@ -93,7 +101,7 @@ def _buffer(c: Config, stream: Stream, labels: Labels, advance: int) -> Buffer |
     from babycl.recipes.parts import make_buffer
 
     if not c.replay:
-        return FIFO(max(2, advance))
+        return _Latest(max(c.batch_size, advance))
     buffer = make_buffer(c, c.short, c.long, c.seed + 1, len(stream), labels)
     if isinstance(buffer, TwoTier):
         return SideBySide(buffer.short, buffer.long, c.seed, c.short_frac, every=_rate(c, stream))

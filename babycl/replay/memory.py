@@ -6,7 +6,7 @@
 __all__ = ['Batch', 'ReplayMemory', 'Memory']
 
 # %% ../../nbs/api/replay/memory.ipynb #cf747fcb
-from copy import copy
+from copy import copy, deepcopy
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -204,6 +204,15 @@ class Memory:
         "Whether the next batch can be drawn before this one is learned."
         usual = _draws_as(self, Memory)
         return usual and _foreseeable(self.visual) and _foreseeable(self.multimodal)
+
+    def _after(self, event: Arrival) -> "Memory":
+        "A copy to draw from, whose buffers have been offered `event`."
+        later = copy(self)
+        later.visual = deepcopy(self.visual)
+        later.multimodal = deepcopy(self.multimodal)
+        _offer(later.visual, event.frames)
+        _offer(later.multimodal, event.pairs)
+        return later
 
     def update(self, batch: Batch, features: Any, pair_features: Any) -> None:
         "After a step, show buffers that have an `update` what the network made of their rows."

@@ -56,6 +56,7 @@ class Source(ABC):
     "Yields arrivals, moving `cursor` past each before it is yielded."
 
     cursor = 0
+    _offline = False  # Whether the next arrival may be received before this one is learned
 
     @abstractmethod
     def __iter__(self) -> Iterator[Arrival]: ...
@@ -116,6 +117,8 @@ class Chronological(Source):
 # %% ../../nbs/api/replay/sources.ipynb #5944e00d
 class Shuffled(Source):
     "Batches in random order, epoch after epoch. Exempt from the rule against peeking."
+
+    _offline = True
 
     def __init__(
         self,

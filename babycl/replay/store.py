@@ -7,6 +7,7 @@ __all__ = ['Store', 'FrameStore', 'DeviceStore']
 
 # %% ../../nbs/api/replay/store.ipynb #988df1d8
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
@@ -37,6 +38,7 @@ class Store(ABC):
         self._map = ThreadPoolExecutor(workers).map if workers else map
         self._prefetcher = ThreadPoolExecutor(1)
         self._prefetched: Future[dict[int, Pixels]] | None = None
+        self._on_drop: Callable[[int], None] | None = None  # told of each frame that is let go
 
     @abstractmethod
     def receive(self, arrival: Arrival, /) -> None:
@@ -100,6 +102,8 @@ class Store(ABC):
         return list(self._map(self._read, frames))
 
     def _uncache(self, frame: int) -> None:
+        if self._on_drop:
+            self._on_drop(frame)
         if frame in self._cache:
             self.spare_bytes += self._cache.pop(frame).nbytes
 

@@ -242,6 +242,8 @@ class _Run:
                 "training never calls your encode_image, so only the scores will use it. "
                 "To change both, override feature_maps or pool_maps, or replace project."
             )
+        if self.config.cache_views and self.config.surround:
+            self.trainer.warn("cached views cannot swap their surrounds, so surround is off.")
         if self._model_edited:
             self.trainer.warn(
                 "edit changes the model in a way that load_model cannot repeat by itself. "

@@ -26,7 +26,14 @@ from ..core import WriteError, atomic, write_json
 from ..eval.afc import afc
 from ..eval.matching import matching
 from ..eval.trials import Trial
-from ..runs import describe, read_notes, save_checkpoint, save_weights
+from babycl.runs import (
+    _save_tensors,
+    _store_trunk,
+    describe,
+    read_notes,
+    save_checkpoint,
+    save_weights,
+)
 from ..streams import Stream
 from ..trainer import Callback, Trainer
 
@@ -162,10 +169,14 @@ class _Milestones(Callback):
         self.last_step = state["last_step"]
 
 # %% ../../nbs/api/running/callbacks.ipynb #d6e4c595
-def _save(path: Path, trainer: Trainer, **notes: Any) -> None:
+def _save(path: Path, trainer: Trainer, run: Path | None = None, **notes: Any) -> None:
+    "With `run`, a frozen trunk is stored there, and not in this file."
     trainer.check_finite()
     when = {"step": trainer.step, "progress": trainer.progress, "frames": trainer.position}
-    save_weights(path, trainer.learned, **when, **notes)
+    weights = trainer.learned.state_dict()
+    if run and trainer.model._trunk_is_fixed:
+        notes["trunk"], weights = _store_trunk(run, weights)
+    _save_tensors(path, weights, describe(trainer.learned) | when | notes)
 
 # %% ../../nbs/api/running/callbacks.ipynb #651a017c
 class Snapshots(_Milestones):
@@ -183,7 +194,7 @@ class Snapshots(_Milestones):
                 path.unlink()
 
     def reached(self, trainer: Trainer) -> None:
-        _save(self.folder / f"{trainer.step:09}.safetensors", trainer)
+        _save(self.folder / f"{trainer.step:09}.safetensors", trainer, self.folder.parent)
 
 # %% ../../nbs/api/running/callbacks.ipynb #e9498417
 def fingerprint(trials: list[Trial]) -> str:
@@ -241,7 +252,14 @@ class DevScores(_Milestones):
         self.metrics.log(trainer, dev=score)
         if score > self.best["dev"]:
             self.best = {"dev": score, "step": trainer.step}
-            _save(self.path, trainer, dev=score, exam=self.exam, dev_images=self._images)
+            _save(
+                self.path,
+                trainer,
+                self.path.parent,
+                dev=score,
+                exam=self.exam,
+                dev_images=self._images,
+            )
 
 # %% ../../nbs/api/running/callbacks.ipynb #1eda542e
 class HoldoutScores(_Milestones):
@@ -308,7 +326,12 @@ class Checkpoints(Callback):
     def _checkpoint(self, folder: Path, trainer: Trainer) -> None:
         trainer.check_finite(*trainer.losses.values())
         self._count_time()
-        save_checkpoint(folder, trainer.state_dict() | {"about": describe(trainer.model)})
+        state = trainer.state_dict() | {"about": describe(trainer.model), "trunks": {}}
+        if trainer.model._trunk_is_fixed:
+            parts = state["parts"]
+            for name in parts.keys() & {"model", "average"}:
+                state["trunks"][name], parts[name] = _store_trunk(folder, parts[name])
+        save_checkpoint(folder, state)
         if self.stream is None:
             weights = folder / "model.safetensors"
             save_weights(weights, trainer.learned, step=trainer.step, frames=trainer.position)

@@ -45,7 +45,8 @@ def forecast(trainer: Trainer, config: Config, stream: Stream) -> dict[str, floa
     memory = parts.memory
     model = _weight_bytes(trainer.model)
     weights = _weight_bytes(trainer.network)  # the heads too
-    moments = weights if isinstance(trainer.optimizer, torch.optim.SGD) else 2 * weights
+    frozen = _weight_bytes(trainer.model.trunk) if trainer.model._trunk_is_fixed else 0
+    moments = (weights - frozen) * (1 if isinstance(trainer.optimizer, torch.optim.SGD) else 2)
     average = model if parts.average else 0
     state = weights + moments + average + _feature_bytes(memory.visual, trainer.model.width)
 
@@ -55,11 +56,13 @@ def forecast(trainer: Trainer, config: Config, stream: Stream) -> dict[str, floa
 
     checkpoint = state + 13 * len(stream)  # at most a count, a flag and a slot for each frame
     weight_files = config.snapshots + 1 + bool(config.dev)
+    room = config.cache_mb * 2**20 if config.cache_views else memory.store.spare_bytes
+    per_frame = 4 * config.cache_views * trainer.model.width or 9 * config.image_size**2
     metrics = 200 * parts.updates / config.log_every
     return {
         "network": state
         + weights
         + images * per_image,  # the gradients are as large as the weights
-        "frames": min(memory.store.spare_bytes, len(stream) * 9 * config.image_size**2),
-        "disk": model * weight_files + 2 * checkpoint + metrics,
+        "frames": min(room, len(stream) * per_frame),
+        "disk": model * weight_files + 2 * checkpoint + metrics - frozen * weight_files,
     }

@@ -18,7 +18,7 @@ from typing import Any
 import nbformat
 
 from ..config import Config
-from ..core import UserError, atomic, check_names
+from ..core import UserError, atomic, check_names, read_json
 from ..streams import Stream
 
 # %% ../../nbs/api/running/parameters.ipynb #8d49f4f5
@@ -47,20 +47,54 @@ _ALWAYS_IN_NAME = """method preset seed min_age max_age hours order holdout k se
     weight_decay schedule warmup""".split()
 
 # %% ../../nbs/api/running/parameters.ipynb #25b0c2f9
-def run_folder(config: Config, stream: Stream, root: str | Path = "runs") -> Path:
-    "A folder for this config on this stream."
+def _name(config: Config, stream: Stream, marks: list[str]) -> str:
     fields = type(config).model_fields
     options = {
         name: value
         for name, value in config.learning().items()
         if name in _ALWAYS_IN_NAME or value != fields[name].default
     }
-    identity: list[Any] = [options, [(r.frames, r.speech) for r in stream.recordings]]
+    identity: list[Any] = [options, [(r.frames, r.speech) for r in stream.recordings], *marks]
     if config.schedule == "plateau":  # the rate follows the dev score
         identity.append(config.dev)
     identity += [source["sha256"] for source in config._method.sources]
     digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:10]
-    return Path(root, f"{config.method}-{config.preset}-k{config.k}-seed{config.seed}-{digest}")
+    return f"{config.method}-{config.preset}-k{config.k}-seed{config.seed}-{digest}"
+
+# %% ../../nbs/api/running/parameters.ipynb #080f7405
+def _corrections(config: Config) -> list[str]:
+    "Those that no option shows."
+    made = {
+        "a whole batch without replay": not (config.replay or config.has_words),
+        "a patience of 20": config.schedule == "plateau" and config.dev,
+    }
+    return [correction for correction, applies in made.items() if applies]
+
+
+def _paused_before_corrections(config: Config, stream: Stream, root: Path) -> Path | None:
+    stats = config._method.presets[config.preset].get("stats", "imagenet")
+    of_timm = config.arch.startswith("timm:") or config.init.startswith("timm/")
+    before: dict[str, Any] = {"pooling": "mean"}
+    if config.preset == "paper" and config.merge_after == 500:
+        before["merge_after"] = 100
+
+    for old in [before, before | {"stats": stats}] if of_timm else [before]:
+        folder = root / _name(config.model_copy(update=old), stream, [])
+        if (folder / "checkpoint.pt").exists() and not (folder / "results.json").exists():
+            record = read_json(folder / "config.json")
+            chosen = [name for name in old if name in record["given"]]
+            as_asked = all(old[name] == getattr(config, name) for name in chosen)
+            if as_asked and "pooling" not in record["options"]:
+                return folder
+    return None
+
+
+def run_folder(config: Config, stream: Stream, root: str | Path = "runs") -> Path:
+    "A folder for this config on this stream."
+    usual = Path(root, _name(config, stream, _corrections(config)))
+    if usual.exists():
+        return usual
+    return _paused_before_corrections(config, stream, Path(root)) or usual
 
 # %% ../../nbs/api/running/parameters.ipynb #600ca861
 def _blank(path: Path) -> bytes:
