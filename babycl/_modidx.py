@@ -1630,6 +1630,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                    'babycl/running/callbacks.py'),
                                           'babycl.running.callbacks._contents': ( 'api/running/callbacks.html#_contents',
                                                                                   'babycl/running/callbacks.py'),
+                                          'babycl.running.callbacks._dimensions': ( 'api/running/callbacks.html#_dimensions',
+                                                                                    'babycl/running/callbacks.py'),
                                           'babycl.running.callbacks._save': ( 'api/running/callbacks.html#_save',
                                                                               'babycl/running/callbacks.py'),
                                           'babycl.running.callbacks._segments': ( 'api/running/callbacks.html#_segments',

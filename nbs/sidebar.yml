@@ -41,6 +41,7 @@ website:
         - guides/privacy.ipynb
         - guides/explorer.ipynb
         - guides/own_method.ipynb
+        - guides/other_models.ipynb
         - guides/cluster.ipynb
         - guides/results.ipynb
         - guides/plus_results.ipynb

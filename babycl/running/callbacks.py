@@ -37,6 +37,13 @@ from babycl.runs import (
 from ..streams import Stream
 from ..trainer import Callback, Trainer
 
+# %% ../../nbs/api/running/callbacks.ipynb #f41ce55e
+def _dimensions(features: torch.Tensor) -> float:  # (n, width)
+    centred = features.float() - features.float().mean(0)
+    gram = centred @ centred.T  # (n, n), with the same eigenvalues
+    gram /= gram.trace().clamp(min=1e-30)
+    return round(gram.square().sum().reciprocal().nan_to_num(0, posinf=0).item(), 2)
+
 # %% ../../nbs/api/running/callbacks.ipynb #a4494ec1
 class Metrics(Callback):
     "Writes `metrics.jsonl`."
@@ -59,7 +66,8 @@ class Metrics(Callback):
         for name, loss in trainer.losses.items():
             self.pending[name].append(loss.float())
         if trainer.step % self.every == 0:
-            self._log_losses(trainer)
+            features = torch.cat([trainer.encoded.frames.flatten(0, 1), trainer.encoded.pairs])
+            self._log_losses(trainer, dimensions=_dimensions(features))
 
     def after_fit(self, trainer: Trainer) -> None:
         if trainer.finished:
@@ -76,7 +84,7 @@ class Metrics(Callback):
         for listener in self.listeners:
             listener(row)
 
-    def _log_losses(self, trainer: Trainer) -> None:
+    def _log_losses(self, trainer: Trainer, **more: float) -> None:
         if not self.pending:
             return
         means = {
@@ -85,7 +93,7 @@ class Metrics(Callback):
         }
         trainer.check_finite(*means.values())
         rate = trainer.optimizer.param_groups[0]["lr"]
-        self.log(trainer, lr=rate, **{name: mean.item() for name, mean in means.items()})
+        self.log(trainer, lr=rate, **{name: mean.item() for name, mean in means.items()}, **more)
         self.pending = defaultdict(list)
 
     def _log_provisional(self, trainer: Trainer) -> None:

@@ -152,7 +152,8 @@ may be names.{% if left_out %} {{ left_out }} word(s) were left out on request.{
 <h2>The words</h2>
 <p>Each time a word was said, it had to pick the frame in view out of four, before the model had seen
 any of them. Guessing scores 25 %. A high score means that the word <b>predicts the scene</b>; it need
-not be the name of a thing. A word without a tick may only have been said in too few events to tell.
+not be the name of a thing. A word without a tick may yet be known: there are too few events, or too few
+kinds of scene, to rule luck out.
 Brackets hold 95 % intervals. Choose a heading to sort by it.</p>
 <div class="scroll"><table id="words"><thead>
 <tr><td></td>{% for method in methods %}

@@ -22,7 +22,7 @@ from ..formats.images import read_image
 
 # %% ../../nbs/api/viz/reports.ipynb #12b73275
 _SCORE_STYLES = {"dev": "C3.-", "holdout": "C4.-"}
-_NOT_PLOTTED = ("step", "progress", "frames", "lr", "loss")
+_NOT_PLOTTED = ("step", "progress", "frames", "lr", "loss", "dimensions")
 
 
 def _plot_metric(ax: Axes, metrics: list[dict[str, Any]], name: str, style: str = "-") -> None:
