@@ -24,7 +24,7 @@ from .eval.probes import usual_layer
 from .eval.registry import EVALUATIONS, Evaluation, Settings
 from .nets.devices import pick_device
 from .nets.models import Model
-from .runs import _folder_of, _method_of, is_model_folder, load_model, read_config
+from .runs import _folder_of, _is_ours, _method_of, is_model_folder, load_model, read_config
 
 # %% ../nbs/api/evaluation.ipynb #78ec03aa
 def _run_of(weights: Path | None) -> Path | None:
@@ -160,7 +160,11 @@ def evaluate(
     elif isinstance(run, str | os.PathLike):
         run = Path(run)
         model = load_model(run, weights, trunk, plugin).to(pick_device(device))
-        _check_words(run, model, list(paths))
+        if _is_ours(run):
+            _check_words(run, model, list(paths))
+        else:  # CVCL's file, which may lie in any folder
+            _check_methods(model, str(run), list(paths), how)
+            run = None
     else:
         model = run
         _check_methods(model, f"This {type(model).__name__}", list(paths), how)

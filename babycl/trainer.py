@@ -20,7 +20,7 @@ from torch import Tensor, nn
 from .config import Config
 from .core import Ids, UserError, rng_for, say
 from .nets._cache import FeatureCache
-from .nets.augment import Views
+from .nets.augment import Views, draw_views
 from .nets.devices import pick_device, seeded
 from .nets.distributed import current_team
 from .nets.forward import Network, my_frames, my_views
@@ -213,7 +213,8 @@ class Trainer:
     def _replay(self) -> None:
         fresh = self.parts.fresh and self.done == 0
         batch = self.parts.memory.sample(rng_for(self.seed, self.step, "batch"), fresh)
-        if self.model.frozen and len(batch.frames) and _frames_are_idle(self.parts):
+        idle = len(batch.frames) if self.model.frozen and _frames_are_idle(self.parts) else 0
+        if idle:
             none = batch.frames[:0]
             batch = replace(batch, frames=none, labels=none, tiers=none)
         objectives = self.parts.objectives
@@ -221,7 +222,7 @@ class Trainer:
         self.counts.update(f"skipped_{name}" for name in objectives if name not in usable)
         if usable:
             with seeded(self.seed, self.step, "torch", self.device):
-                self._update(batch, self._load(batch), usable)
+                self._update(batch, self._load(batch, idle), usable)
         self.done += 1
         if usable:
             self.step += 1
@@ -230,17 +231,21 @@ class Trainer:
         drawn = (*batch.frames.tolist(), *batch.labels.tolist(), *batch.pairs.tolist())
         self._synchronize(hash(drawn))
 
-    def _load(self, batch: Batch) -> Tensor:
-        "The batch's views, or their cached features."
+    def _load(self, batch: Batch, idle: int = 0) -> Tensor:
+        "The batch's views, or their cached features. `idle` frames have been left out of it."
         memory = self.parts.memory
         rng = rng_for(self.seed, self.step, "views")
         if self._cache:
             mine = self.team.mine(len(batch.pairs))
             views = rng.integers(self._cache.n, size=len(batch.pairs))
             return self._cache.get(batch.pair_frames[mine], views[mine])  # (pairs, width)
+        for recipe in self.parts.views.frames if idle else ():
+            draw_views(
+                recipe, [None] * idle, rng
+            )  # so the pairs get the views that they would have
         images = my_views(batch, self.team, memory.store, self.parts.views, rng, self.device)
         if memory.store.workers and memory.foreseeable:
-            self._prefetch(frames=len(batch.frames) > 0)
+            self._prefetch(frames=not idle)
         return images  # (views × frames + pairs, 3, size, size)
 
     def _prefetch(self, frames: bool) -> None:

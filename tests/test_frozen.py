@@ -117,3 +117,16 @@ def test_the_cache_is_refused_where_it_would_be_stale(frozen, stream, tmp_path):
 
     with pytest.raises(UserError, match="goes on changing them"):
         train(stream, tmp_path, cache_views=1, edit=thaw, **frozen)
+
+
+def test_skipping_the_visual_losses_changes_nothing_that_is_scored(frozen, stream, monkeypatch):
+    def fit():
+        trainer = Trainer(make_parts(make_config(optimizer="sgd", **frozen), Stream(stream)))
+        trainer.fit()
+        return trainer
+
+    skipping = fit()
+    monkeypatch.setattr("babycl.trainer._frames_are_idle", lambda parts: False)
+    computing = fit()
+    assert "instance" in computing.losses and "instance" not in skipping.losses
+    torch.testing.assert_close(skipping.model.state_dict(), computing.model.state_dict())

@@ -25,7 +25,7 @@ from ..eval.registry import EVALUATIONS
 from ..evaluation import Settings, _lacks, _score
 from ..nets.devices import pick_device
 from ..playroom import playroom
-from ..runs import load_model, read_notes
+from ..runs import _is_ours, load_model, read_notes
 from ..synthetic.counterparts import counterparts
 
 # %% ../../nbs/api/compare/scoring.ipynb #3eb87588
@@ -183,6 +183,7 @@ class Scorer:
         "A row for each column that another's model can be scored for."
         path = None if is_hub_name(name) else Path(name)
         model: Any = load_model(path) if path else load_hub_model(name)
+        path = path if path and _is_ours(path) else None  # whose run may have seen the images
         digest = joblib.hash({key: w.numpy() for key, w in model.state_dict().items()})
         has_words = usual_layer(model) == "embedding"
         folder = folder / hashlib.sha256(name.encode()).hexdigest()[:10]

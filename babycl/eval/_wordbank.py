@@ -53,7 +53,7 @@ def _has_words_and_ages(names: list[str]) -> bool:
 def _number(cell: str, place: str, kind: str) -> float | None:
     if cell.upper() in ("", "NA", "NAN", "N/A"):
         return None
-    if not re.fullmatch(r"(\d+([.,]\d*)?|[.,]\d+)([eE]-\d+)?", cell):
+    if not re.fullmatch(r"(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?", cell):
         raise UserError(f'{place}: "{cell}" is not {kind}. Correct it.')
     return float(cell.replace(",", "."))
 

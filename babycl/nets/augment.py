@@ -76,7 +76,9 @@ def _draw_boxes(
     return np.hstack([corner, size]).astype(np.int64)
 
 # %% ../../nbs/api/nets/augment.ipynb #e1f3a79e
-def draw_views(recipe: Recipe, images: Sequence[Pixels], rng: np.random.Generator) -> np.ndarray:
+def draw_views(
+    recipe: Recipe, images: Sequence[Pixels | None], rng: np.random.Generator
+) -> np.ndarray:
     "A row of random choices for each image. Rows can be sliced and joined like any array."
     n = len(images)
     rows = np.zeros(n, _ROW)

@@ -17,9 +17,9 @@ from ..eval.candidates import count_trained_on
 from ..learner import Learner
 from ..replay.live import Playback
 from ._run import _version_of
-from .callbacks import Snapshots
+from .callbacks import Snapshots, _save
 from .resume import pinned
-from ..runs import _learned_withdrawn, pins, save_weights
+from ..runs import _learned_withdrawn, pins
 from ..streams import Recording, Stream, _hash_of, _withdrawn_from, read_manifest
 from ..trainer import Callback
 from ..transcripts import Utterance
@@ -179,7 +179,7 @@ class _Follower(Callback):
             frames = sum(pin["n_frames"] for pin in self.begun)
             file = self.run / "snapshots" / f"{trainer.step:09}.safetensors"
             file.parent.mkdir(exist_ok=True)
-            save_weights(file, trainer.learned, step=trainer.step, progress=0.0, frames=frames)
+            _save(file, trainer, file.parents[1], progress=0.0, frames=frames)
             _thin(file.parent, most)
 
     def _rest(self) -> None:
