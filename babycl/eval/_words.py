@@ -187,6 +187,10 @@ def onset(scores: np.ndarray) -> tuple[int, int, int]:
     "The event at which a word rose above chance: the earliest that fits, the best and the latest."
     surplus = np.cumsum(scores[::-1] - CHANCE)[::-1]  # (events,): from each event to the last
     remaining = np.arange(len(scores), 0, -1)
-    likelihood = surplus.clip(min=0) ** 2 / (2 * 0.1 * remaining)
+    explained = surplus.clip(min=0) ** 2 / remaining  # (events,): of the sum of squares
+
+    unexplained = np.sum((scores - CHANCE) ** 2) - explained.max()
+    variance = max(0.1, unexplained / max(1, len(scores) - 2))
+    likelihood = explained / (2 * variance)
     fitting = np.flatnonzero(likelihood >= likelihood.max() - 3.68)
     return int(fitting[0]), int(likelihood.argmax()), int(fitting[-1])

@@ -94,9 +94,12 @@ figure { margin: 1rem 0; break-inside: avoid }
 .cards { display: grid; grid-template-columns: repeat(auto-fill, minmax(9.5rem, 1fr)); gap: .7rem }
 .cards figure { margin: 0 }
 .cards svg, .cards img { width: 100%; display: block }
+@page { margin: 1.5cm }
 @media print { body { font-size: 10pt; max-width: none }
                .scroll { overflow: visible; max-height: none }
-               table { font-size: 8pt } td { white-space: normal }
+               table { font-size: 8pt } th, td { padding: .15rem .3rem }
+               td { white-space: normal } td small { white-space: nowrap }
+               th button { display: contents; text-decoration: none }
                thead, #words td:first-child { position: static } summary { display: none } }
 """
 
