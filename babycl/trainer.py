@@ -87,9 +87,10 @@ def _learns_before_projection(model: Model) -> bool:
 def _frames_are_idle(parts: Parts) -> bool:
     "Whether the frames without words can change nothing in the model."
     model = parts.model
+    if not model.frozen or not model.projection_trained:
+        return False
     ours = all(type(each).__module__.startswith("babycl.") for each in parts.objectives.values())
-    fixed = model.frozen and not _learns_before_projection(model)
-    return ours and fixed and model.projection_trained
+    return ours and not _learns_before_projection(model)
 
 
 def _feature_cache(parts: Parts, network: Network) -> FeatureCache | None:
@@ -213,7 +214,7 @@ class Trainer:
     def _replay(self) -> None:
         fresh = self.parts.fresh and self.done == 0
         batch = self.parts.memory.sample(rng_for(self.seed, self.step, "batch"), fresh)
-        idle = len(batch.frames) if self.model.frozen and _frames_are_idle(self.parts) else 0
+        idle = len(batch.frames) if len(batch.frames) and _frames_are_idle(self.parts) else 0
         if idle:
             none = batch.frames[:0]
             batch = replace(batch, frames=none, labels=none, tiers=none)
@@ -266,7 +267,8 @@ class Trainer:
         memory.store.prefetch(my_frames(following, self.team))
 
     def _update(self, batch: Batch, images: Tensor, objectives: list[str]) -> None:
-        self.model.train()
+        if not (self._cache and self.model.training):  # it takes as long as a cached update
+            self.model.train()
         views = len(self.parts.views.frames)
         losses, frames, pairs = self._forward(images, batch, views, objectives)
 

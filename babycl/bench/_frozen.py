@@ -23,12 +23,14 @@ from ..streams import Stream
 def bench_frozen(
     stream: Stream, folder: Path, device: torch.device, quick: bool = False
 ) -> Iterator[Row]:
-    arch, size, epochs = ("tiny", 16, 3) if quick else ("resnet18", 112, 400)
+    arch, size, epochs = ("tiny", 16, 3) if quick else ("resnet18", 224, 400)
     folder.mkdir(parents=True, exist_ok=True)
     torch.save(make_trunk(arch).state_dict(), folder / "trunk.pth")
     options: dict[str, Any] = dict(method="cvcl-offline", preset="paper", epochs=epochs)
     options |= dict(arch=arch, image_size=size, init=folder / "trunk.pth", freeze=True)
-    options |= dict(hours=2 / 60, device=str(device))
+    options |= dict(hours=1 / 60, device=str(device))
+
+    train(stream.path, folder / "warm-up", stop_after=2, **options)  # pays for the imports
 
     runs = {"cached": 1, "fresh": 0}
     works = {

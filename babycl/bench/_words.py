@@ -7,16 +7,19 @@ __all__ = ['bench_words']
 
 # %% ../../nbs/api/bench/words.ipynb #ae17c59c
 import shutil
+import subprocess
+import sys
+import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import torch
 
-from ._intake import _peak_megabytes
 from .timing import Row, in_turn, now
-from ..core import write_json
+from ..core import extra, write_json
 from ..evaluation import evaluate
 from ..experiment import train
 from ..runs import load_model, pins, read_config, save_weights
@@ -46,6 +49,21 @@ def _repeated(stream: Stream, run: Path, times: int, folder: Path) -> tuple[Path
         save_weights(copy / "snapshots" / f"{step:09}.safetensors", model, step=step, frames=frames)
     return copy, data.parent
 
+# %% ../../nbs/api/bench/words.ipynb #c21a52d4
+def _peak_megabytes(run: Path, data: Path, device: torch.device) -> float:
+    psutil = extra("psutil", "bench", "This benchmark")
+    words = ["-m", "babycl.cli", "eval", run, "--words", data, "--device", str(device)]
+    process = psutil.Popen([sys.executable, *words], stdout=subprocess.DEVNULL)
+    peak = 0
+    while process.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            memory = process.memory_info()
+            peak = max(peak, memory.rss - getattr(memory, "shared", 0))
+        time.sleep(0.05)
+    if process.returncode:
+        raise RuntimeError("babycl eval failed, as shown above.")
+    return peak / 2**20
+
 # %% ../../nbs/api/bench/words.ipynb #feb71a8f
 def bench_words(
     stream: Stream, folder: Path, device: torch.device, quick: bool = False
@@ -67,10 +85,11 @@ def bench_words(
     )
 
     many = 2 if quick else 10
-    works = {str(n): partial(test, *_repeated(stream, run, n, folder / str(n))) for n in (many, 1)}
+    copies = {str(n): _repeated(stream, run, n, folder / str(n)) for n in (many, 1)}
+    works = {name: partial(test, *copy) for name, copy in copies.items()}
     ours, theirs = in_turn(works, 1).values()
     work = f"eval --words on {many * len(stream.utterances):,} utterances"
     yield Row(work, f"on {len(stream.utterances):,}", ours, theirs, 12)
 
-    ours, theirs = (_peak_megabytes(each) for each in works.values())
+    ours, theirs = (_peak_megabytes(*copy, device) for copy in copies.values())
     yield Row("Its memory", f"on {len(stream.utterances):,}", ours, theirs, 1.25, unit="MB")
