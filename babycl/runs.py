@@ -358,8 +358,7 @@ def _had_no_cross_modal_loss(weights: Path) -> bool:
 
 # %% ../nbs/api/runs.ipynb #41fa7541
 def load_model(
-    run: str
-    | Path,  # A run folder, one of the .safetensors files in it, a model folder, or CVCL's file
+    run: str | Path,  # A run folder, a file of weights in one, a model folder, or CVCL's file
     weights: str = "last",  # Or "best", on dev data
     trunk: nn.Module | None = None,  # If the run was given a module of your own, another like it
     plugin: _Plugins = None,  # If its model's class is your own, the file that defines it

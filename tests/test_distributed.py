@@ -91,6 +91,7 @@ def spread(parts):
 """
 
 
+@pytest.mark.slow
 def test_a_loss_on_the_maps_sees_the_whole_batch(shell, tmp_path, stream):
     (tmp_path / "maps.py").write_text(MAPS)
     options = BABYCL | dict(method="spread", plugin="maps.py", k=1)

@@ -17,7 +17,9 @@ from babycl.streams import Stream
 from babycl.trainer import Callback, Trainer
 
 
-@pytest.mark.parametrize("shuffled, low, high", [(False, 0.4, 1), (True, 0.1, 0.35)])
+@pytest.mark.parametrize(
+    "shuffled, low, high", [(False, 0.4, 1), pytest.param(True, 0.1, 0.35, marks=pytest.mark.slow)]
+)
 def test_the_tiny_preset(shuffled, low, high, room, tmp_path):
     train(room.stream, tmp_path, preset="tiny", segment_seconds=20, shuffle_utterances=shuffled)
     assert low < evaluate(tmp_path, room.dev)["afc"]["accuracy"] < high

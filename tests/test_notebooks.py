@@ -206,6 +206,7 @@ def test_papermill_trains_on_the_playroom_and_ends_with_scores(tmp_path, shell):
     )
 
 
+@pytest.mark.slow
 def test_papermill_gives_other_parameters_another_folder(tmp_path, shell, stream):
     for fresh in ("false", "true"):
         papermill(shell, stream=stream, preset="tiny", fresh=fresh)

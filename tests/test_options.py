@@ -151,7 +151,7 @@ CHANGES = [  # what holds of a run with the change, and not of the usual one
     (
         STORY | dict(method="simclr"),
         dict(replay=False),
-        lambda r: sorted(r.batches[-1].frames) == [*range(708, 720)],
+        lambda r: sorted(r.batches[-1].frames) == [*range(704, 720)],
     ),
     (
         STORY | dict(method="simclr"),

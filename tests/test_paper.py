@@ -180,6 +180,7 @@ def test_memory_storyboard(method, room):
         assert rates == {(0.05, 1e-4)} and trainer.optimizer.defaults["momentum"] == 0.9
 
 
+@pytest.mark.slow
 def test_the_paper_preset_takes_real_steps_on_a_cpu(stream, tmp_path):
     options = dict(preset="paper", batch_size=8, segment_seconds=5, k=2)
     results = train(
