@@ -7,7 +7,7 @@ format:
     theme: default  # this theme and MathML need no remote files
     html-math-method: mathml
     css: styles.css
-    include-after-body: _search.html
+    include-after-body: search_order.html
     toc: true
     code-overflow: scroll
     tbl-colwidths: false
