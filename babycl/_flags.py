@@ -172,7 +172,10 @@ def _add_preparing(add: _Add) -> None:
 
 # %% ../nbs/api/flags.ipynb #b835741c
 _FOLLOW: _Flags = {
-    "follow": dict(help="go on as `prepare` adds recordings, with babycl-plus", action="store_true")
+    "follow": dict(
+        help="go on as `prepare` adds recordings, with babycl-plus or babycl-locate",
+        action="store_true",
+    )
 }
 _COMPARE: _Flags = {
     "out": dict(help="the folder for runs and tables (default: comparison)", metavar="DIR"),

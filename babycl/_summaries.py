@@ -32,6 +32,8 @@ def _score(name: str, found: _Values) -> str:
         facts.append("95% interval {:.1%} to {:.1%}".format(*found["interval"]))
     if found.get("chance") is not None:
         facts.append(f"chance {found['chance']:.0%}")
+    if "maps" in found:
+        facts.append(f"by {found['maps']} maps")
     if "acquired" in found:
         facts.append(f"{found['acquired']:,} of {found['words']:,} words acquired")
     if "learned" in found:

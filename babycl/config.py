@@ -175,7 +175,7 @@ class Config(_Running):
     recency: Annotated[float, Field(ge=1, le=1000)] = 5
     "BabyCL+: how many times as often the newest memory is rehearsed as the oldest"
     arch: str = "resnext50"
-    "The trunk: small, tiny, resnext50, any name of torchvision's such as resnet18, or timm:NAME"
+    "The trunk: small, tiny, local, resnext50, any name of torchvision's such as resnet18, or timm:NAME"
     norm: Literal["batch", "group"] = "batch"
     "group puts GroupNorm in place of the trunk's BatchNorm"
     activation: Literal["relu", "mish"] = "relu"
@@ -186,8 +186,8 @@ class Config(_Running):
     "Keep the trunk as it starts"
     cache_views: Annotated[int, Field(ge=0, le=256)] = 0
     "With freeze: embed so many views of each frame once, and reuse them; 0 for fresh views"
-    pooling: Literal["mean", "timm"] = "mean"
-    "How maps become features; a run with a trunk of timm's takes timm, which is that trunk's own way"
+    pooling: Literal["mean", "max", "timm"] = "mean"
+    "How maps become features; in place of mean, a trunk of timm's takes timm, which is its own way"
     image_size: Annotated[int, Field(ge=8, le=1024)] = 224
     "Side of the network's input, in pixels"
     embed_dim: Annotated[int, Field(ge=2, le=2**14)] = 512
@@ -392,6 +392,8 @@ def make_config(**options: Any) -> Config:
     config = _validate(method.presets[chosen.preset] | used)
     if not {"stats", "pooling"} <= set(used):
         of_trunk = _registry()._trunk_defaults(config.arch, config.init)
+        if config.pooling == "max":  # which the method chose
+            of_trunk.pop("pooling", None)
         config = config.model_copy(update={k: v for k, v in of_trunk.items() if k not in used})
     for check in (*method.checks, _check_order, _check_memory, _check_trunk, _check_batch):
         check(config)

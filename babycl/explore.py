@@ -24,7 +24,7 @@ from torch import nn
 
 from .core import Ids, UserError, clock
 from .eval.afc import credit, embed_images, embed_words, knows, similarities
-from .eval.gradcam import grad_cam
+from .eval.gradcam import heat_maps
 from babycl.eval.retrieval import (
     best_frames,
     check_word,
@@ -142,10 +142,13 @@ def _show_held(stream: Stream, held: dict[str, Ids]) -> Figure:
 def show_hits(model: Any, stream: Stream, word: str, hits: Sequence[dict[str, Any]]) -> Figure:
     "The frames that `search` found, above their heat maps."
     images = [Image.fromarray(stream.image(hit["frame"])) for hit in hits[:8]]
-    lit = map(overlay, images, grad_cam(model, images, [word] * len(images)))
+    heat, kind = heat_maps(model, images, [word] * len(images))
+    lit = map(overlay, images, heat)
     squares = [ImageOps.fit(image, (min(image.size),) * 2) for image in images]
     titles = [f"{hit['cosine']:.2f} at {clock(hit['seconds'])}" for hit in hits[:8]]
-    return show_images([*squares, *lit], titles, len(images))
+    figure = show_images([*squares, *lit], titles, len(images))
+    figure.supxlabel(f"Where the word points ({kind} maps)", fontsize=9)
+    return figure
 
 
 def _words(model: Any, stream: Stream) -> W.Widget:

@@ -41,7 +41,7 @@ def _check_endless(c: Config, has_folder: bool) -> None:
     if not c._method.live:
         raise UserError(
             f"{c.method} needs the stream's length. "
-            "Only babycl-plus, and methods built on it, can learn without it."
+            "Only babycl-plus and methods built on it, such as babycl-locate, can do without."
         )
     for name in _WHOLE_STREAM:
         value = getattr(c, name)

@@ -67,6 +67,7 @@ def _furnish(
 _FPS = 5
 _WIDTH = 160
 _HEIGHT = 120
+_ROOM = np.array([560, 260])  # its width and height, in room units
 _Box = tuple[int, int, int, int]  # left, top, right, bottom
 
 
@@ -122,28 +123,33 @@ def _shoot(
     return Image.blend(Image.new("RGB", size), frame, light), boxes
 
 
-def _glance(toy: _Placed, rng: np.random.Generator) -> np.ndarray:
-    "A camera that looks roughly at `toy`."
-    x, y = rng.normal((toy.x, toy.y), (8, 5))
+def _glance(toy: _Placed, rng: np.random.Generator, off_centre: bool = False) -> np.ndarray:
+    "A camera that looks roughly at `toy`, or from further back has it anywhere in view."
+    x, y = rng.normal((toy.x, toy.y), (8, 5)) - (0, 4)
     zoom = rng.uniform(0.9, 1.25)
     roll = rng.normal(0, 0.08)
     light = rng.uniform(0.88, 1.06)
-    return np.array([x, y - 4, zoom, roll, light])
+    if off_centre:
+        zoom *= 0.58
+        aside = rng.uniform(-36, 36, 2) / zoom  # up to 36 pixels, in room units
+        reach = np.array([_WIDTH, _HEIGHT]) / 2 / zoom
+        x, y = np.clip((toy.x, toy.y) + aside, reach, _ROOM - reach)
+    return np.array([x, y, zoom, roll, light])
 
 # %% ../nbs/api/playroom.ipynb #21d8cbd3
 def _event(
-    room: Image.Image, kinds: list[str], n_frames: int, rng: np.random.Generator
+    room: Image.Image, kinds: list[str], n_frames: int, rng: np.random.Generator, off_centre: bool
 ) -> Iterator[tuple[Pixels, _Placed | None]]:
     "Each frame of one event, with the toy being looked at."
     room, toys = _furnish(room, kinds, rng)
-    camera = _glance(toys[0], rng)
+    camera = _glance(toys[0], rng, off_centre)
     next_look = 0
     for i in range(n_frames):
         if i == next_look:
             next_look = i + int(rng.uniform(3, 7) * _FPS)
             held = rng.integers(len(toys))
             away = rng.random() < 0.1
-            target = _glance(toys[held], rng)
+            target = _glance(toys[held], rng, off_centre)
             target_tilt = rng.normal(0, 0.3)
             if away:
                 target[1] = 80  # up at the wall
@@ -222,7 +228,12 @@ def _owned(age: float) -> list[str]:
 
 # %% ../nbs/api/playroom.ipynb #3b3f38c9
 def _film(
-    path: Path, rooms: list[Image.Image], owned: list[str], n_frames: int, rng: np.random.Generator
+    path: Path,
+    rooms: list[Image.Image],
+    owned: list[str],
+    n_frames: int,
+    rng: np.random.Generator,
+    off_centre: bool,
 ) -> tuple[list[float], list[_Placed | None]]:
     "Write one video. Returns when each event starts, and the toy that is looked at in each frame."
     starts = []
@@ -241,7 +252,7 @@ def _film(
             room = (room + int(rng.integers(1, len(rooms)))) % len(rooms)
             kinds = rng.choice(owned, rng.integers(2, 4), replace=False).tolist()
 
-            for image, toy in _event(rooms[room], kinds, length, rng):
+            for image, toy in _event(rooms[room], kinds, length, rng, off_centre):
                 frame = av.VideoFrame.from_ndarray(image, "rgb24")
                 out.mux(track.encode(converter.reformat(frame, format="yuv420p")))
                 seen.append(toy)
@@ -250,11 +261,16 @@ def _film(
 
 # %% ../nbs/api/playroom.ipynb #068427c6
 def _record(
-    path: Path, rooms: list[Image.Image], age: float, seconds: int, rng: np.random.Generator
+    path: Path,
+    rooms: list[Image.Image],
+    age: float,
+    seconds: int,
+    rng: np.random.Generator,
+    off_centre: bool,
 ) -> list[float]:
     "Write one video and its subtitles. Returns when each event starts."
     owned = _owned(age)
-    starts, seen = _film(path, rooms, owned, seconds * _FPS, rng)
+    starts, seen = _film(path, rooms, owned, seconds * _FPS, rng, off_centre)
 
     subtitles = pysubs2.SSAFile()
     for u in _talk(seen, owned, rng):
@@ -263,7 +279,7 @@ def _record(
     return starts
 
 # %% ../nbs/api/playroom.ipynb #3ad5042e
-def _write_split(folder: Path, per_word: int, rng: np.random.Generator) -> None:
+def _write_split(folder: Path, per_word: int, rng: np.random.Generator, off_centre: bool) -> None:
     "Write `<word>/<n>.jpg`, and `boxes.json`."
     rooms = [make_room(rng) for _ in range(16)]
     boxes = {}
@@ -271,7 +287,7 @@ def _write_split(folder: Path, per_word: int, rng: np.random.Generator) -> None:
         (folder / kind).mkdir(parents=True)
         for i in range(per_word):
             room, toys = _furnish(rooms[rng.integers(len(rooms))], [kind], rng)
-            camera = _glance(toys[0], rng)
+            camera = _glance(toys[0], rng, off_centre)
             image, [box] = _shoot(room, toys, camera, (_HEIGHT, _HEIGHT))
 
             name = f"{kind}/{i:03}.jpg"
@@ -305,7 +321,7 @@ class Playroom:
         return {self.path / split / name: tuple(row["box"]) for name, row in rows.items()}
 
 # %% ../nbs/api/playroom.ipynb #dbff6540
-def _build(folder: Path, seed: int, recordings: int, seconds: int) -> None:
+def _build(folder: Path, seed: int, recordings: int, seconds: int, off_centre: bool) -> None:
     videos = folder / "videos"
     videos.mkdir(parents=True)
     rooms = [make_room(rng_for(seed, i, "room")) for i in range(10)]
@@ -314,7 +330,8 @@ def _build(folder: Path, seed: int, recordings: int, seconds: int) -> None:
 
     def record(i: int) -> list[float]:
         age = (i + 0.5) / recordings
-        return _record(videos / names[i], rooms, age, seconds, rng_for(seed, i, "recording"))
+        rng = rng_for(seed, i, "recording")
+        return _record(videos / names[i], rooms, age, seconds, rng, off_centre)
 
     events = []
     with ThreadPoolExecutor(2) as pool:
@@ -324,7 +341,7 @@ def _build(folder: Path, seed: int, recordings: int, seconds: int) -> None:
         csv.writer(f).writerows([("video", "start"), *events])
 
     for split, per_word in [("dev", 20), ("test", 40)]:
-        _write_split(folder / split, per_word, rng_for(seed, 0, split))
+        _write_split(folder / split, per_word, rng_for(seed, 0, split), off_centre)
 
     manifest = folder / "manifest.csv"
     ages = "".join(f"{name},{month}\n" for name, month in zip(names, months))
@@ -341,10 +358,12 @@ def playroom(
     recordings: int = 12,  # One every two months, from the age of six months
     seconds: int = 240,  # The length of each
     cache: str | Path | None = None,  # Where to keep it; else $BABYCL_CACHE, or your cache folder
+    off_centre: bool = False,  # Toys are smaller, and anywhere in view, often beside another
 ) -> Playroom:
     "The playroom for this seed, made on first use."
     root = Path(cache or os.environ.get("BABYCL_CACHE") or user_cache_path("babycl")).absolute()
-    path = root / f"playroom{_EDITION}-seed{seed}-{recordings}x{seconds}s"
+    setting = "-off-centre" if off_centre else ""
+    path = root / f"playroom{_EDITION}-seed{seed}-{recordings}x{seconds}s{setting}"
     root.mkdir(parents=True, exist_ok=True)
 
     with _locked(root / ".lock"):
@@ -352,6 +371,6 @@ def playroom(
             say("Filming the playroom. This happens only once.")
             part = path.with_suffix(".part")
             shutil.rmtree(part, ignore_errors=True)
-            _build(part, seed, recordings, seconds)
+            _build(part, seed, recordings, seconds, off_centre)
             part.rename(path)
     return Playroom(path, path / "videos", path / "stream", path / "dev", path / "test")

@@ -28,6 +28,7 @@ STREAMING = [
     dict(buffer="fifo-fifo", mm_weight=0),
     dict(method="babycl-plus"),
     dict(method="babycl-plus", mm_frac=0.5, keep=0, memory_mb=0.08),
+    dict(method="babycl-locate"),
     dict(method="cl-cvcl", surround=0.5, average=5),
     dict(method="cl-cvcl", admit_pairs=8),
     dict(method="cvcl-onepass"),

@@ -48,7 +48,7 @@ def affordable(name):
 def shortened(name, stream, out, benchmarks, **more):
     sweep, needed = SWEEPS[name], {MEASURES[measure].benchmark for measure in affordable(name)}
     options = dict(preset="tiny", hours=0.1, seeds=1, exam_epochs=1, threads=1)
-    if name.startswith(("babycl", "plus")):
+    if name.startswith(("babycl", "plus", "locate")):
         options |= dict(segment_seconds=60, snapshots=0)
         options |= dict(hours=0) if name == "plus-memory" else {}  # or 2 % is too few frames
     else:
@@ -70,7 +70,7 @@ def test_sweep(name, stream, out, benchmarks):
     assert [(r["setting"], r["measure"]) for r in summary] == [
         (s, m) for s in sweep.settings for m in measures
     ]
-    has_figures = not sweep.along and not name.startswith("plus")
+    has_figures = not sweep.along and not name.startswith(("plus", "locate"))
     assert all(
         0 <= float(r["mean"]) <= 1 and int(r["updates"]) and bool(r["paper"]) == has_figures
         for r in summary

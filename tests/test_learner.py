@@ -335,8 +335,9 @@ def test_following_may_start_again_with_other_options_if_nothing_was_saved(strea
     assert read_config(tmp_path)["options"]["k"] == TINY["k"]
 
 
-def test_train_learner_and_follow_leave_the_same_records(stream, tmp_path):
-    options = TINY | dict(method="babycl-plus", keep=100, memory_mb=256, log_every=5)
+@pytest.mark.parametrize("method", ["babycl-plus", "babycl-locate"])
+def test_train_learner_and_follow_leave_the_same_records(method, stream, tmp_path):
+    options = TINY | dict(method=method, keep=100, memory_mb=256, log_every=5)
     train(stream, tmp_path / "train", **options)
     follow(stream, tmp_path / "follow", callbacks=[StopWhenIdle()], size=32, **options)
     learner = Learner(fps=1, size=32, **options)

@@ -82,7 +82,7 @@ def test_no_evicted_frame_is_read(options, stream):
     trainer, memory = Trainer(parts), parts.memory
 
     def held():
-        if options.get("method") == "babycl-plus":
+        if options.get("method") in ("babycl-plus", "babycl-locate"):
             return {*dict(memory.waiting), *sum(memory.visual.pages + memory.multimodal.pages, [])}
         frames = set(range(trainer.position, parts.source.cursor))  # arrived, and not yet admitted
         frames.update(memory.visual.ids if memory.visual else [])

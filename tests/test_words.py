@@ -179,7 +179,7 @@ def test_a_run_that_began_from_this_stream_is_refused(colours, run, tmp_path):
 
 
 def test_a_report_holds_no_frame_sentence_or_name_unless_asked(colours, run, tmp_path):
-    secrets = "image/jpeg", "secretly &lt;script", "smiths"
+    secrets = "image/jpeg", "secretly &lt;script", "smiths", "lit where", "by Grad-CAM++ maps"
     page, _ = page_of(run, colours, tmp_path, examples=True)
     assert all(secret in page for secret in secrets) and HOSTILE not in page
     assert page.index("This copy holds frames") < page.index("cl-cvcl learned")

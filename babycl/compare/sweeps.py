@@ -236,3 +236,30 @@ SWEEPS |= {
     "plus-ablation": Sweep("BabyCL+, less one thing", ["4AFC"], _ABLATED, "BabyCL+"),
     "plus-memory": Sweep("Accuracy against memory", ["4AFC"], _memory_sizes(), "BabyCL+ 6 %"),
 }
+
+# %% ../../nbs/api/compare/sweeps.ipynb #00f6f8a9
+_LOCATE: dict[str, Any] = dict(method="babycl-locate")
+_SAME_BACKBONE: dict[str, Any] = dict(arch="local", pooling="max", k=16)
+_BESIDE_LOCATE: Rows = {
+    "BabyCL+": _PLUS,
+    "BabyCL-locate": _LOCATE,
+    "Offline, same backbone": _WITH_BASELINES["Offline, same images and tricks"] | _SAME_BACKBONE,
+}
+_LOCATE_ABLATED: Rows = {
+    "BabyCL-locate": _LOCATE,
+    "Cells that see it all": _LOCATE | dict(arch="small"),
+    "Mean pooling": _LOCATE | dict(pooling="mean"),
+    "Half the updates": _LOCATE | dict(k=8),
+    "Own surround": _LOCATE | dict(surround=0),
+    "Half to silent frames": _LOCATE | dict(batch_size=Times(0.75), mm_frac=2 / 3),
+    "BabyCL+, twice the updates": _PLUS | dict(k=16),
+}
+
+SWEEPS |= {
+    "locate": Sweep(
+        "BabyCL-locate against BabyCL+ and offline", ["4AFC"], _BESIDE_LOCATE, "BabyCL+"
+    ),
+    "locate-ablation": Sweep(
+        "BabyCL-locate, less one thing", ["4AFC"], _LOCATE_ABLATED, "BabyCL-locate"
+    ),
+}

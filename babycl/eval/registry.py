@@ -134,7 +134,7 @@ EVALUATIONS = {
         read=_reader("boxes:read_boxes"),
         score=_scorer("gradcam:pointing"),
         images=lambda scenes: (scene.image for scene in scenes),
-        about="whether Grad-CAM++ points at the thing named: OAK's or COCO's boxes",
+        about="whether a word's heat map points at the thing named: OAK's or COCO's boxes",
         measures={"Pointing": ("accuracy",)},
         reads_maps=True,
     ),

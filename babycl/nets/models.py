@@ -65,7 +65,7 @@ class Model(_Rebuildable):
         stats: str = "imagenet",  # Or "clip", or six numbers: what standardises the pixels
         norm: str = "batch",  # Or "group", for GroupNorm in the trunk
         activation: str = "relu",  # Or "mish"
-        pooling: str = "mean",  # Or "timm", for a trunk of timm's to pool in its own way
+        pooling: str = "mean",  # Or "max"; or "timm", for a trunk of timm's to pool in its own way
     ):
         super().__init__()
         self.settings: dict[str, Any] = {
@@ -87,6 +87,8 @@ class Model(_Rebuildable):
         self.width = trunk_width(self.trunk, image_size)
         if pooling == "timm":
             self._pool_as_timm()
+        elif pooling == "max":
+            self.settings["pooling"] = "max"
         self.project = nn.Linear(self.width, embed_dim)
         self.words = nn.Embedding(vocab.rows, embed_dim)
         self.text_encoder = TextEncoder()
@@ -144,7 +146,9 @@ class Model(_Rebuildable):
         return _timm_maps(self.trunk, batch) if self._timm_gives else as_maps(self.trunk, batch)
 
     def pool_maps(self, maps: Tensor) -> Tensor:
-        "(n, width): each map's mean, or what timm makes of the maps."
+        "(n, width): each map's mean or its largest value, or what timm makes of the maps."
+        if self.settings.get("pooling") == "max":
+            return maps.flatten(2).max(2).values
         if self._timm_gives == "maps":
             return _timm_pool(self.trunk, maps)
         return maps.mean((2, 3))
@@ -156,6 +160,15 @@ class Model(_Rebuildable):
     def encode_image(self, batch: Tensor) -> Tensor:
         "(n, embed_dim), of unit length."
         return F.normalize(self.project(self.features(batch)), dim=1)
+
+    def word_maps(self, batch: Tensor, words: Sequence[str]) -> Tensor | None:
+        "(n, rows, columns): how well each cell suits its image's word. None without max pooling."
+        if self.settings.get("pooling") != "max":
+            return None
+        cells = self.project(
+            self.feature_maps(batch).movedim(1, 3)
+        )  # (n, rows, columns, embed_dim)
+        return torch.einsum("nrce,ne->nrc", cells, self.encode_text(words))
 
     def encode_text(self, texts: Sequence[str]) -> Tensor:
         "(n, embed_dim), of unit length."

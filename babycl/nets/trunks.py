@@ -19,16 +19,20 @@ from torch import Tensor, nn
 from ..core import UserError, extra
 
 # %% ../../nbs/api/nets/trunks.ipynb #c3131bcd
-_PLAIN = {  # the width and the stride of each convolution
-    "small": ((16, 32, 64, 96, 128), (1, 2, 2, 2, 1)),
-    "tiny": ((8, 16, 32), (2, 2, 2)),
+_PLAIN = {  # the width, the kernel's side and the stride of each convolution
+    "small": ((16, 32, 64, 96, 128), (3, 3, 3, 3, 3), (1, 2, 2, 2, 1)),
+    "tiny": ((8, 16, 32), (3, 3, 3), (2, 2, 2)),
+    "local": ((32, 64, 128, 128), (4, 4, 1, 1), (2, 2, 1, 1)),
+    "local-large": ((128, 256, 512, 1024, 2048), (14, 4, 4, 1, 1), (7, 2, 2, 1, 1)),
 }
 
 
-def _convolutions(widths: Sequence[int], strides: Sequence[int]) -> nn.Sequential:
+def _convolutions(
+    widths: Sequence[int], kernels: Sequence[int], strides: Sequence[int]
+) -> nn.Sequential:
     blocks = []
-    for (n_in, n_out), stride in zip(pairwise([3, *widths]), strides):
-        convolution = nn.Conv2d(n_in, n_out, 3, stride, 1, bias=False)
+    for (n_in, n_out), kernel, stride in zip(pairwise([3, *widths]), kernels, strides):
+        convolution = nn.Conv2d(n_in, n_out, kernel, stride, (kernel - 1) // 2, bias=False)
         blocks.append(nn.Sequential(convolution, nn.BatchNorm2d(n_out), nn.ReLU(inplace=True)))
     return nn.Sequential(*blocks)
 

@@ -6,7 +6,7 @@
 __all__ = ['register']
 
 # %% ../../nbs/api/recipes/index.ipynb #4c28368e
-from . import babycl, cvcl, plus, storyboard  # noqa: F401
+from . import babycl, cvcl, locate, plus, storyboard  # noqa: F401
 from .registry import register  # noqa: F401
 
 # %% ../../nbs/api/recipes/index.ipynb #e614e65f

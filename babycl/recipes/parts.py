@@ -63,7 +63,7 @@ def cadence_for(c: Config, stream: Stream, pairs: int = 0, skip: int = 0) -> Eve
 def model_for(c: Config, vocab: Vocab, trunk: nn.Module | None) -> Model:
     "The model that `c` describes, with `trunk` in place of its own if one is given."
     arch = c.arch if trunk is None else trunk
-    pooling = c.pooling if trunk is None else "mean"
+    pooling = "mean" if trunk is not None and c.pooling == "timm" else c.pooling
     return Model(vocab, arch, c.image_size, c.embed_dim, c.stats, c.norm, c.activation, pooling)
 
 
@@ -188,6 +188,6 @@ def live_parts(
     if live is None:
         raise UserError(
             f"{config.method} needs the stream's length. "
-            "Only babycl-plus, and methods built on it, can learn without it."
+            "Only babycl-plus and methods built on it, such as babycl-locate, can do without."
         )
     return _started(config, lambda c: live(c, fps, trunk), trunk, resuming)

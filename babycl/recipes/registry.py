@@ -97,7 +97,8 @@ def _check_name(name: str, recipe: Callable[..., Any]) -> None:
         raise UserError(f"A method cannot be called {name!r}. Use letters, digits and hyphens.")
     old = _METHODS.get(name)
     if old and not old.sources:
-        in_its_notebook = recipe.__module__ == "__main__" and recipe.__name__ == old.build.__name__
+        latest = old.changes[-1] if old.changes else old.build
+        in_its_notebook = recipe.__module__ == "__main__" and recipe.__name__ == latest.__name__
         if not in_its_notebook:
             raise UserError(f"{name} is one of babycl's methods. Give yours another name.")
 

@@ -9,16 +9,20 @@ __all__ = ['report']
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from .. import __version__
 from .._plugins import _load_plugins, _Plugins
 from ..core import Ids, UserError, atomic, clock, say
 from ..eval._namings import Namings, places_by_word
 from ..eval._wordbank import read_aoa, words_beside_children
+from ..eval.afc import knows
+from ..eval.gradcam import heat_maps
 from ..eval.retrieval import lived
 from ..ingest.summary import summarize
 from ..nets.devices import pick_device
@@ -26,10 +30,11 @@ from ..nets.words import Vocab, tokenize
 from . import _text
 from ._settings import Setting, examine, learning_options, score_table, settings_of
 from ..running.export import _bare, _words_named
-from ..runs import read_config, same_recordings
+from ..runs import load_model, read_config, same_recordings
 from ..streams import Stream
 from ..viz import _methods, _words
 from ..viz._page import render
+from ..viz.figures import overlay
 
 # %% ../../nbs/api/report/page.ipynb #41c9984f
 def _mentions(text: str, unwanted: set[str]) -> bool:
@@ -46,10 +51,28 @@ def _example(namings: Namings, places: Ids, unwanted: set[str]) -> dict[str, Any
             name = "A recording" if _mentions(name, unwanted) else name
             return {
                 "frame": stream.jpeg(stream.middle(i)),
+                "heat": None,
                 "text": stream.utterances[i].text,
                 "place": f"{name} at {clock(stream.utterances[i].start)}",
             }
     return None
+
+# %% ../../nbs/api/report/page.ipynb #2f3df500
+def _add_heat(examples: dict[str, dict[str, Any]], setting: Setting) -> None:
+    "`examples` has one for each word."
+    model = load_model(setting.runs[0])
+    for word, example in examples.items():
+        if not knows(model, word):
+            continue
+        frame = Image.open(BytesIO(example["frame"]))
+        try:
+            [heat], kind = heat_maps(model, [frame], [word])
+        except UserError as e:
+            setting.warnings.append(f"where its words point is not shown. {e}")
+            return
+        lit = BytesIO()
+        overlay(frame, heat).save(lit, "JPEG")
+        example.update(heat=lit.getvalue(), by=f"{setting.label}, by {kind} maps")
 
 # %% ../../nbs/api/report/page.ipynb #e2c907d9
 def _word_section(
@@ -77,6 +100,7 @@ def _word_section(
         rows = {row["word"]: row for row in setting.rows if row["events"]}
         places = places_by_word(namings)
         share = _words.along(namings.stream, stream)
+        shown = {}
         for number, entry in enumerate(words):
             word = entry["word"]
             entry["cells"] += _text.word_cells(rows.get(word), by_age)
@@ -85,6 +109,10 @@ def _word_section(
                 entry["curves"].append(curve | {"method": method})
                 if examples and number < 20 and not entry["example"]:
                     entry["example"] = _example(namings, places[word], unwanted)
+                    if entry["example"]:
+                        shown[word] = entry["example"]
+        if shown:
+            _add_heat(shown, setting)
     return {"words": words, "methods": methods, "columns": _text.word_columns(by_age)}
 
 # %% ../../nbs/api/report/page.ipynb #fff7af04

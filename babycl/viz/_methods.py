@@ -45,6 +45,7 @@ _STORYBOARD = "Memory Storyboard (Yang and Ren, 2025)"
 _METHODS = {
     "babycl": "BabyCL (Jiang et al., 2026)",
     "babycl-plus": "BabyCL+, babycl's own variant of BabyCL (Jiang et al., 2026),",
+    "babycl-locate": "BabyCL-locate, babycl's own variant of BabyCL (Jiang et al., 2026),",
     "cvcl-offline": "CVCL (Vong et al., 2024)",
     "cvcl-onepass": "one-pass CVCL (Vong et al., 2024; Jiang et al., 2026)",
     "cl-cvcl": "CVCL with replay (Vong et al., 2024; Jiang et al., 2026)",

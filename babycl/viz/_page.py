@@ -37,6 +37,10 @@ _MACROS = """
 <svg viewBox="0 0 160 80" role="img" aria-label="The scores of {{ word.word }}">{{ curve(word) }}</svg>
 {% if word.example %}
 <img src="{{ word.example.frame | inline('jpeg') }}" alt="A frame in view when it was said">
+{% if word.example.heat %}
+<img src="{{ word.example.heat | inline('jpeg') }}" alt="The middle of that frame, lit where the word points">
+<small>Where it points for {{ word.example.by }}.</small>
+{% endif %}
 <small dir="auto">“{{ word.example.text }}” {{ word.example.place }}</small>
 {% endif %}
 </figure>
@@ -179,6 +183,10 @@ show when the word was said, and a triangle when it was learned.</p>
 <svg width="30" height="10" aria-hidden="true"><path d="M0 5H30" stroke-width="2" {{ stroke(method) }}/>
 </svg>&nbsp;{{ method.label }}
 {% endfor %}</p>
+{% if examples %}
+<p>Under a frame is its middle, lit where the word points. That is drawn with the first seed's latest
+weights, which may have trained on the frame, so it is an illustration and not a test.</p>
+{% endif %}
 {{ cards(words[:20]) }}
 {% if words[20:] %}
 <details><summary>The other {{ words[20:] | length }} word(s)</summary>{{ cards(words[20:]) }}</details>
