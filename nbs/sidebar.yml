@@ -45,6 +45,7 @@ website:
         - guides/cluster.ipynb
         - guides/results.ipynb
         - guides/plus_results.ipynb
+        - guides/locate_results.ipynb
         - guides/speed.ipynb
     - title: Reference
       style: floating
