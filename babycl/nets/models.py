@@ -165,10 +165,9 @@ class Model(_Rebuildable):
         "(n, rows, columns): how well each cell suits its image's word. None without max pooling."
         if self.settings.get("pooling") != "max":
             return None
-        cells = self.project(
-            self.feature_maps(batch).movedim(1, 3)
-        )  # (n, rows, columns, embed_dim)
-        return torch.einsum("nrce,ne->nrc", cells, self.encode_text(words))
+        cells = self.feature_maps(batch).movedim(1, 3)  # (n, rows, columns, width)
+        embedded = self.project(cells)  # (n, rows, columns, embed_dim)
+        return torch.einsum("nrce,ne->nrc", embedded, self.encode_text(words))
 
     def encode_text(self, texts: Sequence[str]) -> Tensor:
         "(n, embed_dim), of unit length."
