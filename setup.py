@@ -42,6 +42,6 @@ setup(
         "nbdev": ["babycl = babycl._modidx:d"],
     },
     packages=find_packages(include=["babycl", "babycl.*"]),
-    package_data={"babycl": ["py.typed", "*.pyi"]},
+    package_data={"babycl": ["py.typed"]},
     cmdclass={"build_py": BuildWithNotebooks},
 )

@@ -15,10 +15,10 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from ._flags import _parse
-from ._plugins import _load_plugins
-from ._summaries import _summary
 from .core import UserError, say, speaks
+from .flags import _parse
+from .plugins import load_plugins
+from .summaries import _summary
 
 # %% ../nbs/api/cli.ipynb #322cae31
 def _until_signalled(
@@ -124,7 +124,7 @@ def _run(command: str, args: dict[str, Any], caught: list[int]) -> Any:
         )
     if command in _TRAINING:
         return _TRAINING[command](args, caught)
-    _load_plugins(args.pop("plugin", None))  # for the class of a model
+    load_plugins(args.pop("plugin", None))  # for the class of a model
     function = _HERE.get(command) or resolve_name(_ELSEWHERE[command])
     return function(**args)
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from .config import make_config
-from .core import _locked, say, write_json
+from .core import locked, say, write_json
 from .eval.trials import read_trials
 from .evaluation import evaluate
 from .experiment import train
@@ -66,7 +66,7 @@ def example_run() -> Path:
     room = playroom()
     preset = os.environ.get("BABYCL_EXAMPLE", "small")
     run = room.path / f"run-{preset}"
-    with _locked(run.with_suffix(".lock")):
+    with locked(run.with_suffix(".lock")):
         if not (run / "results.json").exists():
             train(room.stream, run, preset=preset, segment_seconds=room.event_seconds, device="cpu")
     return run

@@ -15,15 +15,15 @@ from typing import Any
 
 from torch import nn
 
-from ._plugins import _Plugins
 from .core import UserError, check_names, say, write_json
-from .eval._hub import is_hub_name, load_hub_model
-from .eval._scorers import _Scoring
 from .eval.candidates import count_trained_on
+from .eval.hub import is_hub_name, load_hub_model
 from .eval.probes import usual_layer
 from .eval.registry import EVALUATIONS, Evaluation, Settings
+from .eval.scorers import _Scoring
 from .nets.devices import pick_device
 from .nets.models import Model
+from .plugins import Plugins
 from .runs import _folder_of, _is_ours, _method_of, is_model_folder, load_model, read_config
 
 # %% ../nbs/api/evaluation.ipynb #78ec03aa
@@ -140,7 +140,7 @@ def evaluate(
     *,
     out: str | Path | bool = False,  # A folder for JSON, CSV and pictures; True for the run's eval/
     trunk: nn.Module | None = None,  # If the run was given a module of your own, another like it
-    plugin: _Plugins = None,  # If its model's class is your own, the file that defines it
+    plugin: Plugins = None,  # If its model's class is your own, the file that defines it
     **given: Any,  # A path for each other evaluation, and any `Settings`
 ) -> dict[str, Any]:
     "A run's scores, with a key for each evaluation."

@@ -19,15 +19,15 @@ from .eval.matching import matching_trials
 from .eval.trials import Trial
 from .nets.devices import pick_device, resources
 from .nets.distributed import joined
-from .nets.words import _language_hint
+from .nets.words import language_hint
 from .recipes.parts import make_parts
-from .running._run import _best_is_on, _new_config, _Run, default_preset, dev_trials  # noqa: F401
 from babycl.running.callbacks import (
     _contents,
     fingerprint,
 )
 from .running.forecast import forecast
 from .running.resume import pinned, same_options
+from .running.run import _best_is_on, _new_config, _Run, default_preset, dev_trials  # noqa: F401
 from .runs import same_recordings
 from .streams import Stream, select
 from .trainer import Callback, Parts, Trainer
@@ -108,7 +108,7 @@ def _warn(trainer: Trainer, config: Config, stream: Stream) -> None:
         trainer.warn(
             f"no word is said {config.min_count} times, so none can be learned. Lower min_count."
         )
-    hint = "" if config.language else _language_hint([u.text for u in stream.utterances])
+    hint = "" if config.language else language_hint([u.text for u in stream.utterances])
     if hint:
         trainer.warn(f"the transcript's words may be split wrongly. Try --language {hint}.")
     if config.dev and not trainer.model.projection_trained:
@@ -154,7 +154,7 @@ def train(
         claim(folder, "config.json") if team.leads else nullcontext(),
         resources(config.threads),
     ):
-        team.tell("rank 0 has the folder")
+        team.all_gather("rank 0 has the folder")
         record = pinned(folder)  # again, now that nobody else can be writing
         if record:
             same_options(folder, record, options)

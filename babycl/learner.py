@@ -25,9 +25,9 @@ from .nets.models import Model
 from .recipes.parts import live_parts
 from .replay.budget import BudgetMemory
 from .replay.live import Live, Moment
-from .running._feed import _compress, _Feed, _Frame, _Item, _picture
-from .running._run import _new_config, _Run
+from .running.feed import _compress, _Feed, _Frame, _Item, _picture
 from .running.resume import same_options
+from .running.run import _new_config, _Run
 from .runs import read_config
 from .trainer import Callback, Parts
 from .transcripts import Utterance

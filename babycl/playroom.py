@@ -25,7 +25,7 @@ from av.video.reformatter import VideoReformatter
 from PIL import Image, ImageDraw, ImageOps
 from platformdirs import user_cache_path
 
-from .core import Pixels, _locked, read_json, rng_for, say, write_json
+from .core import Pixels, locked, read_json, rng_for, say, write_json
 from .prepare import prepare
 from .streams import Stream
 from .synthetic.toys import TOYS, Toy, make_room, make_toy
@@ -366,7 +366,7 @@ def playroom(
     path = root / f"playroom{_EDITION}-seed{seed}-{recordings}x{seconds}s{setting}"
     root.mkdir(parents=True, exist_ok=True)
 
-    with _locked(root / ".lock"):
+    with locked(root / ".lock"):
         if not path.exists():
             say("Filming the playroom. This happens only once.")
             part = path.with_suffix(".part")

@@ -21,17 +21,17 @@ from .core import UserError, check_names, claim, say
 from .formats.base import _encoded_as
 from .formats.framing import check_sampling
 from .formats.machines import Turns
-from .ingest._listen import _films
-from .ingest._record import _has_no_record, _seen_now
-from .ingest._sync import _check_sound
-from .ingest._withdraw import _delete_unused, _earlier_state, _withdraw
 from .ingest.align import _excluded_rows, check_fit, described, machine_speech, store_speech
 from .ingest.discover import Clip, Intake, Survey, _arrange, _look
 from .ingest.extract import Job, decode_all, size_up, stamp, widen_spans
+from .ingest.listen import _films
 from .ingest.manifest import EVERYTHING, SpanError
 from .ingest.match import Speech, _clips, find_speech, find_voices
+from .ingest.record import _has_no_record, _seen_now
 from .ingest.summary import as_text, order_row, save_sheets, summarize
+from .ingest.sync import _check_sound
 from .ingest.transcribe import Recogniser, whisper
+from .ingest.withdraw import _delete_unused, _earlier_state, _withdraw
 from .streams import Recording, Stream, write_manifest
 from .video import _needs_correcting
 

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['FORMAT', 'is_model_folder', 'read_config', 'read_metrics', 'pins', 'same_recordings', 'describe', 'save_weights',
-           'read_notes', 'save_checkpoint', 'load_checkpoint', 'read_saved', 'load_model']
+           'read_notes', 'save_checkpoint', 'load_checkpoint', 'read_saved', 'load_model', 'can_rebuild']
 
 # %% ../nbs/api/runs.ipynb #8c6dbe40
 import hashlib
@@ -21,13 +21,13 @@ import torch
 from safetensors import SafetensorError, safe_open
 from torch import nn
 
-from ._plugins import _load_plugins, _Plugins
 from .core import UserError, atomic, read_versioned, say
-from .nets import _foreign
-from .nets._rebuild import _UNSAVED, _call_again, _call_of
+from .nets import foreign
 from .nets.devices import seeded
 from .nets.models import Model
+from .nets.rebuild import UNSAVED, call_again, call_of
 from .nets.words import Vocab
+from .plugins import Plugins, load_plugins
 from .streams import Recording, Stream, _withdrawn_from
 
 # %% ../nbs/api/runs.ipynb #3cfad3f8
@@ -132,7 +132,7 @@ def describe(model: Model) -> dict[str, Any]:
         "rows": model.vocab.rows,
     }
     for name, module in {"model": model, "text_encoder": model.text_encoder}.items():
-        call = _call_of(module)
+        call = call_of(module)
         if call:  # a class of the user's
             about[name] = call
     if model.vocab.language:
@@ -271,10 +271,10 @@ def read_saved(
             "For a snapshot, give its path in place of the run."
         )
     if run.is_file() and not _is_ours(run):
-        theirs = _foreign.read_tensors(run)
-        if not _foreign.is_cvcl(theirs):
+        theirs = foreign.read_tensors(run)
+        if not foreign.is_cvcl(theirs):
             raise UserError(f"{run} is not a babycl model, nor CVCL's. Name a run folder.")
-        return _foreign.from_cvcl(run, theirs)
+        return foreign.from_cvcl(run, theirs)
 
     if run.suffix != ".safetensors":
         if not is_model_folder(run):
@@ -300,14 +300,14 @@ def _untrained(run: Path, about: dict[str, Any], trunk: nn.Module | None) -> Mod
     spare = about["rows"] - len(about["words"]) - 1
     vocab = Vocab(about["words"], spare, language=about.get("language", ""))
     call = about.get("model")
-    if call and _UNSAVED in [*call["args"], *call["kwargs"].values()]:
+    if call and UNSAVED in [*call["args"], *call["kwargs"].values()]:
         say(
             f"Warning: a {call['class']} was made with an argument that cannot be saved, so this "
             "is a plain Model with its weights. Give it only numbers, text and the vocabulary."
         )
         call = None
     if call:
-        model = _call_again(call, run, vocab, trunk)
+        model = call_again(call, run, vocab, trunk)
     elif trunk is not None:
         model = Model(vocab, **about["settings"] | {"arch": trunk})
     elif about["settings"]["arch"] != "own":
@@ -318,9 +318,9 @@ def _untrained(run: Path, about: dict[str, Any], trunk: nn.Module | None) -> Mod
             "In Python, pass one like it as trunk=."
         )
     saved = about.get("text_encoder")
-    built = _call_of(model.text_encoder) or {}  # a model's class may have made its own
+    built = call_of(model.text_encoder) or {}  # a model's class may have made its own
     if saved and any(saved[key] != built.get(key) for key in ("class", "args", "kwargs")):
-        model.text_encoder = _call_again(saved, run, vocab, None)
+        model.text_encoder = call_again(saved, run, vocab, None)
     return model
 
 # %% ../nbs/api/runs.ipynb #980a7650
@@ -361,10 +361,10 @@ def load_model(
     run: str | Path,  # A run folder, a file of weights in one, a model folder, or CVCL's file
     weights: str = "last",  # Or "best", on dev data
     trunk: nn.Module | None = None,  # If the run was given a module of your own, another like it
-    plugin: _Plugins = None,  # If its model's class is your own, the file that defines it
+    plugin: Plugins = None,  # If its model's class is your own, the file that defines it
 ) -> Model:
     "A trained model, on the CPU and in evaluation mode. An unfinished run gives its checkpoint's."
-    _load_plugins(plugin)
+    load_plugins(plugin)
     about, tensors = read_saved(run, weights)
     model = _rebuild(Path(run), about, tensors, trunk)
     if _had_no_cross_modal_loss(Path(run)):
@@ -373,7 +373,7 @@ def load_model(
 
 # %% ../nbs/api/runs.ipynb #0f914e65
 @torch.no_grad()
-def _can_rebuild(model: Model, trunk: nn.Module | None) -> bool:
+def can_rebuild(model: Model, trunk: nn.Module | None) -> bool:
     def outputs(each: Model) -> torch.Tensor:
         with seeded(0, 0, "rebuild"):
             images = torch.rand(2, 3, each.image_size, each.image_size)

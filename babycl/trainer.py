@@ -19,8 +19,8 @@ from torch import Tensor, nn
 
 from .config import Config
 from .core import Ids, UserError, rng_for, say
-from .nets._cache import FeatureCache
 from .nets.augment import Views, draw_views
+from .nets.cache import FeatureCache
 from .nets.devices import pick_device, seeded
 from .nets.distributed import current_team
 from .nets.forward import Network, my_frames, my_views
@@ -300,7 +300,7 @@ class Trainer:
         "All DDP processes pause together, and copy rank 0's schedule: only it sees dev scores."
         schedule: Any = self.parts.schedule
         state = schedule.state_dict() if hasattr(schedule, "state_dict") else {}
-        paused, states, batches = zip(*self.team.tell((self.paused, state, drawn)))
+        paused, states, batches = zip(*self.team.all_gather((self.paused, state, drawn)))
         if len(set(batches)) > 1:
             raise UserError(
                 "The processes drew different batches. "
@@ -318,7 +318,7 @@ class Trainer:
 
     def check_finite(self, *tensors: Tensor) -> None:
         "Stop if any of `tensors`, or of the weights, is no longer a number."
-        fixed = ("trunk.",) if self.model._trunk_is_fixed else ()
+        fixed = ("trunk.",) if self.model.trunk_is_fixed else ()
         weights = [w for name, w in self.model.state_dict().items() if not name.startswith(fixed)]
         weights += self.objectives.state_dict().values()
         every = [t for t in [*weights, *tensors] if isinstance(t, Tensor)]

@@ -10,7 +10,7 @@ from pathlib import Path
 import nbformat
 
 from babycl.compare.settings import MEASURES
-from babycl.config import Config, _Running
+from babycl.config import Config, RunningOptions
 from babycl.eval.registry import EVALUATIONS, Settings
 
 NBS = Path(__file__).parents[1] / "nbs"
@@ -27,7 +27,7 @@ def assignments(helps):
 
 
 def options():
-    names = sorted(Config.model_fields, key=lambda name: name in _Running.model_fields)
+    names = sorted(Config.model_fields, key=lambda name: name in RunningOptions.model_fields)
     return assignments({name: Config.model_fields[name].description for name in names})
 
 

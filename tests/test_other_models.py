@@ -16,7 +16,7 @@ from torchvision.models import resnext50_32x4d
 
 from babycl.compare.running import compare
 from babycl.core import UserError
-from babycl.eval._hub import load_hub_model
+from babycl.eval.hub import load_hub_model
 from babycl.eval.trials import read_trials
 from babycl.evaluation import evaluate
 from babycl.nets.models import Model

@@ -60,7 +60,7 @@ def encoders(parts):
 @pytest.fixture(autouse=True)
 def forget_methods():
     "A test's methods do not reach the next test."
-    tables = [registry._METHODS, registry.UNUSED, *registry.PRESETS.values()]
+    tables = [registry.METHODS, registry.UNUSED, *registry.PRESETS.values()]
     before = [dict(table) for table in tables]
     yield
     for table, contents in zip(tables, before):

@@ -10,8 +10,9 @@ import pytest
 from test_learner import StopWhenIdle
 
 from babycl.core import UserError
-from babycl.eval import _namings, _words
-from babycl.eval._namings import naming_rows, score_namings, word_rows
+from babycl.eval import namings as _namings
+from babycl.eval import words as _words
+from babycl.eval.namings import naming_rows, score_namings, word_rows
 from babycl.evaluation import evaluate
 from babycl.experiment import train
 from babycl.prepare import prepare

@@ -17,14 +17,14 @@ from typing import Any
 
 import torch
 
-from ._frozen import bench_frozen
-from ._intake import _bench_clips, _bench_sound
-from ._words import bench_words
+from .frozen import bench_frozen
+from .intake import _bench_clips, _bench_sound
 from .parts import bench_buffers, bench_prepare, bench_segmentation
 from .scale import bench_scale
 from .timing import Row
 from .training import bench_paper, bench_small
 from .views import bench_views
+from .words import bench_words
 from ..compare.intervals import aligned
 from ..core import UserError, say
 from ..nets.devices import keep_freed_memory, pick_device

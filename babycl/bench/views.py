@@ -19,7 +19,7 @@ from torchvision.transforms import v2
 
 from .timing import Row, in_turn, threads
 from ..core import Pixels, extra
-from ..nets.augment import Recipe, Views
+from ..nets.augment import Augmentation, Views
 from ..nets.devices import seeded
 from ..streams import Stream
 
@@ -29,7 +29,7 @@ def _kernel_size(size: int) -> int:
     return 2 * max(1, size // 20) + 1
 
 
-def by_torchvision(r: Recipe, size: int) -> Callable[[Any], Tensor]:
+def by_torchvision(r: Augmentation, size: int) -> Callable[[Any], Tensor]:
     "One view of one image."
     steps = [
         v2.RandomResizedCrop(size, r.area),
@@ -44,7 +44,7 @@ def by_torchvision(r: Recipe, size: int) -> Callable[[Any], Tensor]:
     return v2.Compose(steps)
 
 
-def _by_kornia(r: Recipe, size: int) -> nn.Module:
+def _by_kornia(r: Augmentation, size: int) -> nn.Module:
     "One view of each image of a batch."
     K = extra("kornia.augmentation", "bench", "This benchmark")
     return nn.Sequential(
@@ -72,8 +72,8 @@ def _alike(ours: Tensor, theirs: Tensor) -> bool:
 
 
 _RECIPES = (  # BabyCL's
-    Recipe(jitter=0.8, grey=0.2, blur=1.0),
-    Recipe(jitter=0.8, grey=0.2, blur=0.1, solarize=0.2),
+    Augmentation(jitter=0.8, grey=0.2, blur=1.0),
+    Augmentation(jitter=0.8, grey=0.2, blur=0.1, solarize=0.2),
 )
 
 # %% ../../nbs/api/bench/views.ipynb #6515417b
@@ -83,7 +83,7 @@ def _makers(
     "For us and for each peer, a function that makes two views of every frame."
     pictures = [Image.fromarray(frame) for frame in frames]
     planes = [torch.tensor(frame).permute(2, 0, 1) for frame in frames]
-    ours = Views(size, _RECIPES, Recipe())
+    ours = Views(size, _RECIPES, Augmentation())
     each = [by_torchvision(recipe, size) for recipe in _RECIPES]
     batched = [_by_kornia(recipe, size) for recipe in _RECIPES]
 

@@ -13,7 +13,6 @@ from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .._plugins import _as_paths
 from .cluster import make_executor, run_all
 from .intervals import COSTS, as_table, differences, summarize
 from .scoring import Scorer, choose_columns
@@ -34,10 +33,11 @@ from ..eval.trials import read_trials
 from ..experiment import default_preset, train
 from ..formats.sheets import write_table
 from ..playroom import playroom
-from ..recipes.registry import _use_plugins
-from ..running._run import _best_is_on
+from ..plugins import as_paths
+from ..recipes.registry import use_plugins
 from ..running.callbacks import _contents, fingerprint
 from ..running.parameters import run_folder
+from ..running.run import _best_is_on
 from ..streams import Stream
 from ..trainer import Callback
 from ..viz.figures import save_figure, show_comparison, show_composition
@@ -264,7 +264,7 @@ def _shared_options(given: dict[str, Any], on_playroom: bool) -> dict[str, Any]:
     if on_playroom:
         given = {"segment_seconds": playroom().event_seconds} | given
     if "plugin" in given:
-        paths = [Path(name).expanduser().resolve() for name in _as_paths(given["plugin"])]
+        paths = [Path(name).expanduser().resolve() for name in as_paths(given["plugin"])]
         given = given | {"plugin": paths}
     return shared | given
 
@@ -305,7 +305,7 @@ def compare(
     check_names(given, [*BENCHMARKS, *Config.model_fields])
     paths = {name: given[name] for name in BENCHMARKS if given.get(name)}
     options = {name: x for name, x in given.items() if name not in BENCHMARKS and x is not None}
-    plugged = _use_plugins(options.get("plugin"))
+    plugged = use_plugins(options.get("plugin"))
     chosen = _choose(sweep, methods, vary, options)
     order = list(chosen.settings)
     if against and against not in order:

@@ -19,7 +19,7 @@ from .. import __version__
 from .settings import BENCHMARKS, MEASURES, Measure
 from ..config import Config
 from ..core import UserError, as_mapping, check_names, read_json, say, write_json
-from ..eval._hub import is_hub_name, load_hub_model
+from ..eval.hub import is_hub_name, load_hub_model
 from ..eval.probes import usual_layer
 from ..eval.registry import EVALUATIONS
 from ..evaluation import Settings, _lacks, _score

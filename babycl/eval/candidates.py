@@ -16,7 +16,7 @@ from PIL import Image
 
 from ..core import UserError, atomic, say
 from ..formats.sheets import write_table
-from ..nets.words import _padded, tokenize
+from ..nets.words import padded_words, tokenize
 from ..runs import read_config
 from ..streams import Stream
 
@@ -91,7 +91,7 @@ def _find_phrases(
     stream: Stream, ids: list[int], phrases: Iterable[str], language: str
 ) -> dict[str, list[int]]:
     "Which of the utterances `ids` have each phrase. A phrase that none has is left out."
-    texts = {i: _padded(stream.utterances[i].text, language) for i in ids}
+    texts = {i: padded_words(stream.utterances[i].text, language) for i in ids}
     found = {}
     for phrase in phrases:
         matches = [i for i in ids if f" {phrase} " in texts[i]]

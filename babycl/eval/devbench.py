@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 
 from ..core import say
-from ._readers import read_devbench, read_machine_devbench
 from .afc import credit
 from .choices import Item, mark_items, pick, tally
+from .readers import read_devbench, read_machine_devbench
 from ..formats.sheets import write_table
 
 _all_ = ["read_devbench", "read_machine_devbench"]

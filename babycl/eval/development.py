@@ -18,12 +18,12 @@ import torch
 from torch import nn
 
 from ..core import UserError
-from ._wordbank import beside_children, say_unmatched
-from ._wordbank import read_aoa as read_aoa
 from .afc import afc
 from .retrieval import lived, where
 from .trials import Trial
-from ..nets.words import _padded
+from .wordbank import beside_children, say_unmatched
+from .wordbank import read_aoa as read_aoa
+from ..nets.words import padded_words
 from ..runs import _method_of, load_model, read_config, read_metrics, read_notes
 from ..streams import Stream, shuffled_speech
 
@@ -43,11 +43,12 @@ def snapshots_of(run: str | Path) -> list[Path]:
 def _occurrences(stream: Stream, words: Sequence[str], language: str) -> dict[str, list[int]]:
     "For each word, one past the last frame of each utterance that has it, in order."
     said = sorted(
-        (int(stop), _padded(u.text, language)) for stop, u in zip(stream.stop, stream.utterances)
+        (int(stop), padded_words(u.text, language))
+        for stop, u in zip(stream.stop, stream.utterances)
     )
     found = {}
     for word in words:
-        spelling = _padded(word, language)
+        spelling = padded_words(word, language)
         found[word] = [stop for stop, text in said if spelling in text]
     return found
 

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from ._readers import read_vtwt, read_winoground
 from .choices import Item, mark_items, tally
+from .readers import read_vtwt, read_winoground
 from ..formats.sheets import write_table
 
 _all_ = ["read_vtwt", "read_winoground"]

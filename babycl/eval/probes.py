@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core import UserError, _unit, rng_for
+from ..core import UserError, rng_for, unit_rows
 from .afc import share
 from .classes import Classes, as_classes, read_classes
 from .trials import Trial
@@ -58,7 +58,7 @@ def _all_features(model: Any, classes: Classes, layer: str) -> np.ndarray:
     return np.concatenate(list(feature_batches(model, classes.images, layer)))  # (images, width)
 
 
-unit = _unit  # each row at unit length
+unit = unit_rows  # each row at unit length
 
 # %% ../../nbs/22_probes.ipynb #ffb8c27c
 Fit = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray, Sequence[Any]], np.ndarray]

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ..core import UserError
 
 if TYPE_CHECKING:
-    from babycl.eval._scorers import _Scoring
+    from babycl.eval.scorers import _Scoring
 
 # %% ../../nbs/api/eval/registry.ipynb #1b13071c
 def _setting(default: Any, about: str, **flag: Any) -> Any:

@@ -21,7 +21,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
 from ..core import atomic, clock
-from ..formats._fonts import _pil_font
+from ..formats.fonts import _pil_font
 from ..nets.words import tokenize
 from ..streams import MONTH, Recording, Stream, read_manifest
 

@@ -16,8 +16,8 @@ import pysubs2
 
 from ..core import UserError, atomic, extra
 from ..formats.base import Utterance
-from ._voice import _RATE, _silero, _stretches
 from .manifest import Spans, overlaps
+from .voice import _RATE, _silero, _stretches
 from ..video import open_video
 
 # %% ../../nbs/api/ingest/transcribe.ipynb #6f54d973

@@ -57,7 +57,7 @@ class Team:
         pieces[self.rank] = own
         return torch.cat(pieces)
 
-    def tell(self, value: Any) -> list[Any]:
+    def all_gather(self, value: Any) -> list[Any]:
         "Every process's `value`, in order of rank. No GPU is involved."
         values = [value] * self.size
         try:
@@ -70,7 +70,7 @@ class Team:
     def once(self, work: Callable[[], Any]) -> Any:
         "The result of `work`, which only rank 0 does."
         result = work() if self.leads else None
-        return self.tell(result)[0]
+        return self.all_gather(result)[0]
 
     def parallel(self, module: nn.Module) -> nn.Module:
         "`module`, with its gradients averaged over the processes."

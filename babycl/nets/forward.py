@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from ..core import Ids, UserError, extra
 from .augment import Views
-from .devices import _layout, precision
+from .devices import memory_format, precision
 from .distributed import Team
 from .models import Model
 from .objectives import Encoded, Objective
@@ -78,7 +78,7 @@ class Network(nn.Module):
         super().__init__()
         if team.size > 1 and device.type == "cuda":
             model.trunk = _pool_statistics(model.trunk)
-        self.model = model.to(device, memory_format=_layout(device))  # type: ignore[call-overload]
+        self.model = model.to(device, memory_format=memory_format(device))  # type: ignore[call-overload]
         self.objectives = nn.ModuleDict(objectives).to(device)
         self.team = team
         self.dtype = precision(device, amp)

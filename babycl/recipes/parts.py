@@ -15,7 +15,7 @@ from torch import nn
 from ..buffers import FIFO, Buffer, RandomEviction, Reservoir, TwoTier
 from ..config import Config
 from ..core import UserError
-from ..nets.augment import Recipe, Views
+from ..nets.augment import Augmentation, Views
 from ..nets.devices import pick_device, seeded
 from ..nets.models import Model
 from babycl.nets.objectives import (
@@ -26,14 +26,14 @@ from babycl.nets.objectives import (
     TemporalClasses,
     TemporalContrast,
 )
-from ..nets.optim import _CVCL_PATIENCE, SGD, AdamW, Plateau, Schedule, WarmupCosine
+from ..nets.optim import CVCL_PATIENCE, SGD, AdamW, Plateau, Schedule, WarmupCosine
 from ..nets.words import Vocab
 from .pretrained import start_from
 from ..replay.cadence import Every
 from ..replay.policies import Balanced, MinRed
 from ..replay.segmenters import Labels
 from ..replay.store import DeviceStore, FrameStore
-from ..runs import _can_rebuild, read_saved
+from ..runs import can_rebuild, read_saved
 from ..streams import Stream, in_frames, shuffled_speech
 from ..trainer import Parts
 
@@ -98,7 +98,7 @@ def objectives_for(c: Config, width: int, classes: int) -> dict[str, Objective]:
 def views_for(c: Config, frames: bool) -> Views:
     "The view paired with words, and if `frames`, BabyCL's two views of a frame without them."
     sigma = 0.1, c.blur_sigma
-    paired = Recipe(
+    paired = Augmentation(
         area=(c.pair_crop, 1),
         jitter=0.8 if c.pair_jitter else 0.0,
         strength=(c.pair_jitter, c.pair_jitter, c.pair_jitter, c.pair_jitter / 8),
@@ -106,7 +106,7 @@ def views_for(c: Config, frames: bool) -> Views:
         sigma=sigma,
     )
     strength = c.jitter, c.jitter, c.jitter, c.jitter / 4
-    view = Recipe(area=(c.crop, 1), jitter=0.8, grey=0.2, strength=strength, sigma=sigma)
+    view = Augmentation(area=(c.crop, 1), jitter=0.8, grey=0.2, strength=strength, sigma=sigma)
     two = [replace(view, blur=1.0), replace(view, blur=0.1, solarize=0.2)]
     return Views(c.image_size, two if frames else [], paired, c.surround)
 
@@ -120,7 +120,7 @@ def optimizer_for(c: Config) -> AdamW:
 def schedule_for(c: Config, updates: int, epoch: int = 0) -> Schedule:
     "The schedule that `c` names. `updates` and `epoch` are counts of updates."
     if c.schedule == "plateau":
-        return Plateau(every=epoch or max(1, updates // 100), patience=_CVCL_PATIENCE)
+        return Plateau(every=epoch or max(1, updates // 100), patience=CVCL_PATIENCE)
     return WarmupCosine(updates, c.warmup) if c.schedule == "cosine" else Schedule()
 
 # %% ../../nbs/api/recipes/parts.ipynb #664f99dc
@@ -139,7 +139,7 @@ def _run_recipes(
             except OSError as e:  # which the command line would show with no traceback
                 raise RuntimeError(f"The recipe of {method.name} failed, as shown above.") from e
             parts = changed if isinstance(changed, Parts) else parts
-    if method.sources and not _can_rebuild(parts.model, trunk):
+    if method.sources and not can_rebuild(parts.model, trunk):
         raise UserError(
             f"{method.name} changes the model in a way that load_model could not repeat. Make the "
             "change in the __init__ of a subclass of Model or TextEncoder, whose arguments are "

@@ -15,8 +15,8 @@ from typing import Any
 from torch import Tensor
 
 from ..core import UserError, extra, say
-from ..nets import _foreign
-from ..nets.models import _STATISTICS, Model
+from ..nets import foreign
+from ..nets.models import STATISTICS, Model
 from ..runs import _is_ours, read_saved
 
 # %% ../../nbs/api/recipes/pretrained.ipynb #1b2d4ba7
@@ -82,9 +82,9 @@ def _load_trunk(model: Model, weights: dict[str, Tensor], init: str) -> None:
         return re.sub(r"^((module|backbone|encoder|_orig_mod)\.)+", "", name)
 
     own = model.trunk.state_dict()
-    of_transformers = _foreign.is_transformers(weights) and not set(own) & set(weights)
+    of_transformers = foreign.is_transformers(weights) and not set(own) & set(weights)
     if of_transformers:
-        weights = _foreign.from_transformers(weights)
+        weights = foreign.from_transformers(weights)
     weights = {bare(name): w for name, w in weights.items()}
     if "pos_embed" in weights and hasattr(model.trunk, "no_embed_class"):
         weights["pos_embed"] = _resampled(weights["pos_embed"], model.trunk, not of_transformers)
@@ -162,9 +162,9 @@ def start_from(model: Model, init: str) -> None:
     path = _locate(init)
     if _is_ours(path):
         return _load_run(model, *read_saved(path), init)
-    weights = _foreign.read_tensors(path)
-    if _foreign.is_cvcl(weights):
-        return _load_run(model, *_foreign.from_cvcl(path, weights), init)
+    weights = foreign.read_tensors(path)
+    if foreign.is_cvcl(weights):
+        return _load_run(model, *foreign.from_cvcl(path, weights), init)
     _load_trunk(model, weights, init)
     if model.settings["activation"] == "mish":
         say(
@@ -191,6 +191,6 @@ def _timm_defaults(arch: str, init: str) -> dict[str, str]:
         if about:
             statistics = tuple(about.mean), tuple(about.std)
             written = ",".join(str(number) for number in [*about.mean, *about.std])
-            named = (name for name, known in _STATISTICS.items() if known == statistics)
+            named = (name for name, known in STATISTICS.items() if known == statistics)
             return found | {"stats": next(named, written)}
     return found

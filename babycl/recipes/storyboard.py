@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from PIL import Image
 
 from ..buffers import FIFO, Buffer, SideBySide, TwoTier
-from ..config import Config, _has_tiers
+from ..config import Config, has_tiers
 from ..core import UserError
 from ..nets.words import Vocab
 from .registry import register
@@ -136,7 +136,7 @@ def _without_speech(stream: Stream) -> Stream:
 # %% ../../nbs/api/recipes/storyboard.ipynb #0541d21e
 def _shared_parts(c: Config, stream: Stream, trunk: "nn.Module | None") -> "Parts":
     "All but the labels and the losses."
-    from babycl.nets.augment import Recipe, Views
+    from babycl.nets.augment import Augmentation, Views
     from babycl.recipes.parts import cadence_for, model_for, optimizer_for, schedule_for, store_for
     from babycl.trainer import Parts
 
@@ -144,7 +144,7 @@ def _shared_parts(c: Config, stream: Stream, trunk: "nn.Module | None") -> "Part
     cadence = cadence_for(c, stream, skip=_warm_start(c, stream))
     memory = Memory(store_for(c, stream), None, None, n_frames=c.batch_size, n_pairs=0, group=1)
     memory.visual = _buffer(c, stream, memory.labels, advance=cadence.n)
-    view = Recipe(
+    view = Augmentation(
         area=(c.crop, 1),
         jitter=0.8,
         strength=(c.jitter, c.jitter, c.jitter / 2, c.jitter / 4),
@@ -173,7 +173,7 @@ def _shared_parts(c: Config, stream: Stream, trunk: "nn.Module | None") -> "Part
 
 # %% ../../nbs/api/recipes/storyboard.ipynb #c2a8af50
 def _check_osiris(c: Config) -> None:
-    if not _has_tiers(c):
+    if not has_tiers(c):
         raise UserError(
             f"{c.method} sets the present against the past. "
             "It needs replay, in order, from a buffer other than minred."

@@ -14,7 +14,7 @@ import torch.nn.functional as F
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from ..buffers import Buffer, _as_ids
+from ..buffers import Buffer, as_ids
 from ..core import Ids, rng_for
 from .segmenters import Labels
 
@@ -27,7 +27,7 @@ class Balanced(Buffer):
         self.labels = labels
 
     def add(self, ids: ArrayLike) -> Ids:
-        new = np.sort(_as_ids(ids))
+        new = np.sort(as_ids(ids))
         held = self.slots[: len(self)]
         held = np.insert(held, held.searchsorted(new), new)
         self.seen += len(new)
@@ -39,7 +39,7 @@ class Balanced(Buffer):
     def _surplus(self, held: Ids, rng: np.random.Generator) -> Ids:
         "Positions in `held` of the frames that must go."
         if len(held) <= self.capacity:
-            return _as_ids([])
+            return as_ids([])
 
         bounds = held.searchsorted(self.labels.rows[:, :2].ravel())
         edges = np.unique(np.r_[0, bounds, len(held)])  # of the runs of frames from one segment

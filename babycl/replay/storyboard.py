@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core import Ids, _unit
+from ..core import Ids, unit_rows
 from .memory import ReplayMemory
 from .segmenters import Embed, Labels, Segmenter
 from .sources import Arrival
@@ -58,7 +58,7 @@ def merge_targets(
     quantile: float = 0.998,
 ) -> dict[int, int]:
     "For each segment that should merge, the earlier one whose label it takes."
-    unit = _unit(means)
+    unit = unit_rows(means)
     first = max(first, 1)
     if len(unit) <= first:
         return {}
@@ -134,7 +134,7 @@ class Storyboard(Intervals):
 
         row_of_frame = labels.rows[:, 0].searchsorted(held, "right") - 1
         rows, starts = np.unique(row_of_frame, return_index=True)
-        sums = np.add.reduceat(_unit(embed(held)), starts)  # (rows, d)
+        sums = np.add.reduceat(unit_rows(embed(held)), starts)  # (rows, d)
 
         first = int(rows.searchsorted(self.merged))
         for new, old in merge_targets(sums, first, quantile).items():

@@ -17,28 +17,29 @@ import numpy as np
 from PIL import Image
 
 from .. import __version__
-from .._plugins import _load_plugins, _Plugins
 from ..core import Ids, UserError, atomic, clock, say
-from ..eval._namings import Namings, places_by_word
-from ..eval._wordbank import read_aoa, words_beside_children
 from ..eval.afc import knows
 from ..eval.gradcam import heat_maps
+from ..eval.namings import Namings, places_by_word
 from ..eval.retrieval import lived
+from ..eval.wordbank import read_aoa, words_beside_children
 from ..ingest.summary import summarize
 from ..nets.devices import pick_device
 from ..nets.words import Vocab, tokenize
-from . import _text
-from ._settings import Setting, examine, learning_options, score_table, settings_of
-from ..running.export import _bare, _words_named
+from ..plugins import Plugins, load_plugins
+from . import text as _text
+from .settings import Setting, examine, learning_options, score_table, settings_of
+from ..running.export import without_accents, words_named
 from ..runs import load_model, read_config, same_recordings
 from ..streams import Stream
-from ..viz import _methods, _words
-from ..viz._page import render
+from ..viz import methods as _methods
+from ..viz import words as _words
 from ..viz.figures import overlay
+from ..viz.page import render
 
 # %% ../../nbs/api/report/page.ipynb #41c9984f
 def _mentions(text: str, unwanted: set[str]) -> bool:
-    return any(_bare(word) in _bare(text.casefold()) for word in unwanted)
+    return any(without_accents(word) in without_accents(text.casefold()) for word in unwanted)
 
 
 def _example(namings: Namings, places: Ids, unwanted: set[str]) -> dict[str, Any] | None:
@@ -202,7 +203,7 @@ def _word_counts(
         words = Counter(word for u in stream.utterances for word in tokenize(u.text, language))
         del words["<unk>"]
         counts.append(words)
-        unwanted |= _words_named(without, Vocab(words, language=language))
+        unwanted |= words_named(without, Vocab(words, language=language))
     return counts[0], unwanted
 
 # %% ../../nbs/api/report/page.ipynb #1b0e33d3
@@ -215,7 +216,7 @@ def report(
     without: Sequence[str] | str = (),  # Words to leave out, such as names
     examples: bool = False,  # Show frames, sentences and file names
     device: str = "auto",  # Where the network runs
-    plugin: _Plugins = None,  # If a model's class is your own, the file that defines it
+    plugin: Plugins = None,  # If a model's class is your own, the file that defines it
 ) -> dict[str, Any]:
     "Write one page on the words that were learned. Returns where it is, its findings and its warnings."
     out = Path(out)
@@ -224,7 +225,7 @@ def report(
     ages = read_aoa(aoa) if aoa else None
     counts, unwanted = _word_counts(folders, data, without)
     chosen = pick_device(device)
-    _load_plugins(plugin)
+    load_plugins(plugin)
 
     settings = settings_of(folders)
     for setting in settings:

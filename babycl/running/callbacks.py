@@ -182,7 +182,7 @@ def _save(path: Path, trainer: Trainer, run: Path | None = None, **notes: Any) -
     trainer.check_finite()
     when = {"step": trainer.step, "progress": trainer.progress, "frames": trainer.position}
     weights = trainer.learned.state_dict()
-    if run and trainer.model._trunk_is_fixed:
+    if run and trainer.model.trunk_is_fixed:
         notes["trunk"], weights = _store_trunk(run, weights)
     _save_tensors(path, weights, describe(trainer.learned) | when | notes)
 
@@ -335,7 +335,7 @@ class Checkpoints(Callback):
         trainer.check_finite(*trainer.losses.values())
         self._count_time()
         state = trainer.state_dict() | {"about": describe(trainer.model), "trunks": {}}
-        if trainer.model._trunk_is_fixed:
+        if trainer.model.trunk_is_fixed:
             parts = state["parts"]
             for name in parts.keys() & {"model", "average"}:
                 state["trunks"][name], parts[name] = _store_trunk(folder, parts[name])

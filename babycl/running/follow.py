@@ -16,11 +16,11 @@ from ..core import UserError, claim, say
 from ..eval.candidates import count_trained_on
 from ..learner import Learner
 from ..replay.live import Playback
-from ._run import _version_of
 from .callbacks import Snapshots, _save
 from .resume import pinned
+from .run import _version_of
 from ..runs import _learned_withdrawn, pins
-from ..streams import Recording, Stream, _hash_of, _withdrawn_from, read_manifest
+from ..streams import Recording, Stream, _withdrawn_from, read_manifest, speech_hash
 from ..trainer import Callback
 from ..transcripts import Utterance
 
@@ -105,7 +105,7 @@ class _Follower(Callback):
         if self.last is not None:
             return Stream(self.stream, [recordings[places[-1]].name])
         taken = set(places)
-        no_speech = _hash_of([])
+        no_speech = speech_hash([])
         for place, recording in enumerate(recordings):
             if place in taken:
                 continue

@@ -45,7 +45,7 @@ def forecast(trainer: Trainer, config: Config, stream: Stream) -> dict[str, floa
     memory = parts.memory
     model = _weight_bytes(trainer.model)
     weights = _weight_bytes(trainer.network)  # the heads too
-    frozen = _weight_bytes(trainer.model.trunk) if trainer.model._trunk_is_fixed else 0
+    frozen = _weight_bytes(trainer.model.trunk) if trainer.model.trunk_is_fixed else 0
     moments = (weights - frozen) * (1 if isinstance(trainer.optimizer, torch.optim.SGD) else 2)
     average = model if parts.average else 0
     state = weights + moments + average + _feature_bytes(memory.visual, trainer.model.width)

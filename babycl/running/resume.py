@@ -12,12 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from .. import __version__
-from .._moved import _class_now
-from .._plugins import _how_to_supply
 from ..config import Config, make_config
 from ..core import UserError, write_json
 from ..nets.devices import seeded
-from ..recipes.registry import _METHODS, _use_plugins
+from ..plugins import how_to_supply
+from ..recipes.registry import METHODS, use_plugins
 from ..runs import FORMAT, _method_of, pins, read_config
 from ..streams import Recording, Stream
 from ..trainer import Parts
@@ -63,10 +62,10 @@ def pinned(run: Path) -> dict[str, Any] | None:
 def _same_method(run: Path, record: dict[str, Any]) -> None:
     name = record["options"]["method"]
     sources = _method_of(record)["plugins"]
-    if name not in _METHODS:
-        cure = _how_to_supply(source["file"] for source in sources)
+    if name not in METHODS:
+        cure = how_to_supply(source["file"] for source in sources)
         raise UserError(f"{run} was begun with {name}, a method that is not babycl's own. {cure}")
-    now = _METHODS[name].sources
+    now = METHODS[name].sources
     changed = [
         old["file"] or "its recipe"
         for old, new in zip(sources, now)
@@ -81,7 +80,7 @@ def _same_method(run: Path, record: dict[str, Any]) -> None:
 # %% ../../nbs/api/running/resume.ipynb #24f1242d
 def same_options(run: Path, record: dict[str, Any], options: dict[str, Any]) -> Config:
     "The config to carry on with."
-    _use_plugins(options.get("plugin"))
+    use_plugins(options.get("plugin"))
     _same_method(run, record)
     before = Config(**record["options"]).learning()
     remembered = {
@@ -141,7 +140,7 @@ def same_edits(run: Path, record: dict[str, Any], edits: dict[str, str]) -> None
     "Refuse parts of other kinds than the run began with."
 
     def renamed(kinds: dict[str, str]) -> dict[str, str]:
-        return {name: _class_now(kind) for name, kind in kinds.items()}
+        return kinds
 
     def listed(kinds: dict[str, str]) -> str:
         return ", ".join(f"{name} = {kind}" for name, kind in kinds.items()) or "the usual parts"
@@ -155,7 +154,7 @@ def same_edits(run: Path, record: dict[str, Any], edits: dict[str, str]) -> None
 # %% ../../nbs/api/running/resume.ipynb #2bb9cad9
 def _same_settings(run: Path, before: dict[str, str], now: dict[str, str]) -> None:
     for path in sorted(before.keys() & now.keys()):
-        if _class_now(before[path]) != _class_now(now[path]):
+        if before[path] != now[path]:
             raise UserError(
                 f"{run} was begun with {path} = {before[path]}, and now has {now[path]}. "
                 "Pass the same edit, or name a new folder. "

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from ..core import _locked, read_json, rng_for, write_json
+from ..core import locked, read_json, rng_for, write_json
 from ..formats.sheets import write_table
 from ..playroom import _furnish, _glance, _shoot, playroom
 from .toys import TOYS, Toy, make_room, make_toy
@@ -155,7 +155,7 @@ def counterparts() -> Counterparts:
     "The playroom's benchmarks, made on first use."
     room = playroom()
     folder = room.path / "counterparts"
-    with _locked(folder.with_suffix(".lock")):
+    with locked(folder.with_suffix(".lock")):
         if not folder.exists():
             part = folder.with_suffix(".part")
             shutil.rmtree(part, ignore_errors=True)

@@ -23,7 +23,7 @@ from PIL import Image, ImageDraw, ImageOps
 
 from ..core import atomic
 from ..eval.boxes import Box
-from ..formats._fonts import _fit_fonts, _pil_font
+from ..formats.fonts import _fit_fonts, _pil_font
 from ..formats.images import read_image
 from ..streams import Stream
 from .plots import show_images

@@ -16,7 +16,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..formats._fonts import _fit_fonts
+from ..formats.fonts import _fit_fonts
 from ..streams import Stream
 
 # %% ../../nbs/api/viz/plots.ipynb #1e94f101

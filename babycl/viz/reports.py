@@ -17,7 +17,7 @@ from PIL import ImageOps
 
 from ..eval.afc import embed_images, embed_words
 from ..eval.trials import Trial
-from ..formats._fonts import _fit_fonts
+from ..formats.fonts import _fit_fonts
 from ..formats.images import read_image
 
 # %% ../../nbs/api/viz/reports.ipynb #12b73275

@@ -13,8 +13,6 @@ import numpy as np
 from torch import nn
 
 from ..core import UserError, extra, say
-from ._namings import naming_rows, score_namings, word_rows, word_summary
-from ._wordbank import say_unmatched, words_beside_children
 from .afc import afc
 from .boxes import Scene, read_boxes
 from .classes import Classes, read_classes
@@ -22,10 +20,12 @@ from .detection import detection
 from .development import _falling_rate, learning_curves, milestones, read_aoa, summarize
 from .linear import linear
 from .matching import matching
+from .namings import naming_rows, score_namings, word_rows, word_summary
 from .probes import probe
 from .registry import Settings
 from .retrieval import lived, nearest_segments, segments_of
 from .trials import Trial, read_trials
+from .wordbank import say_unmatched, words_beside_children
 from ..formats.sheets import write_table
 from ..nets.models import Model
 from ..runs import read_config, same_recordings

@@ -24,7 +24,6 @@ from ..nets.devices import pick_device
 from ..nets.distributed import current_team
 from ..nets.models import Model
 from ..replay.budget import BudgetMemory
-from ._edits import _settings
 from babycl.running.callbacks import (
     Checkpoints,
     DevScores,
@@ -35,9 +34,10 @@ from babycl.running.callbacks import (
     _contents,
     fingerprint,
 )
+from .edits import _settings
 from .monitors import Collapse, Progress, TensorBoard, stop_after
 from .resume import _same_settings, edit_parts, pinned, record_of, same_edits
-from ..runs import _can_rebuild, _learned_withdrawn, load_checkpoint, pins
+from ..runs import _learned_withdrawn, can_rebuild, load_checkpoint, pins
 from ..streams import Stream, _withdrawn_from
 from ..trainer import Callback, Parts, Trainer
 
@@ -161,7 +161,7 @@ class _Run:
         settings = _settings(parts) if edit else self._usual
         changed = {path: x for path, x in settings.items() if x != self._usual.get(path)}
         self._model_edited = any(path.startswith("model.") for path in changed)
-        self._model_edited = self._model_edited and not _can_rebuild(parts.model, trunk)
+        self._model_edited = self._model_edited and not can_rebuild(parts.model, trunk)
 
         contents = _contents(self.trials) if self.trials else ""
         if parts.schedule.every and self.trials:  # the rate follows the dev score

@@ -17,8 +17,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from ..core import Ids
-from ..eval._namings import Namings, by_event
-from ..formats._fonts import _fit_fonts
+from ..eval.namings import Namings, by_event
+from ..formats.fonts import _fit_fonts
 from ..streams import Stream
 
 # %% ../../nbs/api/viz/words.ipynb #2cd3cd04

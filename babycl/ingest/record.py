@@ -21,7 +21,7 @@ from ..formats.framing import framing
 from .discover import Clip, Intake, _Look
 from .extract import stamp, widen_spans
 from .manifest import EVERYTHING, SpanError, Spans, _in_words, could_be, name_key
-from ..streams import Recording, _open_frames
+from ..streams import Recording, open_frames
 from ..transcripts import as_names
 
 # %% ../../nbs/api/ingest/record.ipynb #cc35533b
@@ -180,7 +180,7 @@ def _note_gaps(
     record: _Table, folder: Path, recording: Recording, clips: dict[str, Clip], fps: float
 ) -> None:
     period = 1 / fps
-    times = _open_frames(folder, recording)["time"].to_numpy()
+    times = open_frames(folder, recording)["time"].to_numpy()
     for name, start, length in _chapters(recording):
         own = times[(start <= times) & (times < start + length)] - start
         edges = np.r_[-period, own, length + period / 2]

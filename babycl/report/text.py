@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ._settings import Setting
+from .settings import Setting
 
 # %% ../../nbs/api/report/text.ipynb #0f1015cd
 def about_stream(summary: Mapping[str, Any], words: Counter[str]) -> str:

@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from .._plugins import _enclosed
+from ..plugins import _enclosed
 from ..replay.store import Store
 from ..streams import Stream
 from ..trainer import Parts

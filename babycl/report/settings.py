@@ -16,20 +16,20 @@ from pathlib import Path
 from typing import Any
 
 from ..compare.intervals import interval
-from ..config import Config, _Running
+from ..config import Config, RunningOptions
 from ..core import UserError, read_json
-from ..eval._namings import Namings, score_namings, word_rows, word_summary
+from ..eval.namings import Namings, score_namings, word_rows, word_summary
 from ..eval.registry import EVALUATIONS
-from ..recipes.registry import _METHODS
+from ..recipes.registry import METHODS
 from ..runs import _method_of, load_checkpoint, read_config
 from ..streams import Stream
-from ..viz._methods import PATHS
+from ..viz.methods import PATHS
 
 # %% ../../nbs/api/report/settings.ipynb #9a0c2a53
 def learning_options(run: Path) -> list[str]:
     "The options that change what a run learns. For a plugin that is not loaded, any may."
-    method = _METHODS.get(read_config(run)["options"]["method"])
-    idle = {*_Running.model_fields, *(method.unused if method else ())}
+    method = METHODS.get(read_config(run)["options"]["method"])
+    idle = {*RunningOptions.model_fields, *(method.unused if method else ())}
     return [name for name in Config.model_fields if name not in idle]
 
 

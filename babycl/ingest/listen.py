@@ -13,11 +13,11 @@ from io import BytesIO
 import av
 import numpy as np
 
-from ._voice import _RATE
 from .align import _has_sound
 from .extract import Job
 from .summary import _spaced
 from .transcribe import _allowed
+from .voice import _RATE
 from ..streams import Stream
 
 # %% ../../nbs/api/ingest/listen.ipynb #092c3d61

@@ -19,7 +19,7 @@ import torch
 from torch import nn
 
 from ..core import Ids, UserError
-from . import _words
+from . import words as _words
 from .afc import wilson
 from .development import _falling_rate
 from .retrieval import lived, segments_of, where

@@ -18,7 +18,7 @@ from .compare.settings import MEASURES
 from .config import Config
 from .core import UserError, check_names
 from .eval.registry import EVALUATIONS, Settings
-from .recipes.registry import _METHODS
+from .recipes.registry import METHODS
 
 # %% ../nbs/api/flags.ipynb #c1692d8e
 _Flags = dict[str, dict[str, Any]]
@@ -51,7 +51,7 @@ def _option(name: str) -> dict[str, Any]:
     if field.annotation is bool:
         how.update(nargs="?", const=True, metavar="true|false")
     if name == "method":
-        how["metavar"] = "|".join(_METHODS)
+        how["metavar"] = "|".join(METHODS)
     if name == "plugin":
         how.update(action="append", metavar="FILE")
     if name == "holdout":

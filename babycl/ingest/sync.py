@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from ._voice import _RATE, _STEP, _probabilities
 from .align import _has_sound, _kept
 from .discover import Clip
 from .extract import Job
 from .match import Speech
 from .transcribe import _allowed
+from .voice import _RATE, _STEP, _probabilities
 
 # %% ../../nbs/api/ingest/sync.ipynb #e258318b
 _PER_SECOND = _RATE / _STEP

@@ -19,7 +19,11 @@ import numpy as np
 from ..core import UserError, claim, read_json, say, write_json
 from ..formats.base import read_text
 from ..formats.subtitles import _without_cues
-from babycl.ingest._record import (
+from .align import saved_transcript, scrub
+from .discover import Clip, Intake, _Look
+from .extract import _widened
+from .manifest import EVERYTHING, SpanError, Spans, _in_words, overlaps
+from babycl.ingest.record import (
     _WHOLE,
     _beyond,
     _chapters,
@@ -28,16 +32,12 @@ from babycl.ingest._record import (
     _Table,
     _updated,
 )
-from .align import saved_transcript, scrub
-from .discover import Clip, Intake, _Look
-from .extract import _widened
-from .manifest import EVERYTHING, SpanError, Spans, _in_words, overlaps
 from babycl.streams import (
     _FORMAT,
     Recording,
-    _open_frames,
-    _write_jpegs,
+    open_frames,
     read_manifest,
+    write_jpegs,
     write_speech,
 )
 from ..transcripts import Utterance
@@ -69,7 +69,7 @@ def _cut(
     write: bool,
 ) -> Recording:
     "What is left of `recording`."
-    table = _open_frames(folder, recording)
+    table = open_frames(folder, recording)
     times = table["time"].to_numpy()
     said = _words_of(folder, recording)
     keep = np.ones(len(times), bool)
@@ -94,7 +94,7 @@ def _cut(
         return recording
 
     rows = ((times[i], table["jpeg"][i].as_py()) for i in np.flatnonzero(keep).tolist())
-    frames = _write_jpegs(folder, recording.name, rows)
+    frames = write_jpegs(folder, recording.name, rows)
     speech, _ = write_speech(folder, frames, kept if keep.any() else [], fps)
     return replace(
         recording, n_frames=frames.n_frames, frames=frames.frames, speech=speech, source=""
