@@ -1046,6 +1046,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                'babycl.losses.nt_xent': ('losses.html#nt_xent', 'babycl/losses.py'),
                                'babycl.losses.sim_siam': ('losses.html#sim_siam', 'babycl/losses.py'),
                                'babycl.losses.sup_con': ('losses.html#sup_con', 'babycl/losses.py')},
+            'babycl.migration': { 'babycl.migration._stream': ('api/migration.html#_stream', 'babycl/migration.py'),
+                                  'babycl.migration.migrate': ('api/migration.html#migrate', 'babycl/migration.py')},
             'babycl.nets.augment': { 'babycl.nets.augment.Augmentation': ('api/nets/augment.html#augmentation', 'babycl/nets/augment.py'),
                                      'babycl.nets.augment.Views': ('api/nets/augment.html#views', 'babycl/nets/augment.py'),
                                      'babycl.nets.augment.Views.__call__': ( 'api/nets/augment.html#views.__call__',

@@ -30,10 +30,10 @@ from babycl.core import (
     UserError,
     atomic,
     read_json,
-    read_versioned,
     rng_for,
     write_json,
 )
+from .migration import FORMAT, migrate
 from .transcripts import Utterance
 
 # %% ../nbs/api/streams.ipynb #4495531c
@@ -70,7 +70,6 @@ class Recording:
 
 
 MONTH = 365.25 / 12  # days
-_FORMAT = 1
 _SCHEMA = pa.schema([("time", pa.float64()), ("jpeg", pa.binary())])
 
 
@@ -145,7 +144,7 @@ def write_manifest(
     entries = [asdict(r) for r in recordings]
     write_json(
         folder / "stream.json",
-        {"format": _FORMAT, "fps": fps, "size": size, "recordings": entries, **extra},
+        {"format": FORMAT, "fps": fps, "size": size, "recordings": entries, **extra},
     )
 
 
@@ -155,7 +154,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         raise UserError(
             f"{folder} is not a stream folder. Make one with `babycl prepare VIDEOS STREAM`."
         )
-    return read_versioned(folder / "stream.json", _FORMAT)
+    return migrate("stream", read_json(folder / "stream.json"), folder / "stream.json")
 
 # %% ../nbs/api/streams.ipynb #93521d85
 def _withdrawn_from(folder: Path, pins: Iterable[Mapping[str, Any]]) -> list[str]:

@@ -33,7 +33,6 @@ from babycl.ingest.record import (
     _updated,
 )
 from babycl.streams import (
-    _FORMAT,
     Recording,
     open_frames,
     read_manifest,
@@ -202,7 +201,7 @@ def _commit(folder: Path, old: dict[str, Any], new: dict[str, Any]) -> None:
         for sheet in folder.glob("contact_sheet.*"):
             sheet.unlink()
     if new != old:  # an empty stream takes any fps and size
-        write_json(folder / "stream.json", {"format": _FORMAT, "fps": 5, "size": 256} | new)
+        write_json(folder / "stream.json", {"format": FORMAT, "fps": 5, "size": 256} | new)
     _delete_unused(folder, new["recordings"] + new.get("pending", []))
     if new["recordings"] != old["recordings"]:
         say(
