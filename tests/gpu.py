@@ -19,7 +19,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from babycl.bench.training import _race
+from babycl.bench.training import run_race
 from babycl.compare.intervals import aligned
 from babycl.experiment import train
 from babycl.playroom import playroom
@@ -112,7 +112,7 @@ def measure(stream, folder, turn, turns, options):
     whole, killed, raced = folder / "whole", folder / "killed", folder / "raced"
     memory = peak_gb(stream, whole, turn, options)
     kill_and_resume(stream, killed, turn, options)
-    race = _race(stream, raced, turn, stop_after=turn * turns, **options)
+    race = run_race(stream, raced, turn, stop_after=turn * turns, **options)
     assert race.same, "the network alone did other work than the run"
     timed = turn * (turns - 1)  # the first turn is a warm-up
     return {

@@ -61,7 +61,7 @@ def test_whisper_hears_only_the_speech(lab, tmp_path, monkeypatch, capsys):
         heard.append(len(sound) / 16_000)
         return {"text": " Look at the ball."}
 
-    monkeypatch.setattr(babycl.ingest.transcribe, "_load_whisper", lambda model: pipeline)
+    monkeypatch.setattr(babycl.ingest.transcribe, "load_whisper", lambda model: pipeline)
     talk(lab / "day2.mp4", starts=[])
     film(lab / "day3.mp4")
     write(lab, {"manifest.csv": "file,exclude\nday1,0:32-0:40\nday2\nday3"})
