@@ -32,6 +32,7 @@ from babycl.ingest.record import (
     _Table,
     _updated,
 )
+from ..migration import FORMAT
 from babycl.streams import (
     Recording,
     open_frames,
