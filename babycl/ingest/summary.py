@@ -21,7 +21,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
 from ..core import atomic, clock
-from ..formats.fonts import _pil_font
+from ..formats.fonts import pil_font
 from ..nets.words import tokenize
 from ..streams import MONTH, Recording, Stream, read_manifest
 
@@ -181,9 +181,9 @@ def contact_sheet(stream: Stream) -> Image.Image:
 
         draw = ImageDraw.Draw(tile)
         name = Path(stream.recordings[r].name).stem
-        draw.text((0, 151), f"{clock(stream.time(frame))}  {name}", "#777", _pil_font(name, 10))
+        draw.text((0, 151), f"{clock(stream.time(frame))}  {name}", "#777", pil_font(name, 10))
         lines = textwrap.fill(text, 28, max_lines=2, placeholder="…")
-        draw.text((0, 165), lines, "black", _pil_font(text, 12))
+        draw.text((0, 165), lines, "black", pil_font(text, 12))
 
         row, column = divmod(i, 6)
         sheet.paste(tile, (column * 200 + 4, row * 205))

@@ -23,7 +23,7 @@ from PIL import Image, ImageDraw, ImageOps
 
 from ..core import atomic
 from ..eval.boxes import Box
-from ..formats.fonts import _fit_fonts, _pil_font
+from ..formats.fonts import fit_fonts, pil_font
 from ..formats.images import read_image
 from ..streams import Stream
 from .plots import show_images
@@ -35,7 +35,7 @@ _Rows = Sequence[dict[str, Any]]
 def as_png(figure: Figure) -> bytes:
     "The figure as a PNG file. It is then closed."
     picture = BytesIO()
-    _fit_fonts(figure).savefig(picture, format="png", dpi=110)
+    fit_fonts(figure).savefig(picture, format="png", dpi=110)
     plt.close(figure)
     return picture.getvalue()
 
@@ -63,7 +63,7 @@ def draw_boxes(image: Path, boxes: Sequence[Box]) -> Image.Image:
     for name, left, top, right, bottom, _ in boxes:
         draw.rectangle((2 * left, 2 * top, 2 * right, 2 * bottom), outline="white", width=2)
         corner = (2 * left + 3, 2 * top)
-        draw.text(corner, name, "white", _pil_font(name, 16), stroke_width=2, stroke_fill="black")
+        draw.text(corner, name, "white", pil_font(name, 16), stroke_width=2, stroke_fill="black")
     return large
 
 # %% ../../nbs/api/viz/figures.ipynb #7e4b1a61
@@ -156,7 +156,7 @@ def show_development(curves: _Rows, words: _Rows) -> Figure:
     for ax in (panels[0], pooled):
         ax.set_ylim(0, 1.03)
         ax.yaxis.set_major_formatter(PercentFormatter(1))
-    return _fit_fonts(figure)
+    return fit_fonts(figure)
 
 # %% ../../nbs/api/viz/figures.ipynb #16042e44
 def _distinct(rows: _Rows, column: str) -> list[Any]:

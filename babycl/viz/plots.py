@@ -16,7 +16,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..formats.fonts import _fit_fonts
+from ..formats.fonts import fit_fonts
 from ..streams import Stream
 
 # %% ../../nbs/api/viz/plots.ipynb #1e94f101
@@ -40,7 +40,7 @@ def show_images(
             ax.imshow(image)
         if title:
             ax.set_title(textwrap.fill(title, 26), fontsize=9, parse_math=False)
-    return _fit_fonts(figure)
+    return fit_fonts(figure)
 
 # %% ../../nbs/api/viz/plots.ipynb #a632d263
 def show_storyboard(

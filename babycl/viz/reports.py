@@ -17,7 +17,7 @@ from PIL import ImageOps
 
 from ..eval.afc import embed_images, embed_words
 from ..eval.trials import Trial
-from ..formats.fonts import _fit_fonts
+from ..formats.fonts import fit_fonts
 from ..formats.images import read_image
 
 # %% ../../nbs/api/viz/reports.ipynb #12b73275
@@ -130,4 +130,4 @@ def show_run(
         _plot_closest(top, model, trials, [words[i] for i in spaced])
     _plot_bars(middle.subplots(), scores)
     _plot_curves(bottom, metrics)
-    return _fit_fonts(figure)
+    return fit_fonts(figure)

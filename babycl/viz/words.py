@@ -18,7 +18,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ..core import Ids
 from ..eval.namings import Namings, by_event
-from ..formats.fonts import _fit_fonts
+from ..formats.fonts import fit_fonts
 from ..streams import Stream
 
 # %% ../../nbs/api/viz/words.ipynb #2cd3cd04
@@ -43,7 +43,7 @@ def _axes(rows: int = 1) -> tuple[Figure, list[Axes]]:
 def _as_svg(figure: Figure) -> bytes:
     file = BytesIO()
     with rc_context({"svg.hashsalt": "babycl", "svg.fonttype": "path"}):
-        _fit_fonts(figure).savefig(file, format="svg", metadata={"Date": None})
+        fit_fonts(figure).savefig(file, format="svg", metadata={"Date": None})
     return file.getvalue()
 
 # %% ../../nbs/api/viz/words.ipynb #28f2cd0a
