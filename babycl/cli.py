@@ -111,7 +111,7 @@ _ELSEWHERE = {
     "frames": "babycl.eval.candidates:export_frames",
     "eval": "babycl.evaluation:evaluate",
     "report": "babycl.report.page:report",
-    "embed": "babycl.eval.export:export_vectors",
+    "embed": "babycl.eval.vectors:export_vectors",
     "export": "babycl.running.export:save_model",
     "notebooks": "babycl.running.parameters:copy_notebooks",
 }

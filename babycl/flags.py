@@ -76,7 +76,7 @@ _EVALUATIONS = {name: _paths(name) for name in EVALUATIONS}
 _SETTINGS = {field.name: dict(field.metadata) for field in fields(Settings)}
 _BENCHMARKS = {
     m.benchmark: _EVALUATIONS.get(m.benchmark)
-    or _paths(m.exam) | {"help": "that dataset, for a sweep"}
+    or _paths(m.evaluation) | {"help": "that dataset, for a sweep"}
     for m in MEASURES.values()
 }
 

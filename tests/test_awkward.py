@@ -12,7 +12,7 @@ from camera import film, grey, noise, srt, write
 from matplotlib.colors import rgb_to_hsv
 
 from babycl.core import UserError
-from babycl.eval.development import read_aoa
+from babycl.eval.wordbank import read_aoa
 from babycl.experiment import train
 from babycl.prepare import inspect, prepare
 from babycl.running.export import save_model

@@ -42,7 +42,9 @@ def benchmarks(room, trials, tmp_path_factory):
 def affordable(name):
     "The linear classifiers take seconds a run, so one small sweep has them for all. Detection is in a slow test."
     costly = {"detection"} if name == "storyboard-10" else {"detection", "linear"}
-    return [measure for measure in SWEEPS[name].measures if MEASURES[measure].exam not in costly]
+    return [
+        measure for measure in SWEEPS[name].measures if MEASURES[measure].evaluation not in costly
+    ]
 
 
 def shortened(name, stream, out, benchmarks, **more):

@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 from babycl.demo import example_run
-from babycl.eval.export import export_vectors
 from babycl.eval.probes import usual_layer
+from babycl.eval.vectors import export_vectors
 from babycl.evaluation import evaluate
 from babycl.experiment import train
 from babycl.explore import explore

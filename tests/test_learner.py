@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from babycl.core import UserError
-from babycl.eval.retrieval import lived
+from babycl.eval.history import training_stream
 from babycl.evaluation import evaluate
 from babycl.experiment import train
 from babycl.explore import _held
@@ -234,7 +234,7 @@ def test_a_followed_run_keeps_its_place_when_opened_as_a_learner(stream, tmp_pat
     status, rows = follow(stream, tmp_path, **how), read_metrics(tmp_path)
     Learner.load(tmp_path).save(tmp_path)
     assert follow(stream, tmp_path, **how) == status and read_metrics(tmp_path) == rows != []
-    assert len(_held(tmp_path, lived(tmp_path, stream))["pairs"]) > 50
+    assert len(_held(tmp_path, training_stream(tmp_path, stream))["pairs"]) > 50
     with pytest.raises(UserError, match="begun with size = 16"):
         Learner.load(tmp_path, size=32)
 
@@ -263,7 +263,7 @@ def test_an_exported_model_is_never_written_into(trials, stream, tmp_path):
         learner.save,
         partial(train, stream),
         partial(follow, stream),
-        partial(lived, stream=stream),
+        partial(training_stream, stream=stream),
     ):
         with pytest.raises(UserError, match="is an exported model"):
             misuse(folder)

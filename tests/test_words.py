@@ -10,15 +10,14 @@ import pytest
 from test_learner import StopWhenIdle
 
 from babycl.core import UserError
-from babycl.eval import namings as _namings
-from babycl.eval import words as _words
 from babycl.eval.namings import naming_rows, score_namings, word_rows
+from babycl.eval.words import APART
 from babycl.evaluation import evaluate
 from babycl.experiment import train
 from babycl.prepare import prepare
 from babycl.report.page import report
 from babycl.running.follow import follow
-from babycl.runs import read_notes
+from babycl.runs import load_model, read_notes
 from babycl.streams import Stream, write_frames, write_manifest, write_speech
 from babycl.transcripts import Utterance
 
@@ -108,7 +107,7 @@ def test_shuffled_utterances_teach_no_word(seed, colours, tmp_path):
 def shown_to_each(run, stream, monkeypatch):
     "The frames that each file of weights is shown."
     shown = {}
-    load_model, image = _namings.load_model, Stream.image
+    image = Stream.image
 
     def load(weights, **how):
         shown[weights] = []
@@ -118,7 +117,7 @@ def shown_to_each(run, stream, monkeypatch):
         shown[[*shown][-1]].append(frame)
         return image(self, frame, *size)
 
-    monkeypatch.setattr(_namings, "load_model", load)
+    monkeypatch.setattr("babycl.eval.namings.load_model", load)
     monkeypatch.setattr(Stream, "image", read)
     score_namings([run], stream)
     return shown
@@ -140,7 +139,7 @@ def test_a_snapshot_is_shown_only_unseen_frames_and_each_once(
     assert len(shown) >= 7
     for weights, frames in shown.items():
         latest = max(trained_on[: read_notes(weights)["step"]])
-        assert min(frames) > latest + _words.APART and len(set(frames)) == len(frames)
+        assert min(frames) > latest + APART and len(set(frames)) == len(frames)
 
 
 def test_an_offline_run_is_tested_only_on_what_it_held_out(colours, tmp_path, monkeypatch):

@@ -198,7 +198,7 @@ class _Report:
             self.curves += [point | each for each in curve]
         for measure, score in scores.items():
             found = {"measure": measure, "score": score, **costs, "run": job.run.name}
-            found["unknown_words"] = scorer._unknown_words(job.run, measure, job.file(weights))
+            found["unknown_words"] = scorer.unknown_words(job.run, measure, job.file(weights))
             self.scores.append(row | found)
         self.scores.sort(key=lambda row: self.order.index(row["setting"]))
         self.done += 1
@@ -335,7 +335,7 @@ def compare(
     with claim(report.folder, "status.json"):
         names = references.split(",") if isinstance(references, str) else references
         for name in dict.fromkeys(filter(None, map(str, names))):
-            rows = scorer._reference(name, shared.get("device", "auto"), out / "references")
+            rows = scorer.reference(name, shared.get("device", "auto"), out / "references")
             report.add_reference(name, rows)
 
         results_of = partial(_train, data.path, callbacks)
