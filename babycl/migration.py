@@ -13,7 +13,24 @@ from .core import UserError
 
 # %% ../nbs/api/migration.ipynb #stream01
 def _stream(manifest: dict[str, Any]) -> dict[str, Any]:
-    return manifest
+    excludes = bool(manifest.get("excludes"))
+    unseen = {"fingerprint": "", "shift": 0, "former": []}
+    absent: dict[str, Any] = {
+        "pending": [],
+        "options": None,
+        "corrected": False,
+        "withdrawn": {},
+        "retired": [],
+        "skipped": [],
+        "excluded": [],
+        "sound": [],
+    }
+    stated = {
+        "excludes": excludes,
+        "untracked_exclusions": excludes and "withdrawn" not in manifest,
+        "seen": {name: unseen | entry for name, entry in manifest.get("seen", {}).items()},
+    }
+    return absent | manifest | stated
 
 # %% ../nbs/api/migration.ipynb #door0002
 FORMAT = 2

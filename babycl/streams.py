@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['MONTH', 'frames_during', 'Recording', 'to_jpeg', 'from_jpeg', 'open_frames', 'write_frames', 'write_jpegs',
-           'speech_hash', 'write_speech', 'write_manifest', 'read_manifest', 'Stream', 'in_frames', 'select',
-           'shuffled_speech']
+           'speech_hash', 'write_speech', 'blank_manifest', 'write_manifest', 'read_manifest', 'Stream', 'in_frames',
+           'select', 'shuffled_speech']
 
 # %% ../nbs/api/streams.ipynb #855ef227
 import hashlib
@@ -136,16 +136,32 @@ def write_speech(
     write_json(folder / "data" / f"{speech_hash(rows)}.json", rows)
     return speech_hash(rows), [u for u, span in spans if not span]
 
+# %% ../nbs/api/streams.ipynb #1f746ccc
+def blank_manifest() -> dict[str, Any]:
+    "Every key of `stream.json`, as it is before anything is stored."
+    return {
+        "format": FORMAT,
+        "fps": 5,
+        "size": 256,
+        "recordings": [],  # Empty until a `prepare` has finished
+        "pending": [],  # Decoded by one that has not
+        "options": None,  # The names of those given to `prepare`, once it has begun to store
+        "corrected": True,  # Whether mirrored and HDR video is sure to be stored rightly
+        "excludes": False,  # Whether anything is excluded
+        "untracked_exclusions": False,  # Whether some of that is missing from `withdrawn`
+        "withdrawn": {},
+        "seen": {},
+        "retired": [],
+        "skipped": [],  # These three are for the summary
+        "excluded": [],
+        "sound": [],
+    }
 
-def write_manifest(
-    folder: Path, recordings: Sequence[Recording], fps: float, size: int, **extra: Any
-) -> None:
-    "Make `recordings`, in this order, the stream in `folder`."
-    entries = [asdict(r) for r in recordings]
-    write_json(
-        folder / "stream.json",
-        {"format": FORMAT, "fps": fps, "size": size, "recordings": entries, **extra},
-    )
+
+def write_manifest(folder: Path, recordings: Sequence[Recording], fps: float, size: int) -> None:
+    "Make a new stream of `recordings`, in this order, in `folder`."
+    stated = {"fps": fps, "size": size, "recordings": [asdict(r) for r in recordings]}
+    write_json(folder / "stream.json", blank_manifest() | stated)
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
@@ -161,7 +177,7 @@ def _withdrawn_from(folder: Path, pins: Iterable[Mapping[str, Any]]) -> list[str
     "The names of those of a run's recordings that have had something withdrawn."
     manifest = read_manifest(folder)
     held = {r[key] for r in manifest["recordings"] for key in ("frames", "speech")}
-    retired = set(manifest.get("retired", [])) - held
+    retired = set(manifest["retired"]) - held
     return [pin["name"] for pin in pins if retired & {pin["frames"], pin.get("speech")}]
 
 # %% ../nbs/api/streams.ipynb #8e2a9b37
@@ -176,7 +192,7 @@ class Stream:
     ):
         self.path = Path(path)
         manifest = read_manifest(self.path)
-        if "pending" in manifest and not manifest["recordings"]:
+        if not manifest["recordings"]:
             raise UserError(
                 f"{path} is not finished. Run the same `babycl prepare` again to continue it."
             )

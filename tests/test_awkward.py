@@ -158,7 +158,7 @@ def test_only_frames_that_were_wrong_are_decoded_again(tmp_path, capsys):
     (tmp_path / "lab/b.mp4").write_bytes((FILES / "mirror_flag.mp4").read_bytes())
     prepare(tmp_path / "lab", tmp_path / "out")
     manifest = json.loads((tmp_path / "out/stream.json").read_text())
-    del manifest["corrected"]
+    manifest["corrected"] = False
     write(tmp_path, {"out/stream.json": json.dumps(manifest)})
     capsys.readouterr()
     for _ in range(2):

@@ -193,7 +193,7 @@ def test_a_stream_with_no_record_keeps_its_gaps(lab, out, on_disk, capsys):
     write(lab, {"manifest.csv": listing("2-4")})
     before = prepare(lab, out, rotate=90).recordings
     manifest = json.loads((out / "stream.json").read_text())
-    unrecorded = {key: manifest[key] for key in manifest.keys() - {"withdrawn", "retired", "seen"}}
+    unrecorded = manifest | dict(withdrawn={}, retired=[], seen={}, untracked_exclusions=True)
     for span, decoded in [("2-4", False), ("", True)]:
         write(out, {"stream.json": json.dumps(unrecorded)})
         write(lab, {"manifest.csv": listing(span)})

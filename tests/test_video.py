@@ -10,8 +10,9 @@ import pytest
 from camera import film, grey, noise, sky
 
 from babycl.core import UserError
+from babycl.formats.framing import slot
 from babycl.streams import write_frames
-from babycl.video import _decode, measure, read_frames, slot
+from babycl.video import _decode, measure, read_frames
 
 KINDS = [
     ("h264.mp4", dict(movflags="faststart")),
