@@ -17,7 +17,7 @@ import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import timedelta
-from difflib import get_close_matches
+from difflib import SequenceMatcher, get_close_matches
 from io import BufferedWriter
 from pathlib import Path
 from typing import Any
@@ -57,12 +57,19 @@ def progress_bar(
     )
 
 # %% ../nbs/api/core.ipynb #14e8137f
+def _is_slip(typed: str, meant: str) -> bool:
+    "Whether the two differ by one letter, or by two in a long name."
+    shared = sum(block.size for block in SequenceMatcher(None, typed, meant).get_matching_blocks())
+    return max(len(typed), len(meant)) - shared <= (1 if len(meant) < 8 else 2)
+
+
 def check_names(names: Iterable[str], known: Collection[str]) -> None:
     "Refuse a name that is not known."
     for name in names:
         if name not in known:
-            near = get_close_matches(name.lower(), known, 1, 0.65)
-            cure = f"Did you mean {near[0]}?" if near else "See --help."
+            near = get_close_matches(name.lower(), known, 1)
+            is_slip = near and _is_slip(name.lower(), near[0])
+            cure = f"Did you mean {near[0]}?" if is_slip else "See --help_all."
             raise UserError(f"There is no option {name}. {cure}")
 
 

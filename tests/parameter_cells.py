@@ -8,6 +8,7 @@ from dataclasses import fields
 from pathlib import Path
 
 import nbformat
+from fastcore.docments import docments
 
 from babycl.compare.settings import MEASURES
 from babycl.config import Config, RunningOptions
@@ -33,7 +34,7 @@ def options():
 
 def evaluations():
     paths = {name: evaluation.about for name, evaluation in EVALUATIONS.items()}
-    settings = {field.name: field.metadata["help"] for field in fields(Settings)}
+    settings = {field.name: docments(Settings)[field.name] for field in fields(Settings)}
     return f"{assignments(paths)}\n\n{assignments(settings)}"
 
 

@@ -1,17 +1,26 @@
 """The `babycl` command, as a user types it."""
 
+import inspect
 import json
 import re
 import shutil
 import signal
-from contextlib import redirect_stderr, redirect_stdout
+import sys
+from contextlib import redirect_stdout
 from io import StringIO
 
 import pytest
 import torch
 from PIL import Image
 
-from babycl.cli import main
+from babycl import __version__
+from babycl.cli import app, main
+from babycl.compare.running import compare
+from babycl.demo import demo
+from babycl.evaluation import evaluate
+from babycl.flags import parse
+from babycl.prepare import prepare
+from babycl.report.page import report
 from babycl.runs import load_model
 
 
@@ -101,14 +110,111 @@ def test_mistakes_get_a_short_message_and_leave_nothing(
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize(
+    "words, expected",
+    [
+        ("train s r --segment-seconds 30 --k=4", dict(segment_seconds="30", k="4")),
+        ("train --k 2 s --k 4 r", dict(k="4")),
+        ("train s r --freeze --fresh false", dict(freeze=True, fresh="false")),
+        ("train s r --holdout --keep 1.0", dict(holdout=0.1, keep="1.0")),
+        ("train s r --holdout 1 --keep 1", dict(holdout="1", keep="1")),
+        ("train s r --plugin a,b.py --plugin c.py", dict(plugin=["a,b.py", "c.py"])),
+        ("prepare --dry_run v s --transcribe", dict(dry_run=True, transcribe=True)),
+        ("prepare v s --transcribe tiny --child none", dict(transcribe="tiny", child="none")),
+        ("prepare v s --speakers A B,C --speakers D", dict(speakers="A,B,C,D")),
+        ("frames s --word ball cup --word [duck]", dict(word=["ball", "cup", "[duck]"])),
+        ("eval r --detection a b --holdout s", dict(detection=("a", "b"), holdout="s")),
+        ("compare --vary k=4,8 lr=1,2 --seeds 2", dict(vary="k=4,8,lr=1,2", seeds=2)),
+    ],
+)
+def test_what_flags_take(words, expected):
+    assert parse(app, words.split()).keywords == expected
+
+
+@pytest.mark.parametrize(
+    "words, message",
+    [
+        ("", "Name a command"),
+        ("trian s r", "train"),
+        ("train s", "RUN"),
+        ("train s r extra", "extra"),
+        (
+            "train s r --segment-second=30",
+            "no option segment_second. Did you mean segment_seconds?",
+        ),
+        ("train s r --weights best", "no option weights. See --help_all."),
+        ("train s r --seg 30", "no option seg."),
+        ("prepare v s --fps [red]fast", "[red]fast"),
+        ("prepare v s --speakers", "--speakers"),
+        ("eval r --weights worst", "best"),
+        ("report --stream s", "Name a run"),
+    ],
+)
+def test_a_mistyped_command_gets_one_line_and_status_2(words, message, capsys):
+    with pytest.raises(SystemExit) as stop:
+        main(words.split())
+    out, err = capsys.readouterr()
+    assert stop.value.code == 2 and not out
+    assert message in err and err.count("\n") == 1
+
+
+COMMANDS = [name for name in app if not name.startswith("-")]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_fits_a_screen_and_help_all_has_every_flag(command, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    main([command, "--help"])
+    brief = capsys.readouterr().out
+    assert len(brief.splitlines()) <= 40
+
+    example = re.search(r"Example: babycl (.*)", brief)[1]
+    assert parse(app, example.split()).func is app[command].default_command
+
+    main([command, "--help_all"])
+    everything = capsys.readouterr().out
+    for argument in app[command].assemble_argument_collection():
+        assert argument.parameter.help and argument.name in everything, argument.name
+
+
+def test_help_imports_no_torch(shell):
+    program = f"""
+import sys
+from babycl.cli import main
+for command in {COMMANDS}:
+    main([command, "--help"])
+    main([command, "--help_all"])
+main(["--version"])
+sys.exit("torch" in sys.modules)
+"""
+    assert shell(sys.executable, "-c", program).stdout.endswith(f"\n{__version__}\n")
+
+
+@pytest.mark.parametrize(
+    "command, function",
+    [
+        ("prepare", prepare),
+        ("eval", evaluate),
+        ("compare", compare),
+        ("report", report),
+        ("demo", demo),
+    ],
+)
+def test_the_defaults_shown_are_those_of_python(command, function):
+    arguments = app[command].assemble_argument_collection()
+    shown = {each.field_info.name: each.show_default for each in arguments if each.show_default}
+    declared = inspect.signature(function).parameters
+    shared = shown.keys() & declared.keys()
+    assert shared and all(shown[name] == str(declared[name].default) for name in shared)
+
+
 def in_a_terminal(*words):
-    "What a command says on stderr after its JSON, when stdout is a terminal; and that JSON."
+    "What a command prints on standard output, when that is a terminal."
     screen = StringIO()
     screen.isatty = lambda: True
-    with redirect_stdout(screen), redirect_stderr(screen):
+    with redirect_stdout(screen):
         main([str(word) for word in words])
-    found = re.search(r"(?ms)^([{[]$.*^[}\]])\n\n(.*)", screen.getvalue())
-    return found[2], json.loads(found[1])
+    return screen.getvalue()
 
 
 def test_in_a_terminal_each_command_ends_with_a_summary(
@@ -119,8 +225,8 @@ def test_in_a_terminal_each_command_ends_with_a_summary(
     tiny = "--preset tiny --k 1 --segment_seconds 30 --device cpu"
     expected = {
         f"prepare {videos} s --fps 1 --size 32 --dry_run": "Nothing was written",
-        f"prepare {videos} s --fps 1 --size 32": "720 frames",
-        f"inspect {room.stream}": "and 2 more",
+        f"prepare {videos} s --fps 1 --size 32": "The stream is in s.",
+        f"inspect {room.stream}": "The stream is in",
         f"train s r {tiny} --stop_after 2": "Paused after 2 updates. The run is in r.",
         f"train s r {tiny} --dev {trials}": "at best",
         f"eval r --afc {trials} --nearest s": "chance 25%",
@@ -129,12 +235,12 @@ def test_in_a_terminal_each_command_ends_with_a_summary(
         "embed r s vectors --every 30": "24 frames",
         "export r model": "words to model",
         "notebooks tutorial": "23 notebooks",
-        f"compare s --methods cl-cvcl --seeds 1 --afc {trials} {tiny}": "| cl-cvcl",
+        f"compare s --methods cl-cvcl --seeds 1 --afc {trials} {tiny}": "a plot are in",
         "demo --preset tiny --method cl-cvcl --k 1 --hours 0.05": "learned.png",
     }
     for command, words in expected.items():
-        summary, results = in_a_terminal(*command.split())
-        assert results and words in summary and len(summary.splitlines()) < 20, summary
+        summary = in_a_terminal(*command.split())
+        assert words in summary and "{" not in summary and len(summary.splitlines()) < 12, summary
 
 
 def test_piped_output_is_only_json(stream, shell):

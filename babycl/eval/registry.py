@@ -7,40 +7,26 @@ __all__ = ['EVALUATIONS', 'Settings', 'Evaluation']
 
 # %% ../../nbs/api/eval/registry.ipynb #d165620c
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple
 
 from ..core import UserError
 
 # %% ../../nbs/api/eval/registry.ipynb #1b13071c
-def _setting(default: Any, about: str, **flag: Any) -> Any:
-    return field(default=default, metadata={"help": about, **flag})
-
-
 @dataclass(frozen=True)
 class Settings:
     "How to read and score the evaluations' files."
 
-    alias: Mapping[str, str] | str = _setting(
-        "", "the word to say for a category, as in cat=kitty", metavar="A=B", nargs="+"
-    )
-    images: str | Path | None = _setting(
-        None, "where a file's images are, if not beside it", metavar="DIR"
-    )
-    train_lines: int | None = _setting(
-        None, "how many of a list file's first lines are for training", type=int, metavar="N"
-    )
-    layer: str | None = _setting(
-        None,
-        "what probe reads (default: the embedding, if it was trained)",
-        choices=["embedding", "features"],
-    )
-    epochs: int = _setting(10, "for linear and detection (default: 10)", type=int, metavar="N")
-    stream: str | Path | None = _setting(None, "the run's stream, for development")
-    aoa: str | Path | None = _setting(
-        None, "a table of children's ages of acquisition, for words and development", metavar="FILE"
-    )
+    alias: Mapping[str, str] | str = ""  # The word to say for a category, as in cat=kitty
+    images: str | Path | None = None  # Where a file's images are, if not beside it
+    train_lines: int | None = None  # How many of a list file's first lines are for training
+    # What probe reads; by default the embedding, if it was trained
+    layer: Literal["embedding", "features"] | None = None
+    epochs: int = 10  # For linear and detection
+    stream: str | Path | None = None  # The run's stream, for development
+    # A table of children's ages of acquisition, for words and development
+    aoa: str | Path | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.epochs, int) or self.epochs < 1:

@@ -36,27 +36,28 @@ from babycl.ingest.manifest import (
 class Intake:
     "How to read a lab's folder."
 
-    manifest: str | Path | None = None  # A table of the recordings, in order
+    manifest: str | Path | None = None  # A table of the recordings in order, with spans to exclude
     child: str | None = None  # Whose recordings to take, if there are several children's
-    birth_date: str | date | None = None  # Gives ages to dated recordings
-    rotate: int | None = None  # Degrees clockwise
-    crop: Sequence[float] | str | None = None  # Left, top, right and bottom as shares, or "saycam"
+    birth_date: str | date | None = None  # As YYYY-MM-DD; gives ages to dated recordings
+    rotate: int | None = None  # Turn every frame clockwise, by 90, 180 or 270 degrees
+    crop: Sequence[float] | str | None = None  # Left,top,right,bottom as shares; or saycam
     frames: str | Path | None = None  # The folder of frames for a train.json
     frames_fps: float | None = None  # The rate of frames that are already images
     # A folder, a file or a pattern such as "*.cha", if not all those found
     transcripts: str | Path | None = None
-    columns: dict[str, str] | str | None = None  # These four are as for `read_transcript`
-    speakers: Sequence[str] | None = None
-    drop_speakers: Sequence[str] | None = None
-    tiers: Sequence[str] | None = None
+    columns: dict[str, str] | str | None = None  # A table's columns, as in start=Onset,text=Words
+    speakers: Sequence[str] | None = None  # Keep only these speakers
+    drop_speakers: Sequence[str] | None = None  # Leave these speakers out
+    tiers: Sequence[str] | None = None  # The ELAN or Praat tiers that hold speech
     # A file or folder of voice types, to leave out the child's own speech
     rttm: str | Path | None = None
-    transcribe: str | bool | None = None  # A Whisper model, for videos with no transcript
-    language: str | None = None  # Whisper's; by default it guesses
+    # Run Whisper here on videos with no transcript: openai/whisper-small, or the model named
+    transcribe: str | bool | None = None
+    language: str | None = None  # For Whisper, such as en; by default it guesses
     skip_damaged: bool = False  # Go on without the files that cannot be read
     restore: Sequence[str] | str | None = None  # Files whose earlier withdrawals are lifted
-    encoding: str | None = None  # Of the text files that are not Unicode, such as "gbk"
-    check_sound: bool = False  # Compare each transcript with the sound
+    encoding: str | None = None  # Of the text files that are not Unicode, such as gbk; or cp1252
+    check_sound: bool = False  # Say which transcripts are late, early or unlike the sound
     listen: bool = False  # Put a few clips with their sound on the contact sheet
 
 # %% ../../nbs/api/ingest/discover.ipynb #c837acfe
