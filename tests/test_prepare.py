@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+import sys
 import time
 import wave
 
@@ -140,6 +141,15 @@ def test_only_what_changed_is_decoded(lab, out, decoded):
     write(lab, {"manifest.csv": "file,rotate\nday1,\nday2,90"})
     assert prepare(lab, out).image(30).shape == (64, 48, 3) and decoded[2:] == ["day2.mp4"]
     assert len(list((out / "data").iterdir())) == 4
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_only_a_terminal_gets_bars(terminal, lab, out, capsys, monkeypatch):
+    film(lab / "day1.mp4")
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
+    prepare(lab, out)
+    shown = capsys.readouterr().err
+    assert ("Decoding   0%" in shown) == ("\r" in shown) == terminal
 
 
 def test_a_kill_loses_only_what_was_being_decoded(room, out, tmp_path, decoded):

@@ -13,7 +13,6 @@ from itertools import pairwise
 from pathlib import Path, PurePosixPath
 
 from ..core import UserError, say
-from ..formats.framing import framing
 from .dates import Clues, dates_of, gopro_prefix, put_in_order, read_name
 from .discover import Clip, Intake, Inventory, check_inventory
 from .manifest import EVERYTHING, name_key, one_date
@@ -159,9 +158,7 @@ def arrange(inventory: Inventory, intake: Intake) -> Survey:
     check_inventory(inventory)
     for clip in inventory.listed:
         clip.child = clip.listing.child or read_name(clip.stem).child
-        rotate = clip.listing.rotate or intake.rotate
-        crop = clip.listing.crop or intake.crop
-        clip.frame_it = framing(rotate, crop)
+        clip.frame_it = intake.framing_for(clip.listing)
 
     clips = [
         clip for clip in _one_child(inventory.listed, intake.child) if clip.exclude != EVERYTHING

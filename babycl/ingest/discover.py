@@ -17,7 +17,7 @@ from pathlib import Path, PurePosixPath
 
 from ..core import UserError, say
 from ..formats.base import Entry
-from ..formats.framing import Framing
+from ..formats.framing import Framing, framing
 from ..formats.images import Stills, frame_number, numbered, read_index
 from babycl.ingest.manifest import (
     EVERYTHING,
@@ -59,6 +59,10 @@ class Intake:
     encoding: str | None = None  # Of the text files that are not Unicode, such as gbk; or cp1252
     check_sound: bool = False  # Say which transcripts are late, early or unlike the sound
     listen: bool = False  # Put a few clips with their sound on the contact sheet
+
+    def framing_for(self, row: Listing) -> Framing:
+        "A clip's framing, in which its row of the manifest overrules these options."
+        return framing(row.rotate or self.rotate, row.crop or self.crop)
 
 # %% ../../nbs/api/ingest/discover.ipynb #c837acfe
 @dataclass

@@ -17,7 +17,6 @@ from typing import Any
 import numpy as np
 
 from ..core import UserError, say
-from ..formats.framing import framing
 from .discover import Clip, Intake, Inventory
 from .extract import stamp, widen_spans
 from babycl.ingest.manifest import (
@@ -182,9 +181,7 @@ def _is_as_listed(recording: Recording, clips: dict[str, Clip], intake: Intake) 
     chapters = [replace(clips[name]) for name in recording.files if name in clips]
     try:
         for clip in chapters:
-            clip.frame_it = framing(
-                clip.listing.rotate or intake.rotate, clip.listing.crop or intake.crop
-            )
+            clip.frame_it = intake.framing_for(clip.listing)
             widen_spans(clip)
     except UserError:
         return False

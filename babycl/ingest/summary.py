@@ -130,6 +130,15 @@ def _excluded_line(row: dict[str, Any]) -> str:
     return f"{line}: {row['frames']:,} frames and {row['utterances']:,} utterances."
 
 
+def _suspicious(title: str, rows: list[dict[str, Any]], detail: str) -> Iterator[str]:
+    "Lines for the first five `rows`, if there are any. `title` takes their number."
+    if rows:
+        yield title.format(len(rows))
+    for row in rows[:5]:
+        where = f"{row['recording']} at {clock(row['start'])}"
+        yield f"      {where}: {row['text'][:60]!r} {detail.format(**row)}"
+
+
 def as_text(summary: dict[str, Any]) -> str:
     "A summary, for people."
     lines = ["The recordings, in order:"]
@@ -146,19 +155,10 @@ def as_text(summary: dict[str, Any]) -> str:
     for row in summary["sound"]:
         lines.append(f"The transcript of {row['file']} {row['verdict']}.".replace("?.", "?"))
 
-    long = summary.get("long", [])
-    if long:
-        lines.append(f"Suspiciously long, in {len(long)} place(s). Check when these end:")
-        for row in long[:5]:
-            where = f"{row['recording']} at {clock(row['start'])}"
-            lines.append(f"      {where}: {row['text'][:60]!r} lasts {row['seconds']:.0f} s")
-
-    repeats = summary.get("repeats", [])
-    if repeats:
-        lines.append(f"Suspicious repeats, in {len(repeats)} place(s):")
-        for run in repeats[:5]:
-            where = f"{run['recording']} at {clock(run['start'])}"
-            lines.append(f"      {where}: {run['text'][:60]!r} {run['times']} times")
+    title = "Suspiciously long, in {} place(s). Check when these end:"
+    lines += _suspicious(title, summary.get("long", []), "lasts {seconds:.0f} s")
+    title = "Suspicious repeats, in {} place(s):"
+    lines += _suspicious(title, summary.get("repeats", []), "{times} times")
     return "\n".join(lines)
 
 # %% ../../nbs/api/ingest/summary.ipynb #bf5ad17e

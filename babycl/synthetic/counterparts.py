@@ -6,7 +6,6 @@
 __all__ = ['Counterparts', 'counterparts']
 
 # %% ../../nbs/api/synthetic/counterparts.ipynb #30d252a5
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,9 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from ..core import locked, read_json, rng_for, write_json
+from ..core import read_json, rng_for, write_json
 from ..formats.sheets import write_table
-from ..playroom import aim_camera, place_toys, playroom, render_view
+from ..playroom import aim_camera, build_once, place_toys, playroom, render_view
 from .toys import TOYS, Toy, make_room, make_toy
 
 # %% ../../nbs/api/synthetic/counterparts.ipynb #70887ed5
@@ -155,12 +154,7 @@ def counterparts() -> Counterparts:
     "The playroom's benchmarks, made on first use."
     room = playroom()
     folder = room.path / "counterparts"
-    with locked(folder.with_suffix(".lock")):
-        if not folder.exists():
-            part = folder.with_suffix(".part")
-            shutil.rmtree(part, ignore_errors=True)
-            _build(part)
-            part.rename(folder)
+    build_once(folder, _build)
 
     truth = {folder / name: phrase for name, phrase in read_json(folder / "truth.json").items()}
     for split in (room.dev, room.test):
