@@ -8,13 +8,20 @@ EXTRAS := annotations,backbones,bench,cluster,detection,languages,tensorboard,wh
 
 setup: .venv/.installed
 
-.venv/.installed: settings.ini setup.py pyproject.toml
+.venv/bin/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "babycl needs Python 3.11 or later: try make PYTHON=python3.11")'
-	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
-	.venv/bin/python -m pip install --quiet -e '.[$(EXTRAS)]'
+	$(PYTHON) -m venv .venv
+
+# The package alone, which is all that the demo needs.
+.venv/.minimal: settings.ini setup.py pyproject.toml | .venv/bin/pip
+	.venv/bin/python -m pip install --quiet -e .
 	touch $@
 
-demo: setup
+.venv/.installed: settings.ini setup.py pyproject.toml | .venv/bin/pip
+	.venv/bin/python -m pip install --quiet -e '.[$(EXTRAS)]'
+	touch $@ .venv/.minimal
+
+demo: .venv/.minimal
 	.venv/bin/babycl demo --out demo
 
 lab: setup

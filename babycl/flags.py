@@ -150,6 +150,14 @@ def run_flags(**fixed: Any) -> list[Flag]:
     return flags
 
 # %% ../nbs/api/flags.ipynb #ff0c6ba4
+_EVERY_FLAG = Parameter(
+    name_transform=str,  # which leaves underscores as they are
+    negative=(),  # no --no-fresh
+    allow_repeating=True,  # the last one counts
+    json_list=False,  # [a] is text
+)
+
+
 def make_app(about: str) -> App:
     "A command line with no commands yet."
     app = App(
@@ -160,12 +168,6 @@ def make_app(about: str) -> App:
         help_format="plaintext",
         group_arguments=_ARGUMENTS,
         group_parameters=_COMMON,
-        default_parameter=Parameter(
-            name_transform=str,  # which leaves underscores as they are
-            negative=(),  # no --no-fresh
-            allow_repeating=True,  # the last one counts
-            json_list=False,
-        ),
     )
     app["--help"].show = False
     return app
@@ -189,7 +191,14 @@ def command(app: App, example: str, *more: Iterable[Flag], common: str = "") -> 
         name = example.split()[0]
         about = f"{function.__doc__}\n\nExample: babycl {example}"
         rest = "--help_all shows every option, in groups." if common else ""
-        app.command(function, name=name, help=about, help_epilogue=rest, sort_key=len(list(app)))
+        app.command(
+            function,
+            name=name,
+            help=about,
+            help_epilogue=rest,
+            default_parameter=_EVERY_FLAG,
+            sort_key=len(list(app)),
+        )
         return function
 
     return add

@@ -208,6 +208,12 @@ def test_the_defaults_shown_are_those_of_python(command, function):
     assert shared and all(shown[name] == str(declared[name].default) for name in shared)
 
 
+def test_the_demo_shows_its_own_defaults(room):
+    arguments = app["demo"].assemble_argument_collection()
+    shown = {each.name: each.show_default for each in arguments}
+    assert shown["--preset"] == "small" and float(shown["--segment_seconds"]) == room.event_seconds
+
+
 def in_a_terminal(*words):
     "What a command prints on standard output, when that is a terminal."
     screen = StringIO()

@@ -55,7 +55,7 @@ def grad_cam(
 @torch.no_grad()
 def heat_maps(
     model: Any,  # As for `grad_cam`, or with `preprocess` and `word_maps`
-    images: Sequence[Image.Image],
+    images: Sequence[Image.Image],  # Of any size
     words: Sequence[str],  # One for each image
 ) -> tuple[np.ndarray, str]:
     "(n, rows, columns): the heat over each image's central square; and its kind, own or Grad-CAM++."

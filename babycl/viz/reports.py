@@ -57,8 +57,10 @@ def _plot_curves(figure: FigureBase, metrics: list[dict[str, Any]]) -> None:
         axes[1].yaxis.set_major_formatter(PercentFormatter(1))
 
 
-def show_curves(metrics: list[dict[str, Any]]) -> Figure:
-    "Each loss, and any scores on dev or held-out data, from `read_metrics`."
+def show_curves(
+    metrics: list[dict[str, Any]],  # From `read_metrics`
+) -> Figure:
+    "Each loss, and any scores on dev or held-out data."
     figure = plt.figure(figsize=(9, 2.8), layout="constrained")
     _plot_curves(figure, metrics)
     return figure
