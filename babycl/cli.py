@@ -393,7 +393,7 @@ def _notebooks(
     /,
 ) -> Outcome:
     "Copy out the tutorial's notebooks, for Jupyter or papermill."
-    from babycl.running.parameters import copy_notebooks
+    from babycl.notebooks import copy_notebooks
 
     paths = copy_notebooks(folder)
     return Outcome(paths, [f"Wrote {len(paths)} notebooks to {folder}."])

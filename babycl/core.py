@@ -4,8 +4,7 @@
 
 # %% auto #0
 __all__ = ['Ids', 'Pixels', 'UserError', 'speaks', 'say', 'progress_bar', 'check_names', 'as_mapping', 'clock', 'extra',
-           'rng_for', 'unit_rows', 'WriteError', 'atomic', 'write_json', 'read_json', 'locked', 'claim',
-           'read_versioned']
+           'rng_for', 'unit_rows', 'WriteError', 'atomic', 'write_json', 'read_json', 'locked', 'claim']
 
 # %% ../nbs/api/core.ipynb #88ec6b04
 import errno
@@ -48,12 +47,20 @@ def progress_bar(
     what: str,  # Shown before the bar
     items: Iterable[Any] | None = None,  # Loop over the bar to get these; or else call its `update`
     total: float | None = None,  # If `items` has no length
+    initial: float = 0,  # Done before now
 ) -> tqdm:
     "A bar on standard error, if that is a terminal. It vanishes when it is closed."
     layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed} so far, {remaining} left{postfix}"
     hidden = not (speaks() and sys.stderr.isatty())
     return tqdm(
-        items, what, total, leave=False, disable=hidden, dynamic_ncols=True, bar_format=layout
+        items,
+        what,
+        total,
+        initial=initial,
+        leave=False,
+        disable=hidden,
+        dynamic_ncols=True,
+        bar_format=layout,
     )
 
 # %% ../nbs/api/core.ipynb #14e8137f
@@ -221,15 +228,3 @@ def claim(
         yield
     finally:
         lock.release()
-
-# %% ../nbs/api/core.ipynb #e8299907
-def read_versioned(path: Path, newest: int) -> dict[str, Any]:
-    "A JSON object whose `format` this version can read."
-    value = read_json(path)
-    if not isinstance(value, dict) or not isinstance(value.get("format"), int):
-        raise UserError(f"{path} was not written by babycl. Check the path.")
-    if value["format"] > newest:
-        raise UserError(
-            f"{path} has format {value['format']}, and this babycl reads up to {newest}. Upgrade babycl."
-        )
-    return value

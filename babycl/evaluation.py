@@ -24,7 +24,6 @@ from .eval.detection import detection
 from .eval.devbench import devbench, machine_devbench
 from .eval.development import learning_curves, milestones, rate_warnings, summarize
 from .eval.gradcam import pointing
-from .eval.history import segments_of, training_stream
 from .eval.items import read_devbench, read_machine_devbench, read_vtwt, read_winoground
 from .eval.linear import linear
 from .eval.matching import matching
@@ -38,9 +37,10 @@ from .eval.trials import Trial, read_trials
 from .eval.wordbank import read_aoa, say_unmatched
 from .formats.sheets import write_table
 from .plugins import Plugins
-from .runs import _folder_of, is_model_folder, read_config, same_recordings
+from .runs import is_model_folder
 from .streams import Stream
 from .viz.figures import save_figure, show_development, show_nearest
+from .weights import folder_of
 
 # %% ../nbs/api/evaluation.ipynb #6180cf5c
 class Benchmark(NamedTuple):
@@ -100,16 +100,15 @@ def _detection(subject: Subject, benchmark: Benchmark, csv: Path | None) -> _Sco
 # %% ../nbs/api/evaluation.ipynb #d1249cae
 def _holdout(subject: Subject, benchmark: Benchmark, csv: Path | None) -> _Scores:
     assert subject.run
-    held_out = read_config(subject.run)["held_out"]
-    if not held_out:
-        raise UserError(f"{subject.run} held no recordings out. Train with --holdout.")
-    return matching(subject.model, same_recordings(subject.run, held_out, benchmark.data), csv)
+    if not subject.run.record.held_out:
+        raise UserError(f"{subject.run.path} held no recordings out. Train with --holdout.")
+    return matching(subject.model, subject.run.held_out(benchmark.data.path), csv)
 
 
 def _nearest(subject: Subject, benchmark: Benchmark, csv: Path | None) -> _Scores:
     assert subject.run
-    stream = training_stream(subject.run, benchmark.data.path)
-    segments = segments_of(subject.run, stream)
+    stream = subject.run.training_stream(benchmark.data.path)
+    segments = subject.run.segments(stream)
     rows = nearest_segments(subject.model, stream, segments, csv=csv)
     if csv:
         save_figure(show_nearest(stream, segments, rows), csv.with_suffix(".png"))
@@ -130,7 +129,7 @@ def _development(subject: Subject, benchmark: Benchmark, csv: Path | None) -> _S
     trials, children = benchmark.data
     stream = str(benchmark.settings.stream)
     device = subject.model.mean.device
-    curves = list(learning_curves(subject.run, stream, trials, device, subject.trunk))
+    curves = list(learning_curves(subject.run.path, stream, trials, device, subject.trunk))
     words = milestones(curves, children=children)
     if csv:
         write_table(csv, curves)
@@ -151,7 +150,7 @@ def _words(subject: Subject, benchmark: Benchmark, csv: Path | None) -> _Scores:
     stream, children = benchmark.data
     device = subject.model.mean.device
     namings, rows, summary = score_words(
-        [subject.run], stream.path, device, subject.trunk, children
+        [subject.run.path], stream.path, device, subject.trunk, children
     )
     for warning in summary["warnings"]:
         say(f"Warning: {warning}")
@@ -232,7 +231,7 @@ def score(subject: Subject, benchmark: Benchmark, csv: Path | None = None) -> _S
     if benchmark.images:
         scores["images_trained_on"] = 0
     if benchmark.images and subject.run:
-        recordings = read_config(subject.run)["recordings"]
+        recordings = subject.run.record.recordings
         scores["images_trained_on"] = count_trained_on(name, benchmark.images, recordings)
     return scores
 
@@ -242,7 +241,7 @@ def _usual_out(subject: Subject, weights: str) -> Path | None:
     if path is None:
         say("This model has no folder, so the trials are not saved. Name one with --out.")
         return None
-    folder = _folder_of(path) or path.parent
+    folder = folder_of(path) or path.parent
     if is_model_folder(folder):  # its scores go beside it, since it may be shared
         name = folder.resolve().name
         folder = folder.resolve().parent

@@ -25,14 +25,13 @@ from torch import nn
 from .core import Ids, UserError, clock
 from .eval.afc import credit, embed_images, embed_words, has_words, knows, similarities
 from .eval.gradcam import heat_maps
-from .eval.history import segments_of, training_stream, where
 from .eval.retrieval import best_frames, check_word
 from .eval.trials import Trial, read_trials
 from .eval.vectors import frame_vectors, spaced_frames
 from .formats.images import read_image
 from .nets.devices import pick_device
 from .playroom import playroom
-from .runs import _method_of, load_checkpoint, load_model, read_config
+from .runs import Run, load_model
 from .streams import Stream
 from .viz.figures import as_png, film_strip, overlay
 from .viz.plots import show_images
@@ -74,7 +73,7 @@ def _storyboard(stream: Stream, segments: np.ndarray) -> W.Widget:
     def show_frame(change: Any = None) -> None:
         first, stop, label = segments[which.value]
         frame = min(first + moment.value, stop - 1)
-        lines = [f"<i>{_text(_place(where(stream, frame)))}, label {label}</i>"]
+        lines = [f"<i>{_text(_place(stream.where(frame)))}, label {label}</i>"]
         for i in np.flatnonzero((stream.first < stop) & (stream.stop > first)):
             tag = "b" if stream.first[i] <= frame < stream.stop[i] else "span"
             lines.append(f"<{tag}>{_text(stream.utterances[i].text)}</{tag}>")
@@ -100,9 +99,9 @@ def _storyboard(stream: Stream, segments: np.ndarray) -> W.Widget:
     return W.VBox([which, strip, moment, W.HBox([picture, said])])
 
 # %% ../nbs/api/explore.ipynb #ab950b96
-def _held(run: Path, stream: Stream) -> dict[str, Ids]:
+def _held(run: Run, stream: Stream) -> dict[str, Ids]:
     "The frames in each buffer; for a pair, its first."
-    saved = load_checkpoint(run)["parts"]["memory"] if (run / "checkpoint.pt").exists() else {}
+    saved = run.checkpoint().get("parts", {}).get("memory", {})
     held = {}
     for kind, title in {"visual": "frames", "multimodal": "pairs"}.items():
         frames = saved.get(kind, {}).get("frames", [])
@@ -235,12 +234,12 @@ def _quiz(model: Any, trials: Sequence[Trial]) -> W.Widget:
     return W.VBox([question, row, W.HBox([again, verdict]), W.HTML(_KEY)])
 
 # %% ../nbs/api/explore.ipynb #f9950ee0
-def _on_the_playroom(run: Path) -> bool:
-    names = [recording["name"] for recording in read_config(run)["recordings"]]
+def _on_the_playroom(run: Run) -> bool:
+    names = [pin.name for pin in run.record.recordings]
     if not names or not all(re.fullmatch(r"month\d\d\.mp4", name) for name in names):
         return False  # without making the playroom
     try:
-        return bool(training_stream(run, playroom().stream))
+        return bool(run.training_stream(playroom().stream))
     except UserError:
         return False
 
@@ -254,23 +253,22 @@ def explore(
     trunk: nn.Module | None = None,  # As for `load_model`
 ) -> W.Tab:
     "Tabs to look through a run with, in Jupyter."
-    run = Path(run).expanduser()
-    model = load_model(run, trunk=trunk).to(pick_device(device))
+    folder = Run(Path(run).expanduser())
+    model = load_model(folder.path, trunk=trunk).to(pick_device(device))
     if stream is None:
-        if not _on_the_playroom(run):
+        if not _on_the_playroom(folder):
             raise UserError(f'Name the stream that {run} trained on: explore(run, "streams/mine").')
         stream = playroom().stream
         trials = trials or playroom().test
-    data = training_stream(run, Path(stream).expanduser())
+    data = folder.training_stream(Path(stream).expanduser())
     tabs = {
-        "Storyboard": _storyboard(data, segments_of(run, data)),
+        "Storyboard": _storyboard(data, folder.segments(data)),
         "Memory": W.Label("This run keeps no buffers."),
         "Words": W.Label("This run learned no words."),
         "Quiz": W.Label("For a quiz, give trials of words that the model knows."),
     }
 
-    offline = _method_of(read_config(run))["offline"]
-    held = {} if offline else _held(run, data)
+    held = {} if folder.record.offline else _held(folder, data)
     if held:
         tabs["Memory"] = W.Image(value=as_png(_show_held(data, held)))
     if has_words(model):

@@ -21,7 +21,7 @@ from pydantic import SkipValidation
 from . import __version__
 from .config import Config, make_config
 from .core import UserError, check_names
-from .recipes.registry import METHODS
+from .methods import METHODS
 
 # %% ../nbs/api/flags.ipynb #c1692d8e
 def _as_text(hint: Any, tokens: Sequence[Token]) -> str:
@@ -126,7 +126,7 @@ def _option(name: str, group: str, default: str | bool) -> Flag:
     value = _members(field.annotation)[0]
     if get_origin(value) is Annotated:
         value = get_args(value)[0]
-    takes = {bool: "true|false", int: "N", float: "NUMBER", int | float: "N|SHARE"}
+    takes: dict[Any, str] = {bool: "true|false", int: "N", float: "NUMBER", int | float: "N|SHARE"}
     metavar = takes.get(field.annotation) or takes.get(value, "TEXT")
     if name == "method" or get_origin(value) is Literal:
         metavar = "CHOICE"

@@ -6,10 +6,16 @@
 __all__ = ['FORMAT', 'migrate']
 
 # %% ../nbs/api/migration.ipynb #87505cdf
+import hashlib
+import json
+import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
-from .core import UserError
+import numpy as np
+
+from .core import UserError, read_json
 
 # %% ../nbs/api/migration.ipynb #stream01
 def _stream(manifest: dict[str, Any]) -> dict[str, Any]:
@@ -32,24 +38,183 @@ def _stream(manifest: dict[str, Any]) -> dict[str, Any]:
     }
     return absent | manifest | stated
 
+# %% ../nbs/api/migration.ipynb #1f30f403
+_LATER_OPTIONS = dict(
+    keep=0.06,
+    memory_mb=0,
+    recency=5,
+    cache_views=0,
+    pooling="mean",
+    surround=0,
+    language="",
+    average=0,
+)
+_VISION_ONLY = "storyboard-simclr", "storyboard-simsiam", "simclr", "simsiam", "tc", "osiris"
+
+
+def _method(record: dict[str, Any]) -> dict[str, Any]:
+    options = record["options"]
+    built_in = {
+        "words": options["method"] not in _VISION_ONLY,
+        "offline": options["method"] == "cvcl-offline" or options["order"] == "iid",
+        "plugins": [],
+    }
+    return record.get("method", built_in)
+
+
+def _faults(record: dict[str, Any]) -> list[str]:
+    options = record["options"]
+    had = {
+        "a batch of only the newest frames": not (options["replay"] or _method(record)["words"]),
+        "a patience of 10": options["schedule"] == "plateau" and options["dev"],
+    }
+    return [] if "pooling" in options else [fault for fault in had if had[fault]]
+
+# %% ../nbs/api/migration.ipynb #f89def79
+def _config(record: dict[str, Any]) -> dict[str, Any]:
+    if "model_type" in record:  # an exported model's, which is unchanged
+        return record
+    edits = dict(record["edits"])
+    settings = dict(record.get("edited_settings", {}))
+    dev_names = edits.pop("dev trials", "")
+    dev_images = settings.pop("dev images", "")
+    described = json.dumps([edits, settings], sort_keys=True).encode()
+    edit = hashlib.sha256(described).hexdigest() if edits or settings else ""
+
+    method = _method(record)
+    unverified = ["edit", "trunk"] if edit or "edited_settings" not in record else []
+    if not all(code["file"] for code in method["plugins"]):
+        unverified.append("plugins")
+    if dev_names and not dev_images:
+        unverified.append("schedule_set")
+    return {name: record[name] for name in ("babycl", "given", "recordings", "held_out")} | {
+        "options": _LATER_OPTIONS | record["options"],
+        **method,
+        "edit": edit,
+        "dev_set": record.get("dev_images", record["options"]["dev"]),
+        "schedule_set": dev_images or dev_names,
+        "endless": record.get("endless"),
+        "faults": _faults(record),
+        "unverified": unverified,
+    }
+
+# %% ../nbs/api/migration.ipynb #a52faf67
+def _had_no_cross_modal_loss(weights: Path) -> bool:
+    files = [folder / "config.json" for folder in weights.absolute().parents[:2]]
+    try:
+        record = next(read_json(file) for file in files if file.is_file())
+        options = record["options"]
+        early = record["format"] == 1 and "method" not in record
+        return early and 0 in (options["mm_weight"], options["mm_frac"])
+    except (StopIteration, UserError, KeyError, TypeError):  # it may lie in any folder
+        return False
+
+
+def _weights(notes: dict[str, Any], path: Path) -> dict[str, Any]:
+    notes = {"language": "", "projection_trained": not _had_no_cross_modal_loss(path)} | notes
+    if "exam" in notes:  # the best weights, and the hashes of the trials that chose them
+        names = notes.pop("exam")
+        notes["dev_set"] = notes.pop("dev_images", names)
+    return notes
+
+# %% ../nbs/api/migration.ipynb #e4aae38f
+def _without_names(warnings: list[str]) -> list[str]:
+    named = (
+        r"^.+(?= has no utterances, and| is older than rec)|(?<=^the transcript of ).+(?= has ch)"
+    )
+    return list(dict.fromkeys(re.sub(named, "a recording", warning) for warning in warnings))
+
+
+def _results(results: dict[str, Any]) -> dict[str, Any]:
+    return results | {"warnings": _without_names(results["warnings"])}
+
+# %% ../nbs/api/migration.ipynb #b801d88e
+def _store(old: dict[str, Any]) -> dict[str, Any]:
+    if "holds" in old:
+        frames = np.flatnonzero(old["holds"])
+        pairs = np.flatnonzero(old["pair_holds"])
+        counts = {"frames": frames, "holds": old["holds"][frames]}
+        return counts | {"pairs": np.c_[pairs, old["pair_holds"][pairs]]}
+    frames, holds, lengths = old["frames"].T
+    return {
+        "frames": frames,
+        "holds": holds,
+        "pairs": np.array([(pair, 1) for pair in old["texts"]], np.int64).reshape(-1, 2),
+        "times": np.zeros(len(frames)),  # these and the utterances' matter only on admission
+        "lengths": lengths,
+        "jpegs": old["jpegs"],
+        "utterances": {pair: (0.0, 0.0, text) for pair, text in old["texts"].items()},
+    }
+
+
+def _memory(state: Any) -> Any:
+    if not isinstance(state, dict):
+        return state
+    if state.keys() in ({"holds", "pair_holds"}, {"frames", "jpegs", "texts", "nbytes"}):
+        return _store(state)
+    new = {name: _memory(part) for name, part in state.items()}
+    if state.keys() >= {"store", "waiting", "numbers"}:
+        frames, _, lengths = state["store"]["frames"].T
+        new["charges"] = np.c_[frames, lengths + 400]
+        new["numbers"] = (*state["numbers"], state["store"]["nbytes"])
+        new.setdefault("labels", {})
+    return new
+
+# %% ../nbs/api/migration.ipynb #fa67c985
+def _checkpoint(state: dict[str, Any], path: Path) -> dict[str, Any]:
+    parts = dict(state["parts"])
+    unread = parts.pop("_Feed", {})
+    place = parts.pop("_Follower", {"begun": [], "last": None})
+    if "said" in parts.get("source", {}):
+        waiting = parts["memory"].get("waiting")
+        parts["source"] = {
+            "time": waiting[-1][1] if waiting else -np.inf,
+            "last_end": -np.inf,
+            "frames": [],
+            "utterances": [],
+            "begun": place["begun"],
+            "reached": place["last"],
+            **unread,
+            **parts["source"],
+        }
+    if "stalled" in parts.get("schedule", {}):
+        parts["schedule"] = {"patience": 10} | parts["schedule"]
+    parts["memory"] = _memory(parts["memory"])
+    parts["listener"] = parts.pop("vocab")
+    return state | {
+        "parts": parts,
+        "seconds": parts.pop("Checkpoints", {"spent": 0.0})["spent"],
+        "warnings": _without_names(state["warnings"]),
+        "about": _weights(state["about"], path),
+        "trunks": state.get("trunks", {}),
+    }
+
 # %% ../nbs/api/migration.ipynb #door0002
 FORMAT = 2
-_FROM_FORMAT_1 = {"stream": _stream}
 
 
 def migrate(
-    kind: Literal["stream"],
+    kind: Literal["stream", "config", "weights", "checkpoint", "results"],
     stored: Any,  # As it was read
-    path: Path,  # Where from, for messages
+    path: Path,  # Where from
 ) -> dict[str, Any]:
     "`stored`, as the present format has it."
-    if not isinstance(stored, dict) or not isinstance(stored.get("format"), int):
-        raise UserError(f"{path} was not written by babycl. Check the path.")
-    if stored["format"] > FORMAT:
-        raise UserError(
-            f"{path} has format {stored['format']}, and this babycl reads up to {FORMAT}. "
-            "Upgrade babycl."
-        )
-    if stored["format"] == 1:
-        stored = _FROM_FORMAT_1[kind](stored) | {"format": 2}
-    return stored
+    from_format_1: dict[str, Callable[[dict[str, Any]], dict[str, Any]]] = {
+        "stream": _stream,
+        "config": _config,
+        "weights": lambda notes: _weights(notes, path),
+        "checkpoint": lambda state: _checkpoint(state, path),
+    }
+    try:
+        if kind == "results":
+            return _results(stored)
+        number = stored.get("about", stored)["format"]  # a checkpoint has its model's
+        if number == 1:
+            return from_format_1[kind](stored) | {"format": 2}
+        if number <= FORMAT:
+            return stored
+    except (AttributeError, KeyError, TypeError) as e:
+        raise UserError(f"{path} was not written by babycl, or is damaged. Check the path.") from e
+    raise UserError(
+        f"{path} has format {number}, and this babycl reads up to {FORMAT}. Upgrade babycl."
+    )

@@ -11,8 +11,9 @@ import nbformat
 from fastcore.docments import docments
 
 from babycl.compare.settings import MEASURES
-from babycl.config import Config, RunningOptions
+from babycl.config import Config
 from babycl.eval.registry import EVALUATIONS, Settings
+from babycl.options import RunningOptions
 
 NBS = Path(__file__).parents[1] / "nbs"
 MARKER = "# The rest is written by `make export`."

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from babycl.experiment import train
-from babycl.runs import load_checkpoint, load_model, read_metrics
+from babycl.runs import Run, load_model, read_metrics
 
 # Adam would blow a gradient of mere rounding up to a whole step, so the weights are compared under SGD.
 COMMON = dict(
@@ -67,7 +67,7 @@ def test_one_process_carries_on_from_two_that_were_stopped(tmp_path, stream):
             time.sleep(0.02)
         team.send_signal(signal.SIGTERM)
     assert (
-        load_checkpoint(run)["step"] == read_metrics(run)[-1]["step"]
+        Run(run).checkpoint()["step"] == read_metrics(run)[-1]["step"]
         and not (run / "results.json").exists()
     )
     for folder in (run, tmp_path / "alone"):

@@ -126,7 +126,7 @@ def test_skipping_the_visual_losses_changes_nothing_that_is_scored(frozen, strea
         return trainer
 
     skipping = fit()
-    monkeypatch.setattr("babycl.trainer._frames_are_idle", lambda parts: False)
+    monkeypatch.setattr("babycl.nets.loading.Loader.frames_are_idle", lambda self: False)
     computing = fit()
     assert "instance" in computing.losses and "instance" not in skipping.losses
     torch.testing.assert_close(skipping.model.state_dict(), computing.model.state_dict())

@@ -8,7 +8,7 @@ from babycl.core import UserError
 from babycl.eval.candidates import export_frames
 from babycl.evaluation import evaluate
 from babycl.experiment import train
-from babycl.runs import read_config, read_metrics
+from babycl.runs import Run, read_metrics
 from babycl.streams import Stream
 
 
@@ -19,7 +19,7 @@ def test_from_holding_out_to_a_score(stream, tmp_path, shell, capsys):
     results = text(
         "train", stream, "run", "--preset", "tiny", "--segment_seconds", "30", "--holdout"
     )
-    assert [r["name"] for r in read_config(tmp_path / "run")["held_out"]] == ["month08.mp4"]
+    assert [pin.name for pin in Run(tmp_path / "run").record.held_out] == ["month08.mp4"]
     assert {s["recording"] for s in json.loads((tmp_path / "run/segments.json").read_text())} == {
         "month06.mp4",
         "month10.mp4",

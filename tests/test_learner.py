@@ -19,18 +19,18 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from babycl.core import UserError
-from babycl.eval.history import training_stream
 from babycl.evaluation import evaluate
 from babycl.experiment import train
 from babycl.explore import _held
 from babycl.learner import Learner
 from babycl.prepare import prepare
-from babycl.replay.budget import BudgetMemory, BudgetStore
-from babycl.replay.live import Live, Playback
+from babycl.replay.budget import BudgetMemory
+from babycl.replay.sources import Arrival, Playback
+from babycl.replay.store import FrameStore
 from babycl.running.export import save_model
 from babycl.running.follow import follow
 from babycl.running.monitors import Pause
-from babycl.runs import load_checkpoint, load_model, read_config, read_metrics
+from babycl.runs import Run, load_model, read_metrics
 from babycl.streams import Stream
 from babycl.trainer import Callback
 from babycl.transcripts import Utterance
@@ -42,6 +42,13 @@ PICTURE = np.random.default_rng(0).integers(0, 256, (24, 32, 3), np.uint8)
 def recordings(stream):
     for one in (Stream(stream, [r.name]) for r in Stream(stream).recordings):
         yield [(one.time(i), one.jpeg(i)) for i in range(len(one))], one.utterances
+
+
+def as_if_live(stream):
+    stream = Stream(stream)
+    for arrival in Playback(stream):
+        yield from ((stream.time(i), stream.jpeg(i)) for i in arrival.frames)
+        yield from (stream.utterances[i] for i in arrival.pairs)
 
 
 def same(a, b):
@@ -60,7 +67,7 @@ def test_a_learner_is_babycl_plus_and_survives_saving(options, stream, tmp_path)
     learner = Learner(
         fps=1, size=32, **TINY | options, callbacks=[pause := Pause(lambda trainer: False)]
     )
-    items = (moment.utterance or (moment.time, moment.jpeg) for moment in Playback(Stream(stream)))
+    items = as_if_live(stream)
     for _ in range(3):
         stop = learner.trainer.step + 7
         pause.when = lambda trainer, stop=stop: trainer.step == stop
@@ -87,8 +94,8 @@ def test_after_a_pause_its_time_says_where_to_go_on(stream):
 
 def test_a_run_on_a_stream_folder_saves_no_frames_or_sentences(stream, tmp_path):
     results = train(stream, tmp_path, method="babycl-plus", **TINY)
-    store = load_checkpoint(tmp_path)["parts"]["memory"]["store"]
-    assert not len(store["jpegs"]) and set(store["texts"].values()) == {""}
+    store = Run(tmp_path).checkpoint()["parts"]["memory"]["store"]
+    assert not len(store["jpegs"]) and not store["utterances"] and len(store["pairs"])
     assert results["frames_held"] == int(0.06 * 720)
 
 
@@ -99,25 +106,23 @@ def test_a_run_on_a_stream_folder_saves_no_frames_or_sentences(stream, tmp_path)
     st.sampled_from([(0, 4), (4, 4), (4, 0)]),
 )
 def test_the_budget_holds_whatever_comes(steps, frames, nbytes, batch):
-    memory, live, now = (
-        BudgetMemory(BudgetStore(), 5, frames, nbytes, *batch, segment=9),
-        Live(),
-        0.0,
-    )
-    for gap, length, speaks in steps:
-        now += 0 if speaks else gap + 2.5
-        moment = (
-            live.hear(Utterance(now - abs(gap), now + 1, "é" * length))
-            if speaks
-            else live.see(now, b"x" * length)
-        )
-        memory.store.receive(moment)
-        memory.admit(moment)
-        pages, store = memory.visual.pages + memory.multimodal.pages, memory.store
-        assert set(store._jpegs) == {*dict(memory.waiting), *sum(pages, [])}
-        assert set(store._texts) == set(memory.multimodal.ids)
-        kept = [*store._jpegs.values(), *(text.encode() for text in store._texts.values())]
-        assert store.nbytes == sum(len(x) + 400 for x in kept) <= nbytes and memory.peak <= frames
+    store = FrameStore(None)
+    memory = BudgetMemory(store, 5, frames, nbytes, *batch, segment=9)
+    now = 0.0
+    for i, (gap, length, speaks) in enumerate(steps):
+        if speaks:
+            arrival = Arrival.of_pair(i, [Utterance(now - abs(gap), now + 1, "é" * length)])
+        else:
+            now += gap + 2.5
+            arrival = Arrival.of_frame(i, [(now, b"x" * length)])
+        store.receive(arrival)
+        memory.admit(arrival)
+        pages = memory.visual.pages + memory.multimodal.pages
+        assert set(store._images) == {*dict(memory.waiting), *sum(pages, [])}
+        assert set(store._utterances) == set(store._speech) == set(memory.multimodal.ids)
+        kept = [jpeg for _, jpeg in store._images.values()]
+        kept += [u.text.encode() for u in store._utterances.values()]
+        assert memory.nbytes == sum(len(x) + 400 for x in kept) <= nbytes and memory.peak <= frames
 
 
 def test_memory_is_flat_at_ten_and_a_hundred_budgets():
@@ -150,10 +155,8 @@ def test_images_of_every_kind_and_a_fast_camera():
     ]
     learner = Learner(**TINY)
     learner.observe((np.float32(i / 30), kinds[i // 6 % 4]) for i in range(60))
-    assert (
-        learner.status()["frames"] == 10
-        and len(set(learner.trainer.parts.memory.store._jpegs.values())) == 1
-    )
+    kept = learner.trainer.parts.memory.store._images.values()
+    assert learner.status()["frames"] == 10 and len({jpeg for _, jpeg in kept}) == 1
 
 
 def test_speech_may_be_late_and_is_counted_if_too_late():
@@ -234,7 +237,7 @@ def test_a_followed_run_keeps_its_place_when_opened_as_a_learner(stream, tmp_pat
     status, rows = follow(stream, tmp_path, **how), read_metrics(tmp_path)
     Learner.load(tmp_path).save(tmp_path)
     assert follow(stream, tmp_path, **how) == status and read_metrics(tmp_path) == rows != []
-    assert len(_held(tmp_path, training_stream(tmp_path, stream))["pairs"]) > 50
+    assert len(_held(Run(tmp_path), Run(tmp_path).training_stream(stream))["pairs"]) > 50
     with pytest.raises(UserError, match="begun with size = 16"):
         Learner.load(tmp_path, size=32)
 
@@ -263,7 +266,7 @@ def test_an_exported_model_is_never_written_into(trials, stream, tmp_path):
         learner.save,
         partial(train, stream),
         partial(follow, stream),
-        partial(training_stream, stream=stream),
+        lambda run: Run(run).training_stream(stream),
     ):
         with pytest.raises(UserError, match="is an exported model"):
             misuse(folder)
@@ -332,7 +335,7 @@ def test_following_may_start_again_with_other_options_if_nothing_was_saved(strea
     with pytest.raises(KeyboardInterrupt):
         follow(stream, tmp_path, callbacks=[Crash()], **TINY | dict(k=1))
     assert follow(stream, tmp_path, stop_after=2, **TINY)["updates"] == 2
-    assert read_config(tmp_path)["options"]["k"] == TINY["k"]
+    assert Run(tmp_path).options.k == TINY["k"]
 
 
 @pytest.mark.parametrize("method", ["babycl-plus", "babycl-locate"])
@@ -341,7 +344,7 @@ def test_train_learner_and_follow_leave_the_same_records(method, stream, tmp_pat
     train(stream, tmp_path / "train", **options)
     follow(stream, tmp_path / "follow", callbacks=[StopWhenIdle()], size=32, **options)
     learner = Learner(fps=1, size=32, **options)
-    items = [each.utterance or (each.time, each.jpeg) for each in Playback(Stream(stream))]
+    items = list(as_if_live(stream))
     for half in (items[:400], items[400:]):
         learner.observe(half)
         learner.save(tmp_path / "learner")

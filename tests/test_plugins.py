@@ -12,10 +12,11 @@ from babycl.config import make_config
 from babycl.core import UserError
 from babycl.experiment import train
 from babycl.learner import Learner
+from babycl.methods import METHODS
 from babycl.nets.models import Model, TextEncoder
 from babycl.nets.objectives import Objective
-from babycl.recipes import register, registry
-from babycl.runs import load_checkpoint, load_model, read_config, read_metrics
+from babycl.recipes import register
+from babycl.runs import Run, load_model, read_metrics
 
 NBS = Path(__file__).parents[1] / "nbs"
 TINY = dict(preset="tiny", segment_seconds=60, k=2, device="cpu")
@@ -60,12 +61,10 @@ def encoders(parts):
 @pytest.fixture(autouse=True)
 def forget_methods():
     "A test's methods do not reach the next test."
-    tables = [registry.METHODS, registry.UNUSED, *registry.PRESETS.values()]
-    before = [dict(table) for table in tables]
+    before = dict(METHODS)
     yield
-    for table, contents in zip(tables, before):
-        table.clear()
-        table.update(contents)
+    METHODS.clear()
+    METHODS.update(before)
 
 
 @pytest.fixture
@@ -76,7 +75,7 @@ def mine(tmp_path):
 
 
 def long_term_frames(run):
-    return len(load_checkpoint(run)["parts"]["memory"]["parts"]["visual"]["long"]["ids"])
+    return len(Run(run).checkpoint()["parts"]["memory"]["parts"]["visual"]["long"]["ids"])
 
 
 def test_it_trains_resumes_and_is_scored(shell, tmp_path, stream, trials, mine):
@@ -211,8 +210,8 @@ def test_a_changed_plugin_does_not_carry_on_a_run(stream, tmp_path, mine):
 def test_a_run_folder_never_causes_an_import(shell, tmp_path, stream, trials, mine):
     run = tmp_path / "run"
     train(stream, run, method="forgetful", plugin=mine, stop_after=2, **TINY)
-    record = read_config(run)
-    assert str(tmp_path) not in json.dumps(record["method"])
+    record = json.loads((run / "config.json").read_bytes())
+    assert str(tmp_path) not in json.dumps(record)
     record["options"]["plugin"] = [str(mine)]
     (run / "config.json").write_text(json.dumps(record))
     for path in (mine, run / "mine.py"):

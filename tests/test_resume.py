@@ -15,7 +15,7 @@ from babycl.core import UserError
 from babycl.experiment import train
 from babycl.nets.objectives import Objective
 from babycl.prepare import prepare
-from babycl.runs import load_checkpoint, load_model, read_metrics
+from babycl.runs import Run, load_model, read_metrics
 from babycl.trainer import Callback
 
 TINY = dict(preset="tiny", segment_seconds=30, k=4, threads=1, device="cpu")
@@ -111,7 +111,7 @@ def test_a_second_process_is_refused_and_sigterm_saves(stream, tmp_path):
     finally:
         process.kill()
     last_row = json.loads((run / "metrics.jsonl").read_text().splitlines()[-1])
-    assert load_checkpoint(run)["step"] == last_row["step"] >= 20
+    assert Run(run).checkpoint()["step"] == last_row["step"] >= 20
 
 
 def test_a_full_disk_keeps_the_checkpoint(stream, tmp_path, shell):
@@ -138,7 +138,7 @@ def test_a_nan_keeps_the_checkpoint(stream, tmp_path):
 
     with pytest.raises(UserError, match="diverged by update 13"):
         train(stream, tmp_path, **TINY, checkpoint_seconds=0, callbacks=[Poison()])
-    assert load_checkpoint(tmp_path)["step"] == 12
+    assert Run(tmp_path).checkpoint()["step"] == 12
     assert all(weight.isfinite().all() for weight in load_model(tmp_path).parameters())
 
 
@@ -211,7 +211,7 @@ def test_an_edit_of_one_value_is_noticed(part, name, first, second, stream, tmp_
 
     train(stream, tmp_path, edit=edit(first), stop_after=2, **TINY)
     for other in (edit(second), None):
-        with pytest.raises(UserError, match=f"{name} = {first}, and now has"):
+        with pytest.raises(UserError, match="was begun with another edit"):
             train(stream, tmp_path, edit=other, **TINY)
     assert train(stream, tmp_path, edit=edit(first), stop_after=3, **TINY)["updates"] == 3
 

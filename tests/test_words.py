@@ -17,9 +17,10 @@ from babycl.experiment import train
 from babycl.prepare import prepare
 from babycl.report.page import report
 from babycl.running.follow import follow
-from babycl.runs import load_model, read_notes
+from babycl.runs import load_model
 from babycl.streams import Stream, write_frames, write_manifest, write_speech
 from babycl.transcripts import Utterance
+from babycl.weights import read_notes
 
 COLOURS = dict(red=(220, 30, 30), green=(30, 200, 30), blue=(30, 30, 220), grey=(128, 128, 128))
 COLOURS |= dict(

@@ -13,7 +13,6 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import count
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import av
@@ -24,9 +23,8 @@ from .timing import Row, in_turn, peak_megabytes
 from ..core import UserError
 from ..ingest.transcribe import load_whisper, transcribe, whisper
 from ..prepare import prepare
-from ..running.follow import _Follower
-from ..runs import pins
-from ..streams import Stream
+from ..running.follow import Following
+from ..streams import Stream, pins
 from ..transcripts import Utterance
 
 # %% ../../nbs/api/bench/preparing.ipynb #ab51e33c
@@ -125,15 +123,9 @@ def _clips(folder: Path, n: int) -> Path:
 
 
 def _one_look(stream: Stream) -> Callable[[], Any]:
-    begun = pins(stream.recordings)
-
-    def look() -> Any:
-        follower = _Follower(stream.path, stream.path)
-        follower.learner = SimpleNamespace()  # type: ignore[assignment]
-        follower.begun = begun
-        return follower._next()
-
-    return look
+    feed = Following(stream.path, stream.fps, size=16, poll_seconds=0)
+    feed.begun = pins(stream.recordings)
+    return partial(feed.next_recording, stream.recordings)
 
 # %% ../../nbs/api/bench/preparing.ipynb #bc3e65a0
 def bench_clips(folder: Path, quick: bool = False) -> Iterator[Row]:

@@ -23,15 +23,16 @@ import torch
 
 from .timing import Row, in_turn, now, peak_megabytes
 from ..config import make_config
-from ..core import extra, write_json
+from ..core import extra
 from ..evaluation import evaluate
 from ..experiment import train
 from ..recipes.parts import make_parts
 from ..replay.sources import Arrival
-from ..runs import load_model, pins, read_config, save_checkpoint, save_weights
-from ..streams import Recording, Stream, write_frames, write_manifest, write_speech
+from ..runs import Run, load_model
+from ..streams import Recording, Stream, pins, write_frames, write_manifest, write_speech
 from ..trainer import Callback, Trainer
 from ..transcripts import Utterance
+from ..weights import save_checkpoint, save_weights
 
 # %% ../../nbs/api/bench/scale.ipynb #6cf30362
 def _stand_in(folder: Path, recordings: int, frames: int) -> None:
@@ -85,6 +86,11 @@ def _trainer_at(folder: Path, start: int) -> tuple[Trainer, _Probe]:
     trainer.fit()
     return trainer, probe
 
+
+def _save_memory(trainer: Trainer, folder: Path) -> None:
+    state = {"parts": {"memory": trainer.parts.memory.state_dict()}}
+    save_checkpoint(folder / "checkpoint.pt", state, trainer.model)
+
 # %% ../../nbs/api/bench/scale.ipynb #f59d56bf
 def bench_scale(folder: Path, quick: bool = False) -> Iterator[Row]:
     "What a stream of SAYCam's size costs to open, to train on and to save."
@@ -116,7 +122,7 @@ def bench_scale(folder: Path, quick: bool = False) -> Iterator[Row]:
 
     works = {
         "open": lambda: Stream(whole),
-        "save": lambda: save_checkpoint(folder, memory.state_dict()),
+        "save": lambda: _save_memory(trainer, folder),
     }
     opening, saving = in_turn(works, 3).values()
     yield Row(f"Opening {total:,} frames", "the allowance", opening, 5, 1, same)
@@ -126,8 +132,7 @@ def bench_scale(folder: Path, quick: bool = False) -> Iterator[Row]:
     yield Row("Open files", "the allowance", probe.files, 256, 1, same, "")
 
     def go_through_and_save() -> None:
-        memory = _trainer_at(whole, late_start)[0].parts.memory
-        save_checkpoint(folder, memory.state_dict())
+        _save_memory(_trainer_at(whole, late_start)[0], folder)
 
     peak = peak_megabytes(go_through_and_save)
     yield Row("Bookkeeping, at its peak", "the allowance", peak, 1024, 1, same, "MB")
@@ -145,16 +150,16 @@ def _repeated(stream: Stream, run: Path, times: int, folder: Path) -> tuple[Path
             shutil.copy(stream.path / "data" / f"{r.speech}.json", data)
     write_manifest(data.parent, recordings, stream.fps, 256)
 
-    copy = folder / "run"
-    (copy / "snapshots").mkdir(parents=True)
-    write_json(copy / "config.json", read_config(run) | {"recordings": pins(recordings)})
-    write_json(copy / "results.json", {})
+    record = Run(run).record.model_copy(update={"recordings": pins(recordings)})
+    copy = Run(folder / "run", record)
+    copy.path.mkdir()
+    copy.write_record()
+    copy.write_results(Run(run).results())
     model = load_model(run)
-    save_weights(copy / "model.safetensors", model)
+    save_weights(copy.model_file, model)
     for step in range(1, 21):
-        frames = times * len(stream) * step // 20
-        save_weights(copy / "snapshots" / f"{step:09}.safetensors", model, step=step, frames=frames)
-    return copy, data.parent
+        copy.write_snapshot(model, step, frames=times * len(stream) * step // 20)
+    return copy.path, data.parent
 
 # %% ../../nbs/api/bench/scale.ipynb #c21a52d4
 def _megabytes_of_eval(run: Path, data: Path, device: torch.device) -> float:

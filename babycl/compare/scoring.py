@@ -24,8 +24,9 @@ from ..eval.registry import EVALUATIONS, Settings
 from ..eval.subject import Subject, lacking_methods, open_subject
 from ..evaluation import Benchmark, read_benchmark, score
 from ..playroom import playroom
-from ..runs import read_notes
+from ..runs import Run
 from ..synthetic.counterparts import counterparts
+from ..weights import read_notes
 
 # %% ../../nbs/api/compare/scoring.ipynb #3eb87588
 _RENAMED = {
@@ -202,7 +203,7 @@ class Scorer:
 
     def along(self, run: Path, config: Config, updates: int) -> Iterator[dict[str, Any]]:
         "A row for each snapshot of a finished run, and each column."
-        for file in sorted(run.glob("snapshots/*.safetensors")):
+        for file in Run(run).snapshots():
             notes = read_notes(file)
             if not notes["step"]:
                 continue

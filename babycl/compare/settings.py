@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from ..config import Config, make_config
 from ..core import UserError, check_names
 from ..eval.registry import EVALUATIONS
-from ..recipes.registry import _find
+from ..methods import find_method
 
 # %% ../../nbs/api/compare/settings.ipynb #51136679
 Rows = dict[str, dict[str, Any]]  # The options of each setting, by its name
@@ -73,7 +73,7 @@ def grid(
     check_names(choices, Config.model_fields)
     crossed: Rows = {}
     for (name, setting), values in product(settings.items(), product(*choices.values())):
-        reads = _find(setting.get("method", "babycl")).reads
+        reads = find_method(setting.get("method", "babycl")).reads
         added = {option: value for option, value in zip(choices, values) if option in reads}
         labels = [f"{option}={value}" for option, value in added.items()]
         crossed[" ".join([name, *labels])] = setting | added

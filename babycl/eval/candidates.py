@@ -17,13 +17,13 @@ from PIL import Image
 from ..core import UserError, atomic, say
 from ..formats.sheets import write_table
 from ..nets.words import padded_words, tokenize
-from ..runs import read_config
-from ..streams import Stream
+from ..runs import Run
+from ..streams import Pin, Stream
 
 # %% ../../nbs/api/eval/candidates.ipynb #8758254b
-def trained_on(images: Iterable[Path], pinned: Sequence[dict[str, Any]]) -> list[Path]:
+def trained_on(images: Iterable[Path], pinned: Sequence[Pin]) -> list[Path]:
     "Those of `images` that were exported from what a run trained on, given its recordings."
-    lengths = {r["frames"][:12]: r["n_frames"] for r in pinned}
+    lengths = {pin.frames[:12]: pin.n_frames for pin in pinned}
     found = []
     for path in images:
         with Image.open(path) as image:
@@ -37,9 +37,7 @@ def trained_on(images: Iterable[Path], pinned: Sequence[dict[str, Any]]) -> list
     return found
 
 # %% ../../nbs/api/eval/candidates.ipynb #949cb093
-def count_trained_on(
-    evaluation: str, images: Iterable[Path], pinned: Sequence[dict[str, Any]]
-) -> int:
+def count_trained_on(evaluation: str, images: Iterable[Path], pinned: Sequence[Pin]) -> int:
     "How many of an evaluation's images the run trained on, with a warning if any."
     files = sorted(images)
     seen = trained_on(files, pinned)
@@ -76,11 +74,11 @@ def _save_frame(stream: Stream, utterance: int, folder: Path) -> dict[str, Any]:
     }
 
 # %% ../../nbs/api/eval/candidates.ipynb #573e5e3d
-def _unseen_utterances(stream: Stream, pinned: Sequence[dict[str, Any]]) -> list[int]:
+def _unseen_utterances(stream: Stream, pinned: Sequence[Pin]) -> list[int]:
     "The utterances whose middle frame a run did not train on, given its recordings."
-    names = {r["name"] for r in pinned}
+    names = {pin.name for pin in pinned}
     n_trained = {r.frames: r.n_frames for r in stream.recordings if r.name in names}
-    n_trained |= {r["frames"]: r["n_frames"] for r in pinned}
+    n_trained |= {pin.frames: pin.n_frames for pin in pinned}
 
     unseen = []
     for i in range(len(stream.utterances)):
@@ -134,10 +132,13 @@ def export_frames(
 ) -> dict[str, int]:
     "Export a frame for each time a word is said. Returns how many for each word."
     data = Stream(stream)
-    record = read_config(run) if run else {"recordings": [], "options": {}}
-    language = language or record["options"].get("language", "")
+    pinned: list[Pin] = []
+    if run:
+        record = Run(run).record
+        pinned = record.recordings
+        language = language or record.options.language
     phrases = {" ".join(tokenize(word, language)): word for word in words}
-    found = _find_phrases(data, _unseen_utterances(data, record["recordings"]), phrases, language)
+    found = _find_phrases(data, _unseen_utterances(data, pinned), phrases, language)
     folders = {phrase: Path(out, re.sub(r"[<>]", "", phrase)[:60]) for phrase in found}
 
     if limit < 1:

@@ -19,17 +19,17 @@ from torch import nn
 
 from ..core import UserError, progress_bar
 from .afc import afc
-from .history import training_stream, where
 from .trials import Trial
 from .wordbank import beside_children, say_unmatched
 from ..nets.words import padded_words
-from ..runs import _method_of, load_model, read_config, read_metrics, read_notes
+from ..runs import Run, load_model
 from ..streams import Stream, shuffled_speech
+from ..weights import read_notes
 
 # %% ../../nbs/28_development.ipynb #94574fe3
 def snapshots_of(run: str | Path) -> list[Path]:
     "A run's snapshots, in order."
-    files = sorted(Path(run).glob("snapshots/*.safetensors"))
+    files = Run(run).snapshots()
     if len(files) < 2:
         raise UserError(
             f"{run} has {len(files)} snapshot(s), too few for a curve. Train it further, or with --snapshots 20."
@@ -58,23 +58,23 @@ def learning_curves(
     trunk: nn.Module | None = None,  # As for `load_model`
 ) -> Iterator[dict[str, Any]]:
     "A row for each word at each snapshot."
-    record = read_config(run)
-    options = record["options"]
-    data = training_stream(run, stream)
-    if _method_of(record)["offline"]:
+    folder = Run(run)
+    options = folder.options
+    data = folder.training_stream(stream)
+    if folder.record.offline:
         raise UserError(
             f"{run} saw its stream shuffled, so its snapshots have no age. Use a streaming method."
         )
-    if options["shuffle_utterances"]:
-        data = shuffled_speech(data, options["seed"])
+    if options.shuffle_utterances:
+        data = shuffled_speech(data, options.seed)
     tested = sorted({trial.words[0] for trial in trials})
-    heard = _occurrences(data, tested, options.get("language", ""))
+    heard = _occurrences(data, tested, options.language)
 
     for file in progress_bar("Snapshots", snapshots_of(run)):
         notes = read_notes(file)
         scores = afc(load_model(file, trunk=trunk).to(device), trials)
         frames = notes["frames"]
-        age = where(data, max(0, frames - 1))["age_months"]
+        age = data.where(max(0, frames - 1))["age_months"]
         at_chance = {"accuracy": scores["chance"], "interval": (None, None)}
         for word, stops in heard.items():
             score = scores["per_word"].get(word, at_chance)
@@ -135,9 +135,9 @@ def milestones(
     ]
 
 # %% ../../nbs/28_development.ipynb #838ab040
-def rate_warnings(run: Path) -> Iterator[str]:
+def rate_warnings(run: Run) -> Iterator[str]:
     "A warning, if the run's learning rate fell."
-    rates = [row["lr"] for row in read_metrics(run) if "lr" in row]
+    rates = [row["lr"] for row in run.metrics() if "lr" in row]
     if rates and rates[-1] < 0.9 * max(rates):
         yield (
             "its learning rate fell along the stream, so words that come late look hard. "

@@ -16,7 +16,7 @@ from ..core import UserError, read_json, say
 from .afc import Unscorable
 from .namings import WordScores, score_words
 from .registry import EVALUATIONS
-from ..runs import _method_of, load_checkpoint, read_config
+from ..runs import Run
 from ..streams import Stream
 
 # %% ../../nbs/api/eval/findings.ipynb #0625bc38
@@ -38,14 +38,14 @@ def _saved_files(run: Path) -> Iterator[tuple[str, str, dict[str, Any]]]:
             yield name, file.parent.name, read_json(file)
 
 
-def _saved_scores(run: Path) -> Iterator[SavedScore]:
-    results = read_json(run / "results.json") if (run / "results.json").exists() else {}
+def _saved_scores(run: Run) -> Iterator[SavedScore]:
+    results = run.results()
     if "dev" in results:
-        yield SavedScore("Dev score", read_config(run)["options"]["dev"], results["dev"], {})
-    if "holdout" in results and not (run / "eval" / "holdout.json").exists():
+        yield SavedScore("Dev score", run.options.dev, results["dev"], {})
+    if "holdout" in results and not (run.path / "eval" / "holdout.json").exists():
         yield SavedScore("Holdout", "", results["holdout"]["accuracy"], results["holdout"])
 
-    for name, test_set, scores in _saved_files(run):
+    for name, test_set, scores in _saved_files(run.path):
         usual = {name.capitalize(): ("cosine" if name == "nearest" else "accuracy",)}
         for title, (*path, key) in (EVALUATIONS[name].measures or usual).items():
             beside = reduce(lambda scores, step: scores.get(step, {}), path, scores)
@@ -62,40 +62,28 @@ def _without_paths(error: UserError) -> str:
     )
 
 
-_FOLLOWED = r"^.+(?= has no utterances| is older than)|(?<=transcript of ).+(?= has changed)"
-
-
 def _without_names(message: str, stream: Stream) -> str:
-    message = re.sub(_FOLLOWED, "a recording", message.replace(str(stream.path.absolute()), "it"))
+    message = message.replace(str(stream.path.absolute()), "it")
     for name in sorted((r.name for r in stream.recordings), key=len, reverse=True):
         if name in message:
             message = re.sub(rf"(?<![\w.,]){re.escape(name)}(?!\w)", "a recording", message)
     return message
 
 
-def _recorded_warnings(run: Path) -> list[str]:
-    results = run / "results.json"
-    if results.exists():
-        return read_json(results).get("warnings", [])
-    if (run / "checkpoint.pt").exists():
-        return load_checkpoint(run)["warnings"]
-    return []
-
-
-def _warnings(runs: Sequence[Path]) -> Iterator[str]:
+def _warnings(runs: Sequence[Run]) -> Iterator[str]:
     for run in runs:
-        yield from _recorded_warnings(run)
-    seeds = {read_config(run)["options"]["seed"] for run in runs}
+        yield from (run.results() or run.checkpoint()).get("warnings", [])
+    seeds = {run.options.seed for run in runs}
     if len(seeds) < len(runs):
         yield "two of its runs have the same seed, so its intervals are too narrow."
-    if not all((run / "results.json").exists() for run in runs):
+    if not all(run.finished for run in runs):
         yield "the run is not finished."
 
 # %% ../../nbs/api/eval/findings.ipynb #ae78b78f
 class Findings(NamedTuple):
     "What was found about some seeds of one setting."
 
-    runs: Sequence[Path]
+    runs: Sequence[Run]
     words: WordScores | None  # If they could be tested
     scores: list[SavedScore]
     warnings: list[str]
@@ -107,7 +95,7 @@ class Findings(NamedTuple):
 
 
 def examine(
-    runs: Sequence[Path],
+    runs: Sequence[Run],
     stream: Stream,
     device: Any = "cpu",
     children: Mapping[str, float] | None = None,  # As for `score_words`
@@ -119,9 +107,10 @@ def examine(
     if not paths:
         warnings = [_without_names(warning, stream) for warning in warnings]
     words = None
-    if _method_of(read_config(runs[0]))["words"]:
+    if runs[0].record.words:
+        folders = [run.path for run in runs]
         try:
-            words = score_words(runs, stream.path, device, children=children, without=without)
+            words = score_words(folders, stream.path, device, children=children, without=without)
             warnings += words.summary["warnings"]
         except UserError as e:
             warnings.append(

@@ -22,7 +22,6 @@ from torch import nn
 from ..core import Ids, progress_bar
 from .afc import Unscorable, wilson
 from .development import rate_warnings
-from .history import segments_of, training_stream, where
 from .wordbank import words_beside_children
 from babycl.eval.words import (
     APART,
@@ -37,14 +36,15 @@ from babycl.eval.words import (
     score_events,
 )
 from ..nets.words import tokenize
-from ..runs import _method_of, load_model, read_config, read_notes, same_recordings
+from ..runs import Run, load_model
 from ..streams import Stream, in_frames
+from ..weights import read_notes
 
 # %% ../../nbs/api/eval/namings.ipynb #42aef582
-def _event_starts(run: Path, trained_on: Stream, stream: Stream) -> Ids:
+def _event_starts(run: Run, trained_on: Stream, stream: Stream) -> Ids:
     "The first frame of each event of `stream`, which begins with `trained_on`."
-    segments = segments_of(run, trained_on)
-    length = in_frames(read_config(run)["options"]["segment_seconds"], stream)
+    segments = run.segments(trained_on)
+    length = in_frames(run.options.segment_seconds, stream)
     beyond = range(segments[-1, 1], len(stream), length)
     recordings = set(stream.offsets[:-1].tolist())
 
@@ -68,71 +68,69 @@ def _utterances_of(starts: Ids, stream: Stream) -> list[Ids]:
     return events
 
 # %% ../../nbs/api/eval/namings.ipynb #8b118d26
-def _testers(run: Path, trained_on: Stream) -> list[tuple[Path, int, int]]:
+def _testers(run: Run, trained_on: Stream) -> list[tuple[Path, int, int]]:
     "Each file of weights, with its step and the first frame that it may be tested on."
-    record = read_config(run)
-    if _method_of(record)["offline"]:
-        if not record["held_out"]:
+    if run.record.offline:
+        if not run.record.held_out:
             raise Unscorable(
                 "saw its whole stream from the start, so none of it is unseen. "
                 "Train it with --holdout, or use a streaming method.",
-                run,
+                run.path,
             )
-        return [(run, 0, len(trained_on))]
+        return [(run.path, 0, len(trained_on))]
 
     testers = []
-    for file in sorted(run.glob("snapshots/*.safetensors")):
+    for file in run.snapshots():
         notes = read_notes(file)
         testers.append((file, notes["step"], notes["frames"] + in_frames(APART, trained_on)))
     if not testers:
         raise Unscorable(
-            "has no snapshots to test. Train it further, or again with --snapshots 20.", run
+            "has no snapshots to test. Train it further, or again with --snapshots 20.", run.path
         )
     return testers
 
 # %% ../../nbs/api/eval/namings.ipynb #2c545c74
-def _check_start(run: Path, stream: Stream) -> None:
-    init = Path(read_config(run)["options"]["init"])
+def _check_start(run: Run, stream: Stream) -> None:
+    init = Path(run.options.init)
     earlier = [
         folder for folder in (init, *init.parents[:2]) if (folder / "metrics.jsonl").exists()
     ]
     if init.name and earlier:
-        seen = {pin["frames"] for pin in read_config(earlier[0])["recordings"]}
+        seen = {pin.frames for pin in Run(earlier[0]).record.recordings}
         if seen & {recording.frames for recording in stream.recordings}:
             raise Unscorable(
                 "began from weights that had trained on these recordings, so they are not "
                 "unseen. Score it on labelled pictures, with --development.",
-                run,
+                run.path,
             )
 
 
-def _has_ages(record: dict[str, Any]) -> bool:
+def _has_ages(run: Run) -> bool:
     "Whether the run met its recordings in the child's order."
-    return not _method_of(record)["offline"] and record["options"]["order"] == "chronological"
+    return not run.record.offline and run.options.order == "chronological"
 
 
-def _cautions(run: Path) -> Iterator[str]:
-    record = read_config(run)
-    options = record["options"]
-    if not (run / "results.json").exists():
+def _cautions(run: Run) -> Iterator[str]:
+    options = run.options
+    if not run.finished:
         yield "the run is not finished, so words are tested only as far as its last snapshot."
-    if options["init"]:
+    if options.init:
         yield "it began from other weights. The test is sound only if they never saw this stream."
-    if options["shuffle_utterances"]:
+    if options.shuffle_utterances:
         yield "this is a control, trained on shuffled utterances. It is tested on the true ones."
 
-    if _method_of(record)["offline"]:
+    if run.record.offline:
         yield "it is offline, so only its held-out recordings are tested, and words have no age."
         return
-    if _has_ages(record):
+    if _has_ages(run):
         yield from rate_warnings(run)
     else:
-        yield f"its recordings were {options['order']}, so a word has an hour learned, and no age."
+        yield f"its recordings were {options.order}, so a word has an hour learned, and no age."
 
-    kept = len(list(run.glob("snapshots/*.safetensors")))
-    if (run / "model.safetensors").exists() and kept < options["snapshots"]:
+    kept = len(run.snapshots())
+    if run.model_file.exists() and kept < options.snapshots:
         yield (
-            f"it has {kept} snapshot(s), and not {options['snapshots']}. "
+            f"it has {kept} snapshot(s), and not {options.snapshots}. "
             "Where one is lacking an earlier one is tested, so words may seem to come late."
         )
 
@@ -170,19 +168,18 @@ def _words_said(stream: Stream, language: str) -> tuple[list[str], Ids, Ids]:
 
 # %% ../../nbs/api/eval/namings.ipynb #f86f4c38
 def _score_run(
-    run: Path, trained_on: Stream, namings: Namings, starts: Ids, device: Any, trunk: Any
+    run: Run, trained_on: Stream, namings: Namings, starts: Ids, device: Any, trunk: Any
 ) -> Iterator[tuple[Tested, int]]:
     "Each word in each event, with the step of the weights that were tested."
     stream = namings.stream
     utterances = _utterances_of(starts, stream)
     with_speech = [event for event, said in enumerate(utterances) if len(said)]
     events = [utterances[event] for event in with_speech]
-    language = read_config(run)["options"].get("language", "")
+    language = run.options.language
 
     testers = _testers(run, trained_on)
     firsts = starts[with_speech].searchsorted([frame for _, _, frame in testers]).tolist()
-    finished = (run / "results.json").exists()
-    end = len(events) if finished or not testers[-1][1] else firsts[-1]
+    end = len(events) if run.finished or not testers[-1][1] else firsts[-1]
 
     spans = pairwise([*firsts, end])
     for (weights, step, _), (first, stop) in zip(progress_bar("Snapshots", testers), spans):
@@ -215,15 +212,16 @@ def score_namings(
     trunk: nn.Module | None = None,
 ) -> Namings:
     "Test each word said, on weights that have not seen it."
-    record = read_config(runs[0])
-    whole = trained_on = training_stream(runs[0], stream)
-    if _method_of(record)["offline"]:
-        whole = same_recordings(runs[0], record["recordings"] + record["held_out"], Stream(stream))
-    for run in runs:
-        _check_start(run, trained_on if whole is trained_on else _held_out(run, stream))
+    seeds = [Run(run) for run in runs]
+    first = seeds[0]
+    whole = trained_on = first.training_stream(stream)
+    if first.record.offline:
+        whole = first.find(first.record.recordings + first.record.held_out, Stream(stream))
+    for run in seeds:
+        _check_start(run, run.held_out(stream) if first.record.offline else trained_on)
 
-    starts = _event_starts(runs[0], trained_on, whole)
-    words, word, utterance = _words_said(whole, record["options"].get("language", ""))
+    starts = _event_starts(first, trained_on, whole)
+    words, word, utterance = _words_said(whole, first.options.language)
     if not words:
         raise Unscorable(
             "has no words to test. Add transcripts, or use --transcribe.", Path(stream)
@@ -232,7 +230,7 @@ def score_namings(
     namings = Namings(
         stream=whole,
         trained=len(trained_on),
-        has_ages=_has_ages(record),
+        has_ages=_has_ages(first),
         words=words,
         word=word,
         utterance=utterance,
@@ -242,21 +240,17 @@ def score_namings(
         step=np.zeros(len(word), np.int64),
         decoys=[words[i] for i in commonest],
         leads=np.zeros((len(words), len(commonest)), np.float32),
-        warnings=list(dict.fromkeys(caution for run in runs for caution in _cautions(run))),
+        warnings=list(dict.fromkeys(caution for run in seeds for caution in _cautions(run))),
     )
 
     times_tested = np.zeros(len(word))
     place_of = {each: i for i, each in enumerate(words)}
-    for run in runs:
+    for run in seeds:
         for tested, step in _score_run(run, trained_on, namings, starts, device, trunk):
             times_tested[_add(namings, place_of[tested.word], tested, step)] += 1
     namings.leads /= len(runs)
     namings.score /= np.where(times_tested, times_tested, np.nan)
     return namings
-
-
-def _held_out(run: Path, stream: str | Path) -> Stream:
-    return same_recordings(run, read_config(run)["held_out"], Stream(stream))
 
 # %% ../../nbs/api/eval/namings.ipynb #288aec85
 def places_by_word(namings: Namings) -> dict[str, Ids]:
@@ -281,7 +275,7 @@ def when(namings: Namings, place: int) -> tuple[float | None, float]:
     "The child's age in months, and the hours of the stream so far."
     frame = namings.stream.first[namings.utterance[place]]
     hours = round(float(frame) / namings.stream.fps / 3600, 4)
-    return where(namings.stream, frame)["age_months"], hours
+    return namings.stream.where(frame)["age_months"], hours
 
 # %% ../../nbs/api/eval/namings.ipynb #3eb644aa
 def _word_row(namings: Namings, word: str, places: Ids) -> dict[str, Any]:

@@ -14,7 +14,6 @@ import numpy as np
 
 from ..core import UserError, unit_rows
 from .afc import embed_words, has_words, knows, similarities
-from .history import where
 from .vectors import frame_vectors, spaced_frames
 from ..formats.sheets import write_table
 from ..streams import Stream
@@ -33,7 +32,7 @@ def _segment_vectors(model: Any, stream: Stream, segments: np.ndarray) -> np.nda
 def nearest_segments(
     model: Any,  # With `preprocess`, and `encode_image` or `features`; in evaluation mode
     stream: Stream,
-    segments: np.ndarray,  # From `segments_of`
+    segments: np.ndarray,  # From `Run.segments`
     n: int = 3,
     csv: str | Path | None = None,
 ) -> list[dict[str, Any]]:
@@ -50,9 +49,9 @@ def nearest_segments(
         cosines = similarities(vectors, vector)  # (segments,)
         others = np.flatnonzero(recording != recording[i])
         nearest = others[np.argsort(-cosines[others], kind="stable")[:n]]
-        query = {"segment": i, **where(stream, segments[i, 0])}
+        query = {"segment": i, **stream.where(segments[i, 0])}
         for rank, j in enumerate(nearest.tolist(), 1):
-            place = where(stream, segments[j, 0])
+            place = stream.where(segments[j, 0])
             match = {f"match_{name}": value for name, value in place.items()}
             rows.append({**query, "rank": rank, "match": j, **match, "cosine": float(cosines[j])})
     write_table(csv, rows)
@@ -69,7 +68,7 @@ def best_frames(
     "The `n` of `frames` with the highest cosines, no two within 30 seconds."
     hits: list[dict[str, Any]] = []
     for i in np.argsort(-cosines, kind="stable"):
-        hit = where(stream, frames[i]) | {"cosine": float(cosines[i])}
+        hit = stream.where(frames[i]) | {"cosine": float(cosines[i])}
         if not any(_too_close(old, hit) for old in hits):
             hits.append(hit)
         if len(hits) >= n:

@@ -20,7 +20,8 @@ from .probes import usual_layer
 from .registry import EVALUATIONS
 from ..nets.devices import pick_device
 from ..plugins import Plugins
-from ..runs import _folder_of, _is_ours, _method_of, is_model_folder, load_model, read_config
+from ..runs import Run, load_model
+from ..weights import is_ours
 
 # %% ../../nbs/api/eval/subject.ipynb #1b2d70af
 class Subject(NamedTuple):
@@ -29,7 +30,7 @@ class Subject(NamedTuple):
     model: Any
     name: str  # For messages
     path: Path | None = None  # Of its weights, if babycl wrote them
-    run: Path | None = None  # The run that they are in
+    run: Run | None = None  # The run that they are in
     trunk: nn.Module | None = None  # As for `load_model`
 
 
@@ -47,11 +48,9 @@ def open_subject(
 
     path = Path(source)
     model = load_model(path, weights, trunk, plugin).to(pick_device(device))
-    if not _is_ours(path):  # CVCL's file, which may lie in any folder
+    if not is_ours(path):  # CVCL's file, which may lie in any folder
         return Subject(model, str(path))
-    folder = _folder_of(path)
-    run = None if folder is None or is_model_folder(folder) else folder
-    return Subject(model, str(path), path, run, trunk)
+    return Subject(model, str(path), path, Run.around(path), trunk)
 
 # %% ../../nbs/api/eval/subject.ipynb #31e6fc4e
 def lacking_methods(model: Any, name: str, layer: str | None = None) -> list[str]:
@@ -70,7 +69,7 @@ def lacking_methods(model: Any, name: str, layer: str | None = None) -> list[str
 
 # %% ../../nbs/api/eval/subject.ipynb #c10b231e
 def _check_words(subject: Subject, name: str) -> None:
-    if subject.run and not _method_of(read_config(subject.run))["words"]:
+    if subject.run and not subject.run.record.words:
         raise UserError(
             f"{subject.name} was trained without words, which {name} asks about. "
             "Score it with --probe."

@@ -17,12 +17,11 @@ from torch import nn
 
 from ..core import UserError, atomic, claim, progress_bar, unit_rows
 from .afc import embed_words
-from .history import segments_of, training_stream, where
 from .probes import usual_layer
 from ..formats.sheets import write_table
 from ..nets.devices import pick_device
 from ..nets.models import frame_features
-from ..runs import load_model
+from ..runs import Run, load_model
 from ..streams import Stream, in_frames
 
 # %% ../../nbs/api/eval/vectors.ipynb #dc592ce6
@@ -61,14 +60,14 @@ def _frame_rows(
     last_begun = segments[:, 0].searchsorted(frames, "right") - 1  # (frames,)
     for frame, i in zip(frames, last_begun):
         inside = segments[i, 0] <= frame < segments[i, 1]
-        yield {**where(stream, frame), "segment": i if inside else None}
+        yield {**stream.where(frame), "segment": i if inside else None}
 
 
 def _segment_rows(stream: Stream, segments: np.ndarray) -> Iterator[dict[str, Any]]:
     for i, (first, stop, label) in enumerate(segments):
         yield {
             "segment": i,
-            **where(stream, first),
+            **stream.where(first),
             "end_seconds": round(stream.time(stop - 1) + 1 / stream.fps, 6),
             "frames": stop - first,
             "label": label,
@@ -86,10 +85,11 @@ def export_vectors(
 ) -> dict[str, Any]:
     "Write a run's frame vectors, word vectors and segments. Returns how many of each."
     model = load_model(run, weights, trunk).to(pick_device(device))
-    data = training_stream(run, stream)
+    folder = Run(run)
+    data = folder.training_stream(stream)
     out = Path(out)
     frames = spaced_frames(data, every)
-    segments = segments_of(run, data)
+    segments = folder.segments(data)
     layer = usual_layer(model)
     words = model.vocab.words if layer == "embedding" else []
 

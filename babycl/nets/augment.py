@@ -77,23 +77,23 @@ def _draw_boxes(
 
 # %% ../../nbs/api/nets/augment.ipynb #e1f3a79e
 def draw_views(
-    recipe: Augmentation, images: Sequence[Pixels | None], rng: np.random.Generator
+    augmentation: Augmentation, images: Sequence[Pixels | None], rng: np.random.Generator
 ) -> np.ndarray:
     "A row of random choices for each image. Rows can be sliced and joined like any array."
     n = len(images)
     rows = np.zeros(n, _ROW)
-    rows["box"] = _draw_boxes(_shapes(images), recipe.area, rng)
+    rows["box"] = _draw_boxes(_shapes(images), augmentation.area, rng)
     for name in ("flip", "jitter", "grey", "solarize"):
-        rows[name] = rng.random(n) < getattr(recipe, name)
+        rows[name] = rng.random(n) < getattr(augmentation, name)
 
     neutral = np.array([1, 1, 1, 0])  # three factors, and a turn of hue
-    strength = np.array(recipe.strength)
+    strength = np.array(augmentation.strength)
     lowest = np.maximum(neutral - strength, [0, 0, 0, -0.5])
     rows["amount"] = rng.uniform(lowest, neutral + strength, (n, 4))
     rows["order"] = rng.random((n, 4)).argsort(1)
 
-    sigma = rng.uniform(*recipe.sigma, n)
-    blurred = rng.random(n) < recipe.blur
+    sigma = rng.uniform(*augmentation.sigma, n)
+    blurred = rng.random(n) < augmentation.blur
     rows["sigma"] = np.where(blurred, sigma, 0)
     return rows
 
@@ -292,7 +292,7 @@ class Views:
         self, frames: list[Any], pairs: list[Any], rng: np.random.Generator, device: torch.device
     ) -> Tensor:
         "The first view of every frame, then the second, then a view of every pair's frame."
-        drawn = [draw_views(recipe, frames, rng) for recipe in self.frames]
+        drawn = [draw_views(augmentation, frames, rng) for augmentation in self.frames]
         drawn.append(draw_views(self.pairs, pairs, rng))
         rows = np.concatenate(drawn)
 

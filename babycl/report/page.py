@@ -6,7 +6,6 @@
 __all__ = ['report']
 
 # %% ../../nbs/api/report/page.ipynb #bef764d6
-import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from io import BytesIO
@@ -20,7 +19,6 @@ from ..core import Ids, UserError, atomic, clock, progress_bar, say
 from ..eval.afc import knows
 from ..eval.findings import Findings, examine
 from ..eval.gradcam import heat_maps
-from ..eval.history import training_stream
 from ..eval.namings import Namings, WordScores, places_by_word
 from ..eval.wordbank import read_aoa
 from ..ingest.summary import summarize
@@ -34,7 +32,6 @@ from babycl.report.text import (
     children_text,
     headline,
     labels,
-    learning_options,
     methods_section,
     score_table,
     stream_warnings,
@@ -42,7 +39,7 @@ from babycl.report.text import (
     word_columns,
 )
 from ..running.export import without_accents, words_named
-from ..runs import load_model, read_config, same_recordings
+from ..runs import Run, load_model
 from ..streams import Stream
 from ..viz.figures import overlay
 
@@ -50,13 +47,13 @@ from ..viz.figures import overlay
 _Settings = Mapping[str, Findings]  # by label
 
 
-def _pooled(runs: Sequence[Path]) -> dict[str, list[Path]]:
+def _pooled(runs: Sequence[Run]) -> dict[str, list[Run]]:
     "The seeds of each setting, by its label."
     groups = defaultdict(list)
     for run in runs:
-        record = read_config(run)
-        data = [record.get(key) for key in ("recordings", "held_out", "edits", "method")]
-        groups[json.dumps([learning_options(run) | {"seed": 0}, data], sort_keys=True)].append(run)
+        # Seeds are tested on the same events, so they must have met them in the same order.
+        order = tuple(pin.frames for pin in run.record.recordings)
+        groups[run.record.setting(), order].append(run)
     firsts = [seeds[0] for seeds in groups.values()]
     return dict(zip(labels(firsts), groups.values()))
 
@@ -84,7 +81,7 @@ def _example(namings: Namings, places: Ids, unwanted: set[str]) -> dict[str, Any
 # %% ../../nbs/api/report/page.ipynb #2f3df500
 def _add_heat(examples: dict[str, dict[str, Any]], label: str, found: Findings) -> None:
     "`examples` has one for each word."
-    model = load_model(found.runs[0])
+    model = load_model(found.runs[0].path)
     for word, example in examples.items():
         if not knows(model, word):
             continue
@@ -178,26 +175,25 @@ def _save_figures(folder: Path, figures: dict[str, bytes | None]) -> None:
                 file.write(svg)
 
 # %% ../../nbs/api/report/page.ipynb #d819a412
-def _checked(runs: Sequence[str | Path] | str | Path, stream: Stream, out: Path) -> list[Path]:
+def _checked(runs: Sequence[str | Path] | str | Path, stream: Stream, out: Path) -> list[Run]:
     if out.suffix.lower() not in (".html", ".htm") or out.is_dir():
         raise UserError(f"{out} is not the name of a web page. Give one such as report.html.")
     given = [runs] if isinstance(runs, str | Path) else runs
-    folders = list(dict.fromkeys(Path(run).resolve() for run in given))
+    folders = [Run(path) for path in dict.fromkeys(Path(run).resolve() for run in given)]
     if not folders:
         raise UserError("There is nothing to report on. Name a run.")
     for run in folders:
-        training_stream(
-            run, stream.path
-        )  # refuses another stream, or one from which this was withdrawn
-        same_recordings(run, read_config(run)["held_out"], stream)
+        # These refuse another stream, or one from which something has been withdrawn.
+        run.training_stream(stream.path)
+        run.held_out(stream.path)
     return folders
 
 
 def _word_counts(
-    runs: Sequence[Path], stream: Stream, without: Sequence[str] | str
+    runs: Sequence[Run], stream: Stream, without: Sequence[str] | str
 ) -> tuple[Counter[str], set[str]]:
     "How often each word is said, and the words to leave out."
-    languages = dict.fromkeys(read_config(run)["options"].get("language", "") for run in runs)
+    languages = dict.fromkeys(run.options.language for run in runs)
     counts = []
     unwanted: set[str] = set()
     for language in languages:
