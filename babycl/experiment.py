@@ -132,6 +132,8 @@ def train(
     config, data, held_out = _open(whole, begun, options)
     device = pick_device(config.device)
     training = Training(config, options, data, held_out, edit, trunk, resuming=bool(begun))
+    if begun and begun.finished:  # nothing is written, so the folder may be read-only
+        return _already_finished(begun, training)
 
     with (
         joined(device) as team,
@@ -140,9 +142,6 @@ def train(
     ):
         team.all_gather("rank 0 has the folder")
         begun = Run.begun(folder)  # again, now that nobody else can be writing
-        if begun and begun.finished:
-            return _already_finished(begun, training)
-
         trainer = training.resume(folder, begun, callbacks)
         _announce(trainer, config, data)
         _warn(trainer, config, data)

@@ -187,6 +187,7 @@ def _checkpoint(state: dict[str, Any], path: Path) -> dict[str, Any]:
         "warnings": _without_names(state["warnings"]),
         "about": _weights(state["about"], path),
         "trunks": state.get("trunks", {}),
+        "named_from_last": "callbacks" not in state,
     }
 
 # %% ../nbs/api/migration.ipynb #door0002

@@ -326,7 +326,8 @@ class Trainer:
         for old, new in zip(saved["optimizer"]["param_groups"], self.optimizer.param_groups):
             old["fused"] = new.get("fused")  # that is the device's choice, which may have changed
         parts = self._stateful_parts()
-        parts |= _by_name(self.callbacks, taken=parts)
+        callbacks = self.callbacks[::-1] if state.get("named_from_last") else self.callbacks
+        parts |= _by_name(callbacks, taken=parts)
         for name, part in parts.items():
             if name in saved:
                 part.load_state_dict(saved[name])

@@ -14,10 +14,11 @@ from babycl.eval.namings import naming_rows, score_namings, word_rows
 from babycl.eval.words import APART
 from babycl.evaluation import evaluate
 from babycl.experiment import train
+from babycl.nets.optim import Schedule
 from babycl.prepare import prepare
-from babycl.report.page import report
+from babycl.report.page import _pooled, report
 from babycl.running.follow import follow
-from babycl.runs import load_model
+from babycl.runs import Run, load_model
 from babycl.streams import Stream, write_frames, write_manifest, write_speech
 from babycl.transcripts import Utterance
 from babycl.weights import read_notes
@@ -206,6 +207,34 @@ def test_seeds_are_pooled_and_methods_stand_side_by_side(colours, run, tmp_path,
     assert [each.split(":")[0] for each in found["warnings"] if "constant" in each] == [
         "cvcl-onepass"
     ]
+
+
+class Until(Schedule):
+    def __init__(self, learns):
+        self.learns = learns
+
+    def __call__(self, step, progress):
+        return float(self.learns(step))
+
+
+def test_only_runs_of_one_setting_are_pooled(colours, tmp_path):
+    def early(parts):
+        parts.schedule = Until(lambda step: step < 100)
+
+    def late(parts):
+        parts.schedule = Until(lambda step: step < 5000)
+
+    runs = [
+        dict(seed=0, edit=early, segment_seconds=20),
+        dict(seed=1, edit=early, segment_seconds=20.0),
+        dict(seed=2, edit=late),
+        dict(seed=0, order="shuffled"),
+        dict(seed=1, order="shuffled"),  # in another order, so other events are unseen
+    ]
+    for i, options in enumerate(runs):
+        train(colours, tmp_path / str(i), stop_after=1, **QUICK | options)
+    pooled = _pooled([Run(tmp_path / str(i)) for i in range(len(runs))])
+    assert [len(seeds) for seeds in pooled.values()] == [2, 1, 1, 1]
 
 
 def test_a_report_says_what_it_lacks(colours, run, stream, tmp_path):
