@@ -77,7 +77,7 @@ def test_only_frames_that_are_held_are_cached(options, frozen, stream):
 
     class Check(Callback):
         def after_step(self, trainer):
-            kept = trainer._cache.kept
+            kept = trainer.loader.cache.kept
             assert trainer.parts.memory.store._has(np.array([*kept], int)).all()
             assert not trainer.parts.memory.store._cache
             sizes.append(sum(features.nbytes for features in kept.values()))
@@ -93,7 +93,8 @@ def test_offline_each_frame_passes_through_the_trunk_once(frozen, stream):
     trainer.model.trunk.register_forward_hook(lambda _, given, __: passed.append(len(given[0])))
     trainer.fit()
     assert (
-        sum(passed) == 3 * len(trainer._cache.kept) and len(passed) < trainer.counts["images"] / 4
+        sum(passed) == 3 * len(trainer.loader.cache.kept)
+        and len(passed) < trainer.counts["images"] / 4
     )
 
 

@@ -81,7 +81,7 @@ def test_a_module_of_your_own_resumes_and_is_left_alone(stream, tmp_path):
     before = mine[1].weight.clone()
     train(stream, tmp_path / "whole", trunk=mine, **QUICK)
     train(stream, tmp_path / "paused", trunk=mine, **QUICK, stop_after=4)
-    with pytest.raises(UserError, match="trunk = Sequential"):
+    with pytest.raises(UserError, match="another trunk"):
         train(stream, tmp_path / "paused", **QUICK)
     train(stream, tmp_path / "paused", trunk=mine, **QUICK)
     whole, paused = (load_model(tmp_path / name, trunk=mine) for name in ("whole", "paused"))

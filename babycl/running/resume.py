@@ -23,7 +23,8 @@ from ..weights import is_ours
 def new_config(options: dict[str, Any]) -> Config:
     "The config of a new run, with the preset that suits the device."
     given = {name: value for name, value in options.items() if value is not None}
-    given.setdefault("preset", default_preset(given.get("device")))
+    if "preset" not in given:  # or the device may be another machine's
+        given["preset"] = default_preset(given.get("device"))
     config = make_config(**given)
 
     start = Path(config.init).expanduser()
