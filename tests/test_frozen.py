@@ -78,7 +78,7 @@ def test_only_frames_that_are_held_are_cached(options, frozen, stream):
     class Check(Callback):
         def after_step(self, trainer):
             kept = trainer.loader.cache.kept
-            assert trainer.parts.memory.store._has(np.array([*kept], int)).all()
+            assert trainer.parts.memory.store.holds[[*kept]].all()
             assert not trainer.parts.memory.store._cache
             sizes.append(sum(features.nbytes for features in kept.values()))
 
