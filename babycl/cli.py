@@ -83,8 +83,8 @@ def _prepare(
     /,
     *,
     dry_run: bool = False,  # Show the order, the hours and the disk needed, and write nothing
-    fps: float = 5,  # Frames kept per second
-    size: int = 256,  # Short side of the kept frames, in pixels
+    fps: float | None = None,  # Frames kept per second: 5, or the stream's
+    size: int | None = None,  # Short side of the kept frames: 256 pixels, or the stream's
     **options: Any,
 ) -> Outcome:
     "Turn recordings and transcripts into a stream."
@@ -302,7 +302,9 @@ def _report(
     stream: Path,  # The stream that they trained on
     out: str | Path = "report.html",  # The page to write
     aoa: Path | None = None,  # A table of children's ages of acquisition, from Wordbank
-    without: Sequence[str] = (),  # Words to leave out, such as names
+    without: Sequence[str] = (),  # Words to leave out, beside those that look like names
+    keep: Sequence[str] = (),  # Words to show, though they look like names
+    language: str = "",  # Whose word list tells names from words, such as de; by default the run's
     examples: bool = False,  # Also show frames, sentences and file names
     **options: Any,
 ) -> Outcome:
@@ -311,7 +313,8 @@ def _report(
         raise UsageError("Name a run to report on. See --help.")
     from babycl.report.page import report
 
-    found = report(runs, stream, out, aoa=aoa, without=without, examples=examples, **options)
+    options |= dict(aoa=aoa, without=without, keep=keep, language=language, examples=examples)
+    found = report(runs, stream, out, **options)
     where = f"Open {found['report']}. Its figures are in {found['figures']}."
     return Outcome(found, [*found["findings"], *_warnings(found), where])
 
@@ -330,11 +333,12 @@ def _search(
     **options: Any,
 ) -> Outcome:
     "Find the frames that a run thinks closest to a word."
+    from babycl.consent.origins import making, source_of
     from babycl.eval.retrieval import search
     from babycl.explore import show_hits
     from babycl.nets.devices import pick_device
     from babycl.runs import load_model
-    from babycl.streams import Stream
+    from babycl.streams import Stream, pins
     from babycl.viz.figures import save_figure
 
     model = load_model(run, options.get("weights", "last"), plugin=options.get("plugin"))
@@ -342,7 +346,10 @@ def _search(
     data = Stream(stream)
     hits = search(model, data, word, limit, every, csv)
     if picture:
-        save_figure(show_hits(model, data, word, hits), Path(picture))
+        shown = {hit["recording"] for hit in hits}
+        source = source_of(data, pins(r for r in data.recordings if r.name in shown))
+        with making(Path(picture).parent, "files", [source], Path(picture).name):
+            save_figure(show_hits(model, data, word, hits), Path(picture))
 
     lines = [f"The frames closest to {word}:"]
     for hit in hits[:10]:
@@ -370,20 +377,22 @@ def _embed(
     return Outcome(found, [f"Wrote vectors for {found['frames']:,} frames to {out}."])
 
 
-@command(app, "export runs/first model --without Sam")
+@command(app, "export runs/first model")
 def _export(
     run: Path,  # A run folder, or a .safetensors file from one
     folder: Path,  # The folder to write
     /,
     *,
-    without: Sequence[str] = (),  # Words to leave out, such as names
+    without: Sequence[str] = (),  # Words to leave out, beside those that look like names
+    keep: Sequence[str] = (),  # Words to keep, though they look like names
+    language: str = "",  # Whose word list tells names from words, such as de; by default the run's
     plugin: list[str] | None = None,  # The file that defines the model's class, if any
 ) -> Outcome:
-    "Save a run's model as a folder to share, with no frames or transcripts."
+    "Save a run's model as a folder to share, with no frames, transcripts or names."
     from babycl.running.export import save_model
 
     load_plugins(plugin)
-    found = save_model(run, folder, without)
+    found = save_model(run, folder, without, keep=keep, language=language)
     return Outcome(found, [f"Wrote a model with {found['words']:,} words to {folder}."])
 
 # %% ../nbs/api/cli.ipynb #4e2a9b13

@@ -8,6 +8,7 @@ __all__ = ['Benchmark', 'read_benchmark', 'score', 'evaluate']
 # %% ../nbs/api/evaluation.ipynb #c09ebef9
 import os
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import nn
 
+from .consent.origins import making, refuse_withdrawn, source_of
 from .core import UserError, check_names, extra, say, write_json
 from .eval.afc import afc
 from .eval.boxes import Scene, read_boxes
@@ -236,6 +238,21 @@ def score(subject: Subject, benchmark: Benchmark, csv: Path | None = None) -> _S
     return scores
 
 # %% ../nbs/api/evaluation.ipynb #6789d8b3
+def _saving(
+    subject: Subject, benchmark: Benchmark, path: Any, folder: Path | None
+) -> AbstractContextManager[None]:
+    "Scores that quote a stream are on its list of outputs."
+    name = benchmark.evaluation
+    run = subject.run
+    if not (run and folder and EVALUATIONS[name].needs_run):
+        return nullcontext()
+    stream = str(benchmark.settings.stream) if name == "development" else path
+    used = [run.training_stream(stream)] if name != "holdout" else []
+    if name == "holdout" or run.record.offline:
+        used.append(run.held_out(stream))
+    return making(folder, "tables", [source_of(each) for each in used], name, run.options.language)
+
+
 def _usual_out(subject: Subject, weights: str) -> Path | None:
     path = subject.path
     if path is None:
@@ -279,6 +296,7 @@ def evaluate(
         raise UserError("There is nothing to score on. Give --afc, --probe or another evaluation.")
 
     subject = open_subject(run, weights, device, trunk, plugin)
+    refuse_withdrawn(getattr(subject.model, "sources", ()), subject.name)
     check_subject(subject, list(paths), settings.layer)
     benchmarks = {name: read_benchmark(name, path, settings) for name, path in paths.items()}
     if out is True:
@@ -289,9 +307,10 @@ def evaluate(
     results = {}
     for name, path in paths.items():
         csv = folder / f"{name}.csv" if folder else None
-        results[name] = score(subject, benchmarks[name], csv)
-        if folder:
-            write_json(folder / f"{name}.json", results[name] | {"scored_on": str(path)})
+        with _saving(subject, benchmarks[name], path, folder):
+            results[name] = score(subject, benchmarks[name], csv)
+            if folder:
+                write_json(folder / f"{name}.json", results[name] | {"scored_on": str(path)})
     if folder:
         say(f"The scores and their trials are in {folder}.")
     return results

@@ -14,6 +14,7 @@ from typing import Any
 from torch import nn
 
 from .config import Config
+from .consent.origins import sources_of
 from .core import UserError, claim, say
 from .eval.matching import matching_trials
 from .nets.devices import default_preset, pick_device, resources
@@ -129,6 +130,8 @@ def train(
     folder = Path(run)
     whole = Stream(stream)
     begun = Run.begun(folder)
+    if begun:
+        sources_of(folder)  # refuses if it saw something that is withdrawn
     config, data, held_out = _open(whole, begun, options)
     device = pick_device(config.device)
     training = Training(config, options, data, held_out, edit, trunk, resuming=bool(begun))
@@ -141,7 +144,8 @@ def train(
         resources(config.threads),
     ):
         team.all_gather("rank 0 has the folder")
-        begun = Run.begun(folder)  # again, now that nobody else can be writing
+        if Run.begun(folder) and not begun:
+            raise UserError(f"Another process has just begun {run}. Run the command again.")
         trainer = training.resume(folder, begun, callbacks)
         _announce(trainer, config, data)
         _warn(trainer, config, data)

@@ -9,7 +9,7 @@ __all__ = ['FORMAT', 'migrate']
 import hashlib
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,20 +18,39 @@ import numpy as np
 from .core import UserError, read_json
 
 # %% ../nbs/api/migration.ipynb #stream01
+def _unknown_options(manifest: dict[str, Any]) -> list[str]:
+    if manifest.get("options") is not None:
+        return manifest["options"]
+    filtered = any("another speaker" in r.get("dropped", {}) for r in manifest["recordings"])
+    return ["drop_speakers"] if filtered else []
+
+
+def _listed(manifest: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    for r in manifest["recordings"]:
+        for name in r["files"]:
+            shift = manifest.get("seen", {}).get(name, {}).get("shift", 0)
+            facts = {"day": r["date"], "age_days": r["age_days"], "child": r["child"]}
+            yield {"file": name, "shift": shift, **facts}
+
+
 def _stream(manifest: dict[str, Any]) -> dict[str, Any]:
     excludes = bool(manifest.get("excludes"))
-    unseen = {"fingerprint": "", "shift": 0, "former": []}
+    unseen = {"fingerprint": "", "shift": 0, "former": [], "framing": None, "cleared": []}
+    unsigned = {"signed": [], "copy_of": ""}
     absent: dict[str, Any] = {
         "pending": [],
-        "options": None,
         "corrected": False,
-        "withdrawn": {},
-        "retired": [],
+        "checked": {},
         "skipped": [],
         "excluded": [],
         "sound": [],
     }
     stated = {
+        "options": {},
+        "unknown_options": _unknown_options(manifest),
+        "listed": list(_listed(manifest)) if excludes else [],
+        "withdrawn": {name: unsigned | x for name, x in manifest.get("withdrawn", {}).items()},
+        "retired": dict.fromkeys(manifest.get("retired", []), 0),
         "excludes": excludes,
         "untracked_exclusions": excludes and "withdrawn" not in manifest,
         "seen": {name: unseen | entry for name, entry in manifest.get("seen", {}).items()},

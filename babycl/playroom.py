@@ -8,7 +8,6 @@ __all__ = ['PlacedToy', 'place_toys', 'render_view', 'aim_camera', 'Playroom', '
 # %% ../nbs/api/playroom.ipynb #a8b6f65f
 import csv
 import math
-import os
 import shutil
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -22,9 +21,8 @@ import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 from PIL import Image, ImageDraw, ImageOps
-from platformdirs import user_cache_path
 
-from .core import Pixels, locked, read_json, rng_for, say, write_json
+from .core import Pixels, cache_folder, locked, read_json, rng_for, say, write_json
 from .ingest.transcribe import save_srt
 from .prepare import prepare
 from .streams import Stream
@@ -368,7 +366,7 @@ def playroom(
     off_centre: bool = False,  # Toys are smaller, and anywhere in view, often beside another
 ) -> Playroom:
     "The playroom for this seed, made on first use."
-    root = Path(cache or os.environ.get("BABYCL_CACHE") or user_cache_path("babycl")).absolute()
+    root = Path(cache or cache_folder()).absolute()
     setting = "-off-centre" if off_centre else ""
     path = root / f"playroom{_EDITION}-seed{seed}-{recordings}x{seconds}s{setting}"
     build_once(path, lambda part: _build(part, seed, recordings, seconds, off_centre))

@@ -12,11 +12,16 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
-from .core import UserError, check_names, claim, progress_bar, say, write_json
+from .consent.copies import by_footage, sign
+from .consent.exclusions import seen_entry, update_seen
+from .consent.options import Remembered, as_listed
+from .consent.purge import purge
+from .consent.withdraw import delete_unused, drop_utterances, stored_state, withdraw
+from .core import UserError, check_names, claim, guarded, progress_bar, say, write_json
 from .formats.base import encoded_as
 from .formats.framing import check_sampling
 from .formats.machines import Turns
@@ -28,35 +33,36 @@ from babycl.ingest.align import (
     store_speech,
 )
 from .ingest.arrange import Survey, arrange
-from .ingest.discover import Clip, Intake, take_inventory
-from .ingest.exclusions import update_seen
+from .ingest.discover import Clip, Intake, Inventory, take_inventory
 from .ingest.extract import DamagedClip, Job, decode_all, make_job, stamp, widen_spans
-from .ingest.manifest import EVERYTHING, SpanError
+from .ingest.manifest import SpanError, name_key
 from .ingest.match import Speech, find_speech, find_voices
 from .ingest.summary import as_text, excerpts, order_row, save_contact_sheets, summarize
 from .ingest.transcribe import Recogniser, saved_speech, transcribe_all, whisper
-from .ingest.withdraw import delete_unused, stored_state, withdraw
-from .streams import Recording, Stream
-from .transcripts import OTHER_SPEAKER
+from .plugins import as_paths
+from .streams import Recording, Stream, retired_hashes
+from .transcripts import OTHER_SPEAKER, Utterance, as_names
 from .video import is_mirrored_or_hdr
 
-# %% ../nbs/api/prepare.ipynb #bb9cf6b2
+# %% ../nbs/api/prepare.ipynb #b5ae63c2
 def _check_none_vanished(folder: Path, old: dict[str, Any], found: Survey) -> None:
     accounted_for = {clip.name for clip in found.clips}
-    accounted_for |= {clip.name for clip in found.others if clip.exclude == EVERYTHING}
-    kind = SpanError if old["excludes"] else UserError  # it may be excluded under another name
-    for recording in old["recordings"]:
-        for name in recording["files"]:
-            if name not in accounted_for:
-                raise kind(
-                    f"{folder} holds {name}, which is not among the recordings now. "
-                    "Put it back, or exclude all of it in a manifest, or name a new folder."
-                )
+    accounted_for |= {clip.name for clip in found.others if not clip.is_wanted}
+    for name in (name for recording in old["recordings"] for name in recording["files"]):
+        if name not in accounted_for:
+            is_there = any(clip.name == name for clip in found.others)
+            # It may be excluded under another name.
+            kind = SpanError if old["excludes"] and not is_there else UserError
+            raise kind(
+                f"{folder} holds {name}, which is not among the recordings now. Put it back. Or give "
+                "it a row in a manifest, whose exclude is all to withdraw it, or replaced if it "
+                "was only renamed or converted."
+            )
 
-# %% ../nbs/api/prepare.ipynb #9f68a90f
+
 def _check_earlier(folder: Path, old: dict[str, Any], found: Survey, fps: float, size: int) -> None:
     "Refuse to bring the stream up to date, if that is probably a slip."
-    if old["excludes"] and not found.manifest:
+    if old["untracked_exclusions"]:
         raise UserError(
             f"{folder} was made with a manifest that excludes some of the video. "
             "Pass it as --manifest."
@@ -72,8 +78,9 @@ def _check_earlier(folder: Path, old: dict[str, Any], found: Survey, fps: float,
 # %% ../nbs/api/prepare.ipynb #403fec93
 @dataclass
 class _Plan:
+    inventory: Inventory
     found: Survey
-    intake: Intake
+    remembered: Remembered
     fps: float
     size: int
     old: dict[str, Any]  # The stream's `stream.json`, once the withdrawals are made
@@ -84,6 +91,11 @@ class _Plan:
     jobs: list[Job] = field(default_factory=list)
     stored: dict[str, Recording] = field(default_factory=dict)  # Those that need no decoding
     earlier: dict[str, Recording] = field(default_factory=dict)  # All that it holds, by stamp
+    has_news: bool = False  # Some file is newly withdrawn, or is to be decoded
+
+    @property
+    def intake(self) -> Intake:
+        return self.remembered.intake
 
 
 def _refusal(problems: list[str]) -> UserError:
@@ -95,18 +107,26 @@ def _refusal(problems: list[str]) -> UserError:
     return UserError("\n".join(lines))
 
 # %% ../nbs/api/prepare.ipynb #baf0a9ab
-def _intake(source: Path, folder: Path, fps: float, size: int, options: dict[str, Any]) -> Intake:
-    "The options, once all the arguments have been checked."
+def _recall(
+    source: Path, folder: Path, fps: float | None, size: int | None, options: dict[str, Any]
+) -> tuple[Remembered, float, int]:
+    "The options, the rate and the size, once all the arguments have been checked."
     check_names(options, [f.name for f in fields(Intake)])
-    check_sampling(fps, size)
-    intake = Intake(**options)
-    if intake.frames_fps is not None and not 0 < intake.frames_fps <= 1000:
-        raise UserError(f"frames_fps must be above 0 and at most 1000; got {intake.frames_fps:g}.")
+    given = Intake(**options)
+    if given.frames_fps is not None and not 0 < given.frames_fps <= 1000:
+        raise UserError(f"frames_fps must be above 0 and at most 1000; got {given.frames_fps:g}.")
     if folder.resolve().is_relative_to(source.resolve()):
         raise UserError(
             f"{folder} is inside {source}, which is never written to. Name a folder outside it."
         )
-    return intake
+    with _or_still_there(folder, UserError):
+        old = stored_state(folder)
+    fps = old["fps"] if fps is None else fps
+    size = old["size"] if size is None else size
+    check_sampling(fps, size)
+    root = source if source.is_dir() else source.parent
+    with encoded_as(given.encoding or old["options"].get("encoding")):
+        return Remembered(folder, root, old, given), fps, size
 
 # %% ../nbs/api/prepare.ipynb #d47896cd
 def _stored(plan: _Plan, folder: Path, chapters: list[Clip]) -> Recording | None:
@@ -171,34 +191,47 @@ def _check_speech(plan: _Plan, job: Job, folder: Path) -> None:
         except UserError as e:
             plan.bad_transcripts.append(str(e))
 
-# %% ../nbs/api/prepare.ipynb #4864507f
-def _given(intake: Intake) -> list[str]:
-    "The options in use that change what is stored, by name."
-    names = (
-        "birth_date rotate crop frames_fps transcripts speakers drop_speakers tiers rttm encoding"
-    )
-    return [name for name in names.split() if getattr(intake, name) is not None]
+# %% ../nbs/api/prepare.ipynb #28825f18
+def _check_speakers(plan: _Plan, folder: Path, write: bool) -> None:
+    present = {name for speech in plan.speech.values() for name in speech.speakers}
+    unknown = plan.remembered.new_names() - {name.casefold() for name in present}
+    if unknown and write and plan.old["recordings"]:
+        understood = [
+            x for x in as_names(plan.intake.drop_speakers) or [] if x.casefold() not in unknown
+        ]
+        kept = {name: {u.text for u in speech.utterances} for name, speech in plan.speech.items()}
 
+        def keeps(recording: Recording, u: Utterance) -> bool:
+            texts = [kept[name] for name in recording.files if name in kept]
+            is_named = (u.speaker or "").casefold() in map(str.casefold, understood)
+            return not is_named and (not texts or any(u.text in each for each in texts))
 
-def _check_options(plan: _Plan) -> None:
+        if understood:
+            drop_utterances(folder, keeps, {"drop_speakers": understood})
+    if unknown:
+        raise SpanError(
+            f"--drop_speakers {', '.join(sorted(unknown))} matches nobody. "
+            f"The speakers are: {', '.join(sorted(present)) or 'none'}."
+        )
+
     filtered = any(OTHER_SPEAKER in speech.dropped for speech in plan.speech.values())
     if filtered and not any(speech.utterances for speech in plan.speech.values()):
         raise UserError(
             "No utterance is by the speakers asked for. "
             "Run --dry_run without them to see who there is."
         )
-    if plan.intake.drop_speakers and not filtered:
-        say("Warning: --drop_speakers matches nobody. --dry_run lists the speakers.")
 
-    given = _given(plan.intake)
-    forgotten = [f"--{name}" for name in plan.old["options"] or [] if name not in given]
-    if forgotten:
-        say(
-            f"Warning: the stream was prepared with {' and '.join(forgotten)}, "
-            "and is now being prepared without."
-        )
 
-# %% ../nbs/api/prepare.ipynb #807a23f3
+def _check_framing(plan: _Plan) -> None:
+    stored = {r["name"]: Recording(**r) for r in plan.old["recordings"]}
+    for job in (job for job in plan.jobs if job.name not in plan.stored):
+        framings = [seen_entry(plan.old["seen"], clip.name)["framing"] for clip in job.chapters]
+        for clip, before in zip(job.chapters, framings):
+            plan.remembered.check_framing(clip, before)
+        if job.name in stored and not framings[0] and job.stamp != stored[job.name].source:
+            plan.remembered.check_picture(job, stored[job.name], plan.fps, plan.size)
+
+# %% ../nbs/api/prepare.ipynb #8cb29e50
 @contextmanager
 def _or_still_there(folder: Path, kind: type[Exception]) -> Iterator[None]:
     try:
@@ -210,38 +243,84 @@ def _or_still_there(folder: Path, kind: type[Exception]) -> Iterator[None]:
         raise (type(e) if isinstance(e, UserError) else UserError)(f"{e}\n{warning}") from e
 
 
-def _withdraw_first(
-    source: Path, folder: Path, fps: float, intake: Intake, write: bool
-) -> tuple[Survey, dict[str, Any]]:
-    "What the source holds, and the stream's description after the withdrawals."
-    with _or_still_there(folder, UserError), _or_still_there(folder, OSError):
-        old = stored_state(folder)
-        stored = [name for r in old["recordings"] + old["pending"] for name in r["files"]]
-        known = [*stored, *old["withdrawn"], *old["seen"]]
-        inventory = take_inventory(source, intake, fps, known, old["untracked_exclusions"])
-        old = withdraw(folder, inventory, intake, write)
-    with _or_still_there(folder, SpanError):
-        return arrange(inventory, intake), old
+def _purge(source: Path, folder: Path, intake: Intake, is_last: bool) -> list[str]:
+    "Returns a message on each output that is out of reach."
+    if not (folder / "made").exists():
+        return []
+    marked, lacking = purge(folder, as_paths(intake.gone), intake.delete_weights and is_last)
+    command = shlex.join(["babycl", "prepare", str(source), str(folder)])
+    if marked and is_last:
+        say("These weights learned from what is withdrawn, and can no longer be used:")
+        say(
+            "".join(f"  {path}\n" for path in marked)
+            + f"To delete them: {command} --delete_weights"
+        )
+    if not lacking:
+        return []
+    return [
+        "What is withdrawn may STILL be in outputs that are out of reach:",
+        *(f"  {problem}" for problem in lacking),
+        f"Put each back as it was. Or delete it wherever it is now, and say so: {command} --gone PATH",
+    ]
 
-# %% ../nbs/api/prepare.ipynb #466a3ccb
-def _plan(source: Path, folder: Path, fps: float, size: int, intake: Intake, write: bool) -> _Plan:
-    found, old = _withdraw_first(source, folder, fps, intake, write)
-    densest = max(clip.stills.rate if clip.stills else fps for clip in found.clips)
+
+def _withdraw_first(
+    source: Path, folder: Path, fps: float, remembered: Remembered, write: bool
+) -> tuple[Inventory, Survey, dict[str, Any], bool]:
+    "What the source holds, what to take, the stream's description, and whether a file is newly in it."
+    intake = remembered.intake
+    with _or_still_there(folder, UserError), _or_still_there(folder, OSError):
+        before = stored_state(folder)
+        stored = [name for r in before["recordings"] + before["pending"] for name in r["files"]]
+        known = [*stored, *before["withdrawn"], *before["seen"]]
+        trusting = before["untracked_exclusions"]
+        inventory = take_inventory(
+            source,
+            intake,
+            fps,
+            known,
+            trusting,
+            remembered.withdrawals,
+            remembered.listed,
+            not stored,
+        )
+        old, doubts = withdraw(folder, inventory, intake, write)
+    out_of_reach = _purge(source, folder, intake, not intake.restore) if write else []
+
+    with _or_still_there(folder, SpanError):
+        doubts = [str(e) for e in inventory.problems if isinstance(e, SpanError)] + doubts
+        if doubts:
+            raise SpanError("\n".join([*doubts[:10], *out_of_reach]))
+        if out_of_reach:
+            raise UserError("\n".join(out_of_reach))
+        is_news = old["withdrawn"].keys() != before["withdrawn"].keys() and not trusting
+        return inventory, arrange(inventory, intake), old, is_news
+
+# %% ../nbs/api/prepare.ipynb #c8760d50
+def _plan(
+    source: Path, folder: Path, fps: float, size: int, remembered: Remembered, write: bool
+) -> _Plan:
+    intake = remembered.intake
+    inventory, found, old, is_news = _withdraw_first(source, folder, fps, remembered, write)
+    densest = max((clip.stills.rate if clip.stills else fps for clip in found.clips), default=fps)
     fps = min(fps, densest)  # images may have been taken more slowly than was asked for
     with _or_still_there(folder, SpanError):
         _check_earlier(folder, old, found, fps, size)
+    remembered.check_options()
 
-    voices = find_voices(found, intake.rttm)
-    speech, bad_transcripts = find_speech(found, intake, voices)
-    plan = _Plan(found, intake, fps, size, old, voices, speech, bad_transcripts)
+    voices = find_voices(found, intake.rttm) if found.clips else {}
+    speech, bad_transcripts = find_speech(found, intake, voices) if found.clips else ({}, [])
+    plan = _Plan(inventory, found, remembered, fps, size, old, voices, speech, bad_transcripts)
     with _or_still_there(folder, SpanError):
         _add_jobs(plan, folder)
+        for job in plan.jobs:
+            _check_speech(plan, job, folder)
+        if plan.bad_transcripts and not intake.skip_damaged:
+            raise _refusal(plan.bad_transcripts + plan.bad_videos)
+        _check_speakers(plan, folder, write)
+    _check_framing(plan)
+    plan.has_news = is_news or len(plan.stored) < len(plan.jobs)
 
-    for job in plan.jobs:
-        _check_speech(plan, job, folder)
-    if plan.bad_transcripts and not intake.skip_damaged:
-        raise _refusal(plan.bad_transcripts + plan.bad_videos)
-    _check_options(plan)
     if not plan.speech and not intake.transcribe and _untranscribed(plan):
         command = shlex.join(["babycl", "prepare", str(source), str(folder), "--transcribe"])
         say(f"No recording has a transcript. Whisper can write them, on this machine: {command}")
@@ -267,12 +346,16 @@ def _findings(plan: _Plan) -> dict[str, Any]:
 
 # %% ../nbs/api/prepare.ipynb #a6612fcb
 def preview(
-    source: str | Path, stream: str | Path, fps: float = 5, size: int = 256, **options: Any
+    source: str | Path,
+    stream: str | Path,
+    fps: float | None = None,
+    size: int | None = None,
+    **options: Any,
 ) -> dict[str, Any]:
     "What `prepare` would do. Writes nothing, and decodes nothing, so it cannot find damage within a video."
-    intake = _intake(Path(source), Path(stream), fps, size, options)
-    with encoded_as(intake.encoding):
-        plan = _plan(Path(source), Path(stream), fps, size, intake, write=False)
+    remembered, fps, size = _recall(Path(source), Path(stream), fps, size, options)
+    with encoded_as(remembered.intake.encoding):
+        plan = _plan(Path(source), Path(stream), fps, size, remembered, write=False)
     order = []
     for job in plan.jobs:
         said = [plan.speech[clip.name] for clip in job.chapters if clip.name in plan.speech]
@@ -306,19 +389,19 @@ def preview(
 # %% ../nbs/api/prepare.ipynb #ff36d9cb
 def _save(plan: _Plan, folder: Path, **changes: Any) -> None:
     "Write the old description, with these changes."
-    write_json(folder / "stream.json", plan.old | {"fps": plan.fps, "size": plan.size} | changes)
+    options = {"options": plan.remembered.options, "unknown_options": []}
+    sampling = {"fps": plan.fps, "size": plan.size}
+    write_json(folder / "stream.json", plan.old | options | sampling | changes)
 
 
 def _save_progress(plan: _Plan, folder: Path) -> float:
     "Note what has been decoded as pending. Returns when next to."
     start = time.monotonic()
-    options = plan.old["options"]
     _save(
         plan,
         folder,
         pending=[asdict(r) for r in plan.stored.values()],
         corrected=plan.old["corrected"] or not plan.earlier,
-        options=_given(plan.intake) if options is None else options,
         excluded=[],  # these two are of the last finished `prepare`, and may no longer be true
         sound=[],
     )
@@ -358,7 +441,7 @@ def _decode(plan: _Plan, folder: Path) -> None:
         raise _refusal(sorted(plan.bad_videos))
 
     plan.jobs = [job for job in plan.jobs if plan.stored[job.name].n_frames]
-    if not plan.jobs:
+    if not plan.jobs and (plan.bad_videos or not plan.old["withdrawn"]):
         message = "No frame is left to store. Check the files and exclusions."
         raise UserError("\n".join([*plan.bad_videos, message]))
 
@@ -379,7 +462,23 @@ def _transcribe(plan: _Plan, folder: Path, recognise: Recogniser) -> None:
             plan.speech[clip.name] = speech
 
 # %% ../nbs/api/prepare.ipynb #7e4ec509
-def _store(plan: _Plan, folder: Path) -> None:
+def _has_copies(plan: _Plan, folder: Path) -> bool:
+    state = stored_state(folder)
+    state["recordings"] = []  # all that will be stored is pending
+    clips = plan.inventory.by_name
+    if plan.intake.child:  # another child's files are never opened
+        ours = name_key(plan.intake.child)
+        clips = {name: clip for name, clip in clips.items() if name_key(clip.child) in ("", ours)}
+    state = sign(folder, state, clips, plan.intake if plan.has_news else None)
+    copies, checked = by_footage(folder, state)
+    plan.old |= {"withdrawn": state["withdrawn"], "checked": checked}
+    if copies:
+        _save_progress(plan, folder)
+    return bool(copies)
+
+
+def _store(plan: _Plan, folder: Path) -> bool:
+    "False if it must be planned again."
     recognise = _recogniser(plan)
     with claim(folder, "stream.json"):
         if stored_state(folder)["withdrawn"] != plan.old["withdrawn"]:
@@ -387,6 +486,8 @@ def _store(plan: _Plan, folder: Path) -> None:
                 f"Something has just been withdrawn from {folder}. Run the command again."
             )
         _decode(plan, folder)
+        if _has_copies(plan, folder):
+            return False
         if recognise:
             _transcribe(plan, folder, recognise)
         recordings = [
@@ -401,28 +502,39 @@ def _store(plan: _Plan, folder: Path) -> None:
             recordings=entries,
             pending=[],
             corrected=True,
-            options=_given(plan.intake),
+            listed=as_listed(plan.inventory),
+            retired=retired_hashes(plan.old | {"recordings": entries}),
             seen=update_seen(plan.old, recordings, clips),
             **_findings(plan),
         )
         delete_unused(folder, entries)
-        stream = Stream(folder)
-        videos = excerpts(stream, plan.jobs) if plan.intake.listen else ()
-        save_contact_sheets(stream, folder, videos)
+        if entries:
+            stream = Stream(folder)
+            videos = excerpts(stream, plan.jobs) if plan.intake.listen else ()
+            save_contact_sheets(stream, folder, videos)
+    return True
 
 
 def prepare(
     source: str | Path,  # A folder of videos or of numbered frames, or a train.json
     stream: str | Path,  # The stream folder to make or bring up to date
-    fps: float = 5,  # Frames kept per second
-    size: int = 256,  # Short side of the kept frames, in pixels
+    fps: float | None = None,  # Frames kept per second: 5, or the stream's
+    size: int | None = None,  # Short side of the kept frames: 256 pixels, or the stream's
     **options: Any,  # Any of `Intake`
 ) -> Stream:
     "Turn recordings into a stream."
-    folder = Path(stream)
-    intake = _intake(Path(source), folder, fps, size, options)
-    with encoded_as(intake.encoding):
-        _store(_plan(Path(source), folder, fps, size, intake, write=True), folder)
+    source, folder = Path(source), Path(stream)
+    remembered, fps, size = _recall(source, folder, fps, size, options)
+    intake = remembered.intake
+    with encoded_as(intake.encoding), guarded(None):
+        while not _store(_plan(source, folder, fps, size, remembered, write=True), folder):
+            remembered.intake = replace(intake, restore=None)  # which is done
+        out_of_reach = _purge(source, folder, intake, is_last=True) if intake.restore else []
+    if out_of_reach:
+        raise UserError("\n".join(out_of_reach))
+    if not stored_state(folder)["recordings"]:
+        say(f"Everything is withdrawn, so {folder} holds no recording.")
+        return Stream(folder, names=[])
     inspect(folder)
     return Stream(folder)
 

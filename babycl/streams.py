@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MONTH', 'frames_during', 'Recording', 'to_jpeg', 'from_jpeg', 'open_frames', 'write_frames', 'write_jpegs',
            'speech_hash', 'write_speech', 'blank_manifest', 'write_manifest', 'read_manifest', 'Pin', 'pins',
-           'withdrawn_from', 'Stream', 'in_frames', 'select', 'shuffled_speech']
+           'retired_hashes', 'withdrawn_among', 'Stream', 'in_frames', 'select', 'shuffled_speech']
 
 # %% ../nbs/api/streams.ipynb #855ef227
 import hashlib
@@ -29,6 +29,7 @@ from babycl.core import (
     Pixels,
     UserError,
     atomic,
+    make_folder,
     read_json,
     rng_for,
     write_json,
@@ -67,6 +68,7 @@ class Recording:
     child: str = ""
     date: str | None = None
     age_days: float | None = None
+    people: list[str] = field(default_factory=list)  # What its transcripts call those present
 
 
 MONTH = 365.25 / 12  # days
@@ -108,7 +110,7 @@ def write_frames(folder: Path, name: str, frames: Iterable[tuple[float, Pixels]]
 
 
 def write_jpegs(folder: Path, name: str, rows: Iterator[tuple[float, bytes]]) -> Recording:
-    (folder / "data").mkdir(parents=True, exist_ok=True)
+    make_folder(folder / "data")
     digest = hashlib.sha256()
     count = 0
     path = folder / "data" / f"{uuid.uuid4().hex}.part"
@@ -145,13 +147,16 @@ def blank_manifest() -> dict[str, Any]:
         "size": 256,
         "recordings": [],  # Empty until a `prepare` has finished
         "pending": [],  # Decoded by one that has not
-        "options": None,  # The names of those given to `prepare`, once it has begun to store
+        "options": {},  # Those that `prepare` remembers
+        "unknown_options": [],  # Others that it was given, or may have been
+        "listed": [],  # The rows of the last manifest that chose the recordings
         "corrected": True,  # Whether mirrored and HDR video is sure to be stored rightly
         "excludes": False,  # Whether anything is excluded
         "untracked_exclusions": False,  # Whether some of that is missing from `withdrawn`
         "withdrawn": {},
         "seen": {},
-        "retired": [],
+        "retired": {},
+        "checked": {},
         "skipped": [],  # These three are for the summary
         "excluded": [],
         "sound": [],
@@ -187,12 +192,19 @@ def pins(recordings: Iterable[Recording]) -> list[Pin]:
     return [Pin(r.name, r.frames, r.speech, r.n_frames) for r in recordings]
 
 
-def withdrawn_from(folder: Path, used: Iterable[Pin]) -> list[str]:
-    "The names of those of a run's recordings that have had something withdrawn."
-    manifest = read_manifest(folder)
+def retired_hashes(manifest: dict[str, Any]) -> dict[str, int]:
+    "For each data file that held something now withdrawn, how many of its frames came before that."
     held = {r[key] for r in manifest["recordings"] for key in ("frames", "speech")}
-    retired = set(manifest["retired"]) - held
-    return [pin.name for pin in used if retired & {pin.frames, pin.speech}]
+    return {digest: n for digest, n in manifest["retired"].items() if digest not in held}
+
+
+def withdrawn_among(used: Iterable[Pin], retired: Mapping[str, int]) -> list[Pin]:
+    "Those of `used` that reach as far as something withdrawn."
+    return [
+        pin
+        for pin in used
+        if any(retired.get(digest, np.inf) < pin.n_frames for digest in (pin.frames, pin.speech))
+    ]
 
 # %% ../nbs/api/streams.ipynb #8e2a9b37
 class Stream:
@@ -206,7 +218,11 @@ class Stream:
     ):
         self.path = Path(path)
         manifest = read_manifest(self.path)
-        if not manifest["recordings"]:
+        if not manifest["recordings"] and names is None:
+            if manifest["withdrawn"] and not manifest["pending"]:
+                raise UserError(
+                    f"{path} holds nothing: all of it is withdrawn, or its `prepare` did not finish."
+                )
             raise UserError(
                 f"{path} is not finished. Run the same `babycl prepare` again to continue it."
             )

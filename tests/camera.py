@@ -60,3 +60,20 @@ def write(folder, files):
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text, "utf-8")
+
+
+def scene(seed, height=48, width=64):
+    "A `picture` for `film`: the same room for every seed, and coloured things that wander through it."
+    room = np.kron(np.random.default_rng(0).uniform(60, 160, (6, 8, 3)), np.ones((8, 8, 1)))
+    rng = np.random.default_rng(seed)
+    colours = rng.uniform(-120, 120, (5, 3))
+    speeds = rng.uniform(0.4, 1.6, (5, 2))
+    phases = rng.uniform(0, 7, (5, 2))
+    y, x = np.mgrid[:height, :width]
+
+    def picture(t):
+        places = (0.5 + 0.45 * np.sin(speeds * t + phases)) * (height, width)
+        things = [np.exp(-((y - a) ** 2 + (x - b) ** 2) / 50) for a, b in places]
+        return (room + np.dstack(things) @ colours).clip(0, 255).astype(np.uint8)
+
+    return picture

@@ -182,4 +182,6 @@ def test_a_run_keeps_its_language(method, tmp_path, capsys):
     save_model(tmp_path / "french", tmp_path / "shared", without="Emma")
     vocab = load_model(tmp_path / "shared").vocab
     assert vocab.knows("eau") and vocab.knows("l'eau") and not vocab.knows("emma")
-    assert save_model(tmp_path / "plain", tmp_path / "other", "Emma")["without"] == ["d'emma"]
+    assert save_model(tmp_path / "plain", tmp_path / "other", language="fr")["without"] == [
+        "d'emma"
+    ]

@@ -84,7 +84,12 @@ def listing(day2="", more=""):
         ("manifest.csv", listing("0:00-0:01, 0:02-0:04"), "is under notes"),
         ("manifest.csv", listing(",all"), "is under notes"),
         ("manifest.csv", listing(more="day02.mp4,all"), "Did you mean day2.mp4"),
-        ("manifest.csv", listing(more="day2.mp4,all"), "listed twice"),
+        ("manifest.csv", listing("0002-0004"), "not clear that 0002-0004 is seconds"),
+        ("manifest.csv", listing("1030-1100"), "not clear that 1030-1100 is seconds"),
+        ("manifest.csv", listing(",leave out 0:02 to 0:04 please"), "is under notes"),
+        ("manifest.csv", listing(",bath at 2-4 sec"), "is under notes"),
+        ("manifest.csv", listing(more="bath.mp4,deleted"), "not among the recordings"),
+        ("manifest.csv", "file,exclude,exlude\nday1\nday2,,all\nday3", "no column exlude"),
         ("manifest.csv", listing("0:10-0:20"), "goes beyond that"),
         ("manifest.ods", "", "may be a manifest"),
         ("manifest.xls", "", "may be a manifest"),
@@ -99,6 +104,71 @@ def test_a_doubtful_withdrawal_stops_and_says_what_is_left(name, text, message, 
     for command in (preview, prepare):
         with pytest.raises(UserError, match=f"(?s){message}.*STILL HOLD"):
             command(lab, out, skip_damaged=True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        listing("2-4; 0005-0006"),
+        listing("2-4,and 0:05-0:06"),
+        listing("2-4", more="bath.mp4,deleted"),
+        "file,exclude,date\nday1,,yesterday\nday2,2-4\nday3",
+    ],
+)
+def test_what_is_clear_goes_and_nothing_new_is_stored(text, lab, out, on_disk):
+    film(lab / "day4.mp4")
+    write(lab, {"manifest.csv": f"{text}\nday4.mp4"})
+    with pytest.raises(UserError):
+        prepare(lab, out)
+    assert on_disk(out, "day2") == {0, 1, 4, 5} and len(list(out.glob("data/*.arrow"))) == 3
+
+
+@pytest.mark.parametrize(
+    "text", ["file,exclude\nday2.mp4,2-4", listing(more="day2.mp4,2-4")], ids=["alone", "added"]
+)
+@pytest.mark.parametrize("is_new", [False, True])
+def test_one_row_withdraws_that_and_loses_nothing_else(text, is_new, lab, out, on_disk, capsys):
+    if is_new:
+        shutil.rmtree(out)
+    write(lab, {"manifest.csv": text})
+    assert len(prepare(lab, out)) == 79 and on_disk(out, "day2") == {0, 1, 4, 5}
+    assert "STILL" not in capsys.readouterr().err
+    film(lab / "day4.mp4")
+    assert len(prepare(lab, out).recordings) == (3 if "day1" in text else 4)
+
+
+@pytest.mark.parametrize("place", ["lab/manifest.csv", "withdrawals.csv"])
+def test_a_list_of_withdrawals_keeps_the_order_the_ages_and_the_choice(place, lab, tmp_path):
+    write(lab, {"manifest.csv": "file,age_days\nday3,100\nday2,200"})
+    prepare(lab, tmp_path / "new")
+    write(tmp_path, {place: "file,exclude\nday2,2-4"})
+    for manifest in (tmp_path / place, None):
+        stream = prepare(lab, tmp_path / "new", manifest=manifest)
+        found = [(r.name, r.age_days, r.n_frames) for r in stream.recordings]
+        assert found == [("day3.mp4", 100, 30), ("day2.mp4", 200, 19)]
+
+
+@pytest.mark.parametrize("deleted", [False, True])
+def test_everything_can_be_withdrawn(deleted, lab, out, on_disk, shell):
+    write(lab, {"manifest.csv": "file,exclude\nday1,all\nday2,all\nday3,all"})
+    for path in lab.glob("day*") if deleted else []:
+        path.unlink()
+    for _ in range(2):
+        assert json.loads(shell("babycl", "prepare", lab, out).stdout)["frames"] == 0
+    assert not any(on_disk(out, day) for day in DAYS) and not list(out.glob("contact*"))
+    with pytest.raises(UserError, match="all of it is withdrawn"):
+        train(out, out.parent / "run", **TINY)
+
+
+def test_another_manifest_lifts_nothing_of_the_folders_own(lab, tmp_path, on_disk):
+    write(tmp_path, {"lab/manifest.csv": listing("2-4"), "other.csv": "file\nday2\nday1"})
+    stream = prepare(lab, tmp_path / "new", manifest=tmp_path / "other.csv")
+    assert [r.n_frames for r in stream.recordings] == [19, 30]
+    assert on_disk(stream.path, "day2") == {0, 1, 4, 5}
+
+    write(lab, {"consent.csv": "file,exclude\nday1,all"})
+    with pytest.raises(UserError, match="excludes something of day1, and the manifest does not"):
+        prepare(lab, tmp_path / "new")
 
 
 def test_a_merged_cell_covers_all_its_rows(lab, out, on_disk):
@@ -145,8 +215,8 @@ def test_no_other_fault_holds_up_a_withdrawal(fault, options, lab, out, on_disk)
 
 def test_a_withdrawal_is_remembered_until_it_is_lifted(lab, out, on_disk, tmp_path, capsys):
     write(tmp_path, {"consent.csv": listing("2-4").replace("day3.mp4", "day3.mp4,all")})
-    write(lab, {"manifest.csv": listing()})
     prepare(lab, out, manifest=tmp_path / "consent.csv")
+    write(tmp_path, {"consent.csv": listing()})
     prepare(lab, out)
     assert on_disk(out, "day2") == {0, 1, 4, 5} and not on_disk(out, "day3")
     assert "Only --restore day2.mp4 brings it back" in capsys.readouterr().err
@@ -171,7 +241,7 @@ def test_another_name_does_not_bring_it_back(name, span, left, lab, out, on_disk
     prepare(lab, out)
     (lab / "later").mkdir()
     (lab / "day2.mp4").rename(lab / name)
-    old_row = "" if span == "all" else "day2.mp4,all"
+    old_row = "" if span == "all" else "day2.mp4,replaced"
     write(lab, {"manifest.csv": listing(more=old_row).replace("day2.mp4,\n", f"{name}\n")})
     prepare(lab, out)
     assert on_disk(out, "day2") == left
@@ -223,7 +293,7 @@ def test_corrections_are_kept_or_their_loss_is_announced(lab, out, capsys):
     assert "<i>day2word5</i> [laughs]" in saved.read_text() and "day2word3" not in saved.read_text()
 
     shutil.copy(lab / "day2.mp4", lab / "day2.mov")
-    write(lab, {"manifest.csv": listing("all", more="day2.mov")})
+    write(lab, {"manifest.csv": listing("replaced", more="day2.mov")})
     for _ in range(2):
         assert sum("day2" in u.text for u in prepare(lab, out).utterances) == 4
 
@@ -258,9 +328,7 @@ class Withdraw(Callback):
 def test_a_running_run_stops(lab, out, tmp_path):
     withdraw = Withdraw(lab, out, step=5)
     for callbacks in ([withdraw], []):
-        with pytest.raises(
-            UserError, match="day1.mp4, some or all of which has since been withdrawn"
-        ):
+        with pytest.raises(UserError, match="has since been withdrawn"):
             train(out, tmp_path / "run", callbacks=callbacks, **TINY)
     assert withdraw.last == 5
 
@@ -275,8 +343,9 @@ def test_a_followed_run_gives_up_its_frames(running, lab, out, tmp_path, on_disk
     if not running:
         write(lab, {"manifest.csv": listing().replace("day1.mp4", "day1.mp4,1-3")})
         prepare(lab, out)
+        assert not on_disk(run, "day1") & {1, 2}
     for _ in range(2):
-        with pytest.raises(UserError, match="checkpoint held the frames, and is deleted"):
+        with pytest.raises(UserError, match="has since been withdrawn"):
             follow(out, run, callbacks=[withdraw], **options)
     assert not (run / "checkpoint.pt").exists()
 
@@ -388,6 +457,9 @@ def test_a_renamed_video_keeps_its_corrected_transcript(lab, out):
     write(out, {"transcripts/day2.srt": words_of("day2")})
     (lab / "day2.mp4").rename(lab / "bath.mp4")
     write(lab, {"manifest.csv": listing("all", more="bath.mp4")})
+    with pytest.raises(UserError, match="(?s)write replaced in place of all\\..*STILL HOLD"):
+        prepare(lab, out)
+    write(lab, {"manifest.csv": listing("replaced", more="bath.mp4")})
     for _ in range(2):
         assert sum("day2" in u.text for u in prepare(lab, out).utterances) == 6
 
@@ -440,7 +512,7 @@ def test_a_run_is_stopped_by_a_withdrawal_and_by_nothing_else(lab, out, tmp_path
     prepare(lab, out, skip_damaged=True)
     write(lab, {"manifest.csv": "file,exclude\nday1,all\nday2\nday3"})
     prepare(lab, out)
-    with pytest.raises(UserError, match="checkpoint held the frames, and is deleted"):
+    with pytest.raises(UserError, match="has since been withdrawn"):
         go_on()
 
 

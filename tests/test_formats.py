@@ -31,10 +31,16 @@ from babycl.streams import Stream
 from babycl.trainer import Callback
 
 SAMPLES = Path(__file__).parent / "formats/1"
-STREAM = SAMPLES / "stream"
+STREAM = Path("stream")  # a copy in the test's folder, since a stream lists its runs
 SHARED = dict(preset="tiny", segment_seconds=60, k=2, embed_dim=8, device="cpu")
 OPTIONS = SHARED | dict(head_dim=4, snapshots=1)
 ENDLESS = SHARED | dict(max_words=40, memory_mb=0.02)
+
+
+@pytest.fixture(autouse=True)
+def beside_the_stream(tmp_path, monkeypatch):
+    shutil.copytree(SAMPLES / "stream", tmp_path / "stream")
+    monkeypatch.chdir(tmp_path)
 
 
 def copy_of(release, tmp_path):

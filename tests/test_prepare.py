@@ -195,8 +195,7 @@ def test_what_is_excluded_is_not_on_the_disk(lab, out, tmp_path):
     assert len(list((out / "data").iterdir())) == 2 and not any(
         b"secret" in data for data, _ in contents(out).values()
     )
-    with pytest.raises(UserError, match="Pass it as --manifest"):
-        prepare(lab, out)
+    assert len(prepare(lab, out)) == 19
 
 
 def test_damaged_videos_are_named_together_and_skipped_on_request(lab, out, decoded):
@@ -337,13 +336,19 @@ def test_the_real_whisper(lab, out, tmp_path, shell):
 
 
 def test_a_span_must_fit_its_chapter(lab, out):
-    for name in ("GX010007", "GX020007"):
-        film(lab / f"{name}.MP4")
+    film(lab / "GX010007.MP4")
+    film(lab / "GX020007.MP4", picture=noise)
     write(lab, {"GX010007.srt": srt((1, 2, "a duck"), (5.5, 7, "secret"), (6.2, 7, "secret"))})
-    for span in ("0:08-0:10", "0:04-0:10"):
+    write(lab, {"manifest.csv": "file,exclude\nGX010007,0:08-0:10\nGX020007,"})
+    with pytest.raises(UserError, match="row 2: GX010007.MP4 ends at 0:00:06"):
+        prepare(lab, out, skip_damaged=True)
+    for span, left in [("0:04-0:10", [*range(4), 11]), ("0:04-9:00", [*range(4)])]:
         write(lab, {"manifest.csv": f"file,exclude\nGX010007,{span}\nGX020007,"})
-        with pytest.raises(UserError, match="row 2: GX010007.MP4 ends at 0:00:06"):
-            prepare(lab, out, skip_damaged=True)
+        for folder in (out, out.with_name(f"new{len(left)}")):
+            stream = prepare(lab, folder, fps=1)
+            assert [stream.time(i) for i in range(len(stream))] == left
+            assert said(stream) == [("a duck", 1)]
+    out = out.with_name("whole")
     write(lab, {"manifest.csv": "file,exclude\nGX010007,\nGX020007,all"})
     assert said(prepare(lab, out)) == [("a duck", 1)]
 
@@ -385,12 +390,10 @@ def test_names_that_hint_at_several_children(names, lab, out, capsys):
     assert preview(lab, out, child=names[0][:3])["recordings"] == len(names) // 2
 
 
-def test_options_that_do_nothing_or_were_forgotten(lab, out, capsys):
+def test_columns_in_milliseconds_are_named_once(lab, out, capsys):
     film(lab / "a.MOD", codec="mpeg2video", format="mpeg")
     write(lab, {"a.csv": "start,end,speaker,text\n1000,2000,MOT,a duck"})
     with pytest.raises(UserError, match="If the ends are in milliseconds"):
         prepare(lab, out, columns="start_ms=start")
-    prepare(lab, out, columns="start_ms=start,end_ms=end", rotate=180, drop_speakers="CHILD")
-    assert "--drop_speakers matches nobody" in capsys.readouterr().err
-    preview(lab, out, columns="start_ms=start,end_ms=end")
-    assert "was prepared with --rotate and --drop_speakers" in capsys.readouterr().err
+    assert said(prepare(lab, out, columns="start_ms=start,end_ms=end")) == said(prepare(lab, out))
+    assert "As before, with --columns." in capsys.readouterr().err

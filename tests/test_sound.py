@@ -11,6 +11,7 @@ import pytest
 from camera import film, grey, srt, write
 
 import babycl.ingest.transcribe
+from babycl.ingest.sound import read_sound
 from babycl.learner import Learner
 from babycl.prepare import inspect, prepare, preview
 
@@ -134,3 +135,24 @@ def test_late_words_are_not_paired_with_the_next_recording():
     learner.observe([*frames(8), *frames(9), (6, 7, "from the first"), (8, 8.8, "on time")])
     assert learner.trainer.parts.memory.multimodal.ids.tolist() == [1]
     assert learner.status()["missed"] == 1
+
+
+@pytest.mark.parametrize("starts", [(0, 0, 0), (100, 50, 50.5)])
+def test_sound_keeps_to_the_pictures_clock_when_it_restarts(starts, tmp_path):
+    "Three transport streams are joined. Each has a tone in its second second, louder than the last."
+    joined = tmp_path / "joined.ts"
+    for i, start in enumerate(starts):
+        part = tmp_path / f"{i}.ts"
+        samples = np.zeros(4 * 16000)
+        samples[16000:32000] = 6000 * (i + 1) * np.sin(np.arange(16000) / 5)
+        film(part, 4, sound=(16000, samples.astype(np.int16)), output_ts_offset=str(start))
+        with joined.open("ab") as file:
+            file.write(part.read_bytes())
+
+    def loudness(exclude):
+        [(_, sound)] = read_sound(joined, exclude)
+        middles = [sound[round((t + 0.3) * 16000) : round((t + 0.7) * 16000)] for t in range(12)]
+        return [round(np.abs(each).max(initial=0) * 32768 / 6000) for each in middles]
+
+    assert loudness(()) == [0, 1, 0, 0, 0, 2, 0, 0, 0, 3, 0, 0]
+    assert loudness(((4, 8),)) == [0, 1, 0, 0, 0, 0, 0, 0, 0, 3, 0, 0]

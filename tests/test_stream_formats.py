@@ -113,12 +113,12 @@ def test_prepare_decodes_nothing_again(lab, out, kind, decoded):
     assert new["format"] == 2 and new.keys() == blank_manifest().keys()
     assert new["corrected"] and not new["untracked_exclusions"] and not new["pending"]
     assert new["retired"] == old["retired"]
-    assert all(entry.keys() == {"fingerprint", "shift", "former"} for entry in new["seen"].values())
+    assert new["options"] == {"rotate": 180} and not new["unknown_options"]
 
 
-def test_it_remembers_its_options(lab, out, capsys):
-    preview(lab, out, fps=1, size=16)
-    assert "was prepared with --rotate" in capsys.readouterr().err
+def test_an_option_that_it_kept_only_by_name_is_asked_for(lab, out):
+    with pytest.raises(UserError, match="was prepared with --rotate"):
+        preview(lab, out)
 
 
 @pytest.mark.parametrize("kind", ["withdrawn"])
@@ -129,8 +129,7 @@ def test_its_withdrawals_outlast_the_manifest(lab, out, prepared_since):
     if prepared_since:
         prepare(lab, out, **OPTIONS)
     (lab / "manifest.csv").unlink()
-    with pytest.raises(UserError, match="Pass it as --manifest"):
-        prepare(lab, out, **OPTIONS)
+    assert moments(prepare(lab, out, **OPTIONS)) == LEFT
     write(lab, {"manifest.csv": "file\nday1.mp4\nday2.mp4\nday3.mp4"})
     assert moments(prepare(lab, out, **OPTIONS)) == LEFT
 

@@ -25,6 +25,7 @@ from babycl.core import (
     atomic,
     check_names,
     claim,
+    make_folder,
     progress_bar,
     say,
     write_json,
@@ -326,6 +327,7 @@ def compare(
     against = against or (chosen.against if chosen.against in order else order[0])
     paper = _published_beside(sweep, columns)
     report = _Report(out / (sweep or "custom"), order, against, paper, planned=len(jobs))
+    make_folder(out)
     with claim(report.folder, "status.json"):
         names = references.split(",") if isinstance(references, str) else references
         for name in dict.fromkeys(filter(None, map(str, names))):
@@ -333,7 +335,9 @@ def compare(
             report.add_reference(name, rows)
 
         results_of = partial(_train, data.path, callbacks)
+        make_folder(out / "runs")
         if executor:
+            make_folder(out / "jobs")
             work = partial(
                 _train_and_score, data.path, callbacks, make_scorer, weights, chosen.along
             )

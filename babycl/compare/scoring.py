@@ -18,7 +18,7 @@ import joblib
 from .. import __version__
 from .settings import BENCHMARKS, MEASURES, Measure
 from ..config import Config
-from ..core import UserError, as_mapping, check_names, read_json, say, write_json
+from ..core import UserError, as_mapping, check_names, make_folder, read_json, say, write_json
 from ..eval.probes import usual_layer
 from ..eval.registry import EVALUATIONS, Settings
 from ..eval.subject import Subject, lacking_methods, open_subject
@@ -121,7 +121,7 @@ class _Column:
     def score(self, file: Path, digest: str, subject: Callable[[], Subject]) -> float:
         "The score kept in `file`, which is first brought up to date."
         if not _is_current(file, digest):
-            file.parent.mkdir(parents=True, exist_ok=True)
+            make_folder(file.parent)
             scores = score(subject(), self.benchmark, file.with_suffix(".csv"))
             write_json(file, scores | {"weights_sha256": digest})
         return reduce(getitem, self.keys, read_json(file))

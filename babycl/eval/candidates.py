@@ -7,6 +7,7 @@ __all__ = ['trained_on', 'count_trained_on', 'export_frames']
 
 # %% ../../nbs/api/eval/candidates.ipynb #00cd01dd
 import re
+import uuid
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,11 +15,12 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ..core import UserError, atomic, say
+from ..consent.origins import making, source_of
+from ..core import UserError, atomic, make_folder, say
 from ..formats.sheets import write_table
 from ..nets.words import padded_words, tokenize
 from ..runs import Run
-from ..streams import Pin, Stream
+from ..streams import Pin, Stream, pins
 
 # %% ../../nbs/api/eval/candidates.ipynb #8758254b
 def trained_on(images: Iterable[Path], pinned: Sequence[Pin]) -> list[Path]:
@@ -60,8 +62,9 @@ def _save_frame(stream: Stream, utterance: int, folder: Path) -> dict[str, Any]:
     tag = f"babycl-{recording.frames[:12]}-{position}"
     stem = re.sub(r"[^\w-]", "_", Path(recording.name).stem)[:40]
     path = folder / f"{stem}_{seconds:06.1f}s_{tag}.jpg"
+    comment = f"{tag} at {seconds:f}"
     with atomic(path) as file:
-        Image.fromarray(stream.image(frame)).save(file, "JPEG", quality=95, comment=tag)
+        Image.fromarray(stream.image(frame)).save(file, "JPEG", quality=95, comment=comment)
 
     said = stream.utterances[utterance]
     return {
@@ -151,11 +154,15 @@ def export_frames(
     _check_new(folders.values())
 
     counts = dict.fromkeys(phrases.values(), 0)
-    for phrase, folder in folders.items():
-        folder.mkdir(parents=True)
-        rows = [_save_frame(data, i, folder) for i in _spread(data, found[phrase], limit)]
-        write_table(_table_of(folder), rows)
-        counts[phrases[phrase]] = len(rows)
+    chosen = {phrase: _spread(data, ids, limit) for phrase, ids in found.items()}
+    shown = {data.locate(data.middle(i))[0] for ids in chosen.values() for i in ids}
+    source = source_of(data, pins(data.recordings[i] for i in sorted(shown)))
+    with making(Path(out), "tables", [source], f"frames-{uuid.uuid4().hex[:8]}", language):
+        for phrase, folder in folders.items():
+            make_folder(folder)
+            rows = [_save_frame(data, i, folder) for i in chosen[phrase]]
+            write_table(_table_of(folder), rows)
+            counts[phrases[phrase]] = len(rows)
 
     unsaid = [word for word, count in counts.items() if not count]
     if unsaid:

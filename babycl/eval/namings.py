@@ -37,7 +37,7 @@ from babycl.eval.words import (
 )
 from ..nets.words import tokenize
 from ..runs import Run, load_model
-from ..streams import Stream, in_frames
+from ..streams import Stream, in_frames, pins
 from ..weights import read_notes
 
 # %% ../../nbs/api/eval/namings.ipynb #42aef582
@@ -216,7 +216,8 @@ def score_namings(
     first = seeds[0]
     whole = trained_on = first.training_stream(stream)
     if first.record.offline:
-        whole = first.find(first.record.recordings + first.record.held_out, Stream(stream))
+        held_out = first.held_out(stream)
+        whole = first.find(first.record.recordings + pins(held_out.recordings), Stream(stream))
     for run in seeds:
         _check_start(run, run.held_out(stream) if first.record.offline else trained_on)
 

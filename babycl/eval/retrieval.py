@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ..consent.origins import making, source_of
 from ..core import UserError, unit_rows
 from .afc import embed_words, has_words, knows, similarities
 from .vectors import frame_vectors, spaced_frames
@@ -105,5 +106,7 @@ def search(
     batches = frame_vectors(model, stream, frames, "embedding")
     cosines = np.concatenate([similarities(batch, query) for batch in batches])  # (frames,)
     hits = best_frames(stream, frames, cosines, n)
-    write_table(csv, hits)
+    if csv:  # a withdrawal must be able to find it
+        with making(Path(csv).parent, "tables", [source_of(stream)], Path(csv).name):
+            write_table(csv, hits)
     return hits

@@ -15,6 +15,7 @@ import numpy as np
 from PIL import Image
 from torch import nn
 
+from ..consent.origins import making, source_of
 from ..core import UserError, atomic, claim, progress_bar, unit_rows
 from .afc import embed_words
 from .probes import usual_layer
@@ -93,7 +94,8 @@ def export_vectors(
     layer = usual_layer(model)
     words = model.vocab.words if layer == "embedding" else []
 
-    with claim(out, "frames.npy"):
+    sources = [*model.sources, source_of(data)]
+    with claim(out, "frames.npy"), making(out, "files", sources, "vectors"):
         _write_vectors(out / "frames.npy", frame_vectors(model, data, frames), len(frames))
         write_table(out / "frames.csv", _frame_rows(data, frames, segments))
         write_table(out / "segments.csv", _segment_rows(data, segments))

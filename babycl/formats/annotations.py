@@ -66,6 +66,7 @@ def read_chat(path: Path) -> list[Entry]:
     chat = pylangacq.CHAT.from_strs([text], strict=False)
     [header] = chat.headers()
     roles = {p.code: p.role for p in header.participants}
+    people = tuple(p.name for p in header.participants if p.name)
     video = (header.media or {}).get("filename", "")
     spoken = [u for u in chat.utterances() if u.participant]
 
@@ -75,7 +76,7 @@ def read_chat(path: Path) -> list[Entry]:
         start, end = _bullet_span(utterance.tiers[speaker])
         words = _decode(" ".join(token.word for token in utterance.tokens))
         place = f"{path}, utterance {i}"
-        entries.append(Entry(start, end, words, speaker, video, roles.get(speaker), place))
+        entries.append(Entry(start, end, words, speaker, video, roles.get(speaker), place, people))
     return entries
 
 # %% ../../nbs/api/formats/annotations.ipynb #2c6c0d21

@@ -39,6 +39,7 @@ class Entry(NamedTuple):
     video: str = ""  # The recording that the file says it belongs to
     role: str | None = None  # Another name for the speaker, such as Mother for MOT
     place: str = ""  # Where in the file, for messages
+    people: tuple[str, ...] = ()  # The names of those present, if the file lists them
 
 
 class OtherKindOfFile(UserError):

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from warnings import catch_warnings
 
-from ..core import UserError, atomic
+from ..core import UserError, atomic, make_folder
 from .base import OtherKindOfFile, check_size, read_text
 
 # %% ../../nbs/api/formats/sheets.ipynb #2bbd6f27
@@ -210,7 +210,8 @@ def write_table(path: str | Path | None, rows: Iterable[Mapping[str, Any]]) -> N
     "Save `rows`, which all have the same keys, unless `path` is None. None is an empty cell."
     if path is None:
         return
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    if not Path(path).parent.exists():
+        make_folder(Path(path).parent)
     with atomic(Path(path)) as file:
         text = TextIOWrapper(file, "utf-8-sig", "replace", newline="")
         writer = csv.writer(text)

@@ -84,6 +84,7 @@ def describe_recording(recording: Recording, job: Job, speech: list[Speech]) -> 
         recording,
         files=job.files,
         transcripts=[each.path.name for each in speech],
+        people=sorted({name for each in speech for name in each.people}),
         child=first.child,
         date=str(first.day) if first.day else None,
         age_days=first.age_days,

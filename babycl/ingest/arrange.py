@@ -15,7 +15,7 @@ from pathlib import Path, PurePosixPath
 from ..core import UserError, say
 from .dates import Clues, dates_of, gopro_prefix, put_in_order, read_name
 from .discover import Clip, Intake, Inventory, check_inventory
-from .manifest import EVERYTHING, name_key, one_date
+from .manifest import name_key, one_date
 
 # %% ../../nbs/api/ingest/arrange.ipynb #1c44df6d
 def _owner(clip: Clip) -> str:
@@ -91,7 +91,7 @@ def _set_dates(clips: list[Clip], clues: dict[str, Clues], birth_date: str | dat
 
 # %% ../../nbs/api/ingest/arrange.ipynb #f619886c
 def _join_chapters(clips: list[Clip], clues: dict[str, Clues]) -> list[list[Clip]]:
-    recordings = [clips[:1]]
+    recordings = [clips[:1]] if clips else []
     for a, b in pairwise(clips):
         number, chapter = clues[a.stem].gopro or (-1, 0)  # other files never share a number
         next_number, next_chapter = clues[b.stem].gopro or (-2, 0)
@@ -133,7 +133,7 @@ class Survey:
     files: list[Path]
     recordings: list[list[Clip]]  # In order, each with its chapters
     others: list[Clip]  # Another child's, unlisted or excluded
-    manifest: Path | None
+    manifests: list[Path]
 
     @property
     def clips(self) -> list[Clip]:
@@ -160,26 +160,19 @@ def arrange(inventory: Inventory, intake: Intake) -> Survey:
         clip.child = clip.listing.child or read_name(clip.stem).child
         clip.frame_it = intake.framing_for(clip.listing)
 
-    clips = [
-        clip for clip in _one_child(inventory.listed, intake.child) if clip.exclude != EVERYTHING
-    ]
-    if not clips:
-        raise UserError(
-            f"{inventory.manifest or inventory.source} leaves no recording. "
-            "To remove a whole stream, delete its folder."
-        )
+    clips = [clip for clip in _one_child(inventory.listed, intake.child) if clip.is_wanted]
     by_stem = _by_stem(clips)
 
     clues = {clip.stem: read_name(clip.stem) for clip in clips}
-    if not inventory.manifest:
+    if not inventory.is_ordered:
         clips = [by_stem[name_key(stem)] for stem in put_in_order(clues)]
     _set_dates(clips, clues, intake.birth_date)
-    if not inventory.manifest and not intake.child:
+    if not inventory.is_ordered and not intake.child:
         _check_owners(clips)
 
     by_name = {clip.name: clip for clip in inventory.found + inventory.listed}
     others = [clip for clip in by_name.values() if by_stem.get(name_key(clip.stem)) is not clip]
     _set_next_excluded(clips, others, clues)
     return Survey(
-        inventory.root, inventory.files, _join_chapters(clips, clues), others, inventory.manifest
+        inventory.root, inventory.files, _join_chapters(clips, clues), others, inventory.manifests
     )

@@ -14,6 +14,7 @@ from datetime import date
 from difflib import get_close_matches
 from itertools import islice
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from ..core import UserError, say
 from ..formats.base import Entry
@@ -26,9 +27,9 @@ from babycl.ingest.manifest import (
     SpanError,
     Spans,
     could_be,
-    find_manifest,
     name_key,
-    read_listings,
+    only_withdraws,
+    read_manifests,
 )
 
 # %% ../../nbs/api/ingest/discover.ipynb #4bd14c5a
@@ -56,6 +57,11 @@ class Intake:
     language: str | None = None  # For Whisper, such as en; by default it guesses
     skip_damaged: bool = False  # Go on without the files that cannot be read
     restore: Sequence[str] | str | None = None  # Files whose earlier withdrawals are lifted
+    # Options whose remembered values are dropped, such as crop or drop_speakers
+    reset: Sequence[str] | str | None = None
+    # Outputs that a withdrawal cannot reach, and that you know are gone; or their folder
+    gone: list[str] | str | None = None
+    delete_weights: bool = False  # Delete the weights that saw something withdrawn
     encoding: str | None = None  # Of the text files that are not Unicode, such as gbk; or cp1252
     check_sound: bool = False  # Say which transcripts are late, early or unlike the sound
     listen: bool = False  # Put a few clips with their sound on the contact sheet
@@ -81,6 +87,7 @@ class Clip:
     next_excluded: bool = False  # The chapter after it is left out
     remembered: Spans = ()  # Withdrawn earlier, though the manifest no longer says so
     shifts: tuple[float, ...] = ()  # That its transcript has had while something was withdrawn
+    passed_over: dict[float, Any] = field(default_factory=dict)  # Thumbnails of excluded frames
 
     @property
     def stem(self) -> str:
@@ -88,6 +95,10 @@ class Clip:
         if self.stills and self.said is None:  # a folder's name has none
             return self.name
         return self.name.removesuffix(PurePosixPath(self.name).suffix)
+
+    @property
+    def is_wanted(self) -> bool:
+        return self.exclude != EVERYTHING and not self.listing.replaced
 
     @property
     def exclude(self) -> Spans:
@@ -205,7 +216,7 @@ def _find_clips(
     return clips
 
 # %% ../../nbs/api/ingest/discover.ipynb #84eca3aa
-def _matches(row: Listing, candidates: list[Clip]) -> list[Clip]:
+def _matches(row: Listing, candidates: list[Clip], met: Collection[str]) -> list[Clip]:
     matches = [clip for clip in candidates if could_be(row.file, clip.name)]
 
     # Prefer the fullest path that the row spells out.
@@ -214,7 +225,7 @@ def _matches(row: Listing, candidates: list[Clip]) -> list[Clip]:
     fullest = max((depth for depth in depths if depth < n_parts), default=None)
     if fullest is not None:
         matches = [clip for clip, depth in zip(matches, depths) if depth == fullest]
-    matches = [clip for clip in matches if not clip.listing.file] or matches
+    matches = [clip for clip in matches if clip.name not in met] or matches
     return [clip for clip in matches if clip.path.exists() != row.deleted] or matches
 
 
@@ -231,49 +242,69 @@ def _as_deleted(row: Listing, root: Path, clips: list[Clip]) -> list[Clip]:
         _nearly(clip.name) == _nearly(row.file) for clip in others
     ):
         return []
-    say(f"Warning: {row.place}: there is no trace of {row.file}, so nothing is removed for it.")
     return [Clip(row.file, root / row.file)]
 
 
-def _no_match(row: Listing, matches: list[Clip], clips: list[Clip]) -> UserError:
+def _no_match(row: Listing, matches: list[Clip], clips: list[Clip], is_new: bool) -> UserError:
     kind = SpanError if row.exclude else UserError
     if matches:
         problem = f"could be {matches[0].name} or {matches[1].name}"
         return kind(f"{row.place}: {row.file} {problem}. Give its path from the source folder.")
     near = get_close_matches(row.file, [clip.name for clip in clips], 1)
     cure = f"Did you mean {near[0]}?" if near else "Give its path from the source folder."
-    if row.exclude == EVERYTHING and not row.deleted:
+    if row.exclude == EVERYTHING and is_new and not row.deleted:
         cure += " If its file is already gone, write deleted in place of all."
+    elif row.exclude == EVERYTHING and not is_new:
+        cure += " If the stream never had it, delete the row."
     return kind(f"{row.place}: {row.file} is not among the recordings. {cure}")
 
 # %% ../../nbs/api/ingest/discover.ipynb #6b18403b
+def _joined(first: Listing, second: Listing) -> Listing:
+    "A file's row, with whatever another row leaves out."
+    if not first.file:
+        return second
+    spans = tuple(sorted({*first.exclude, *second.exclude}))
+    framed = second if second.crop and not first.crop else first
+    return first._replace(
+        place=second.place if second.exclude else first.place,
+        exclude=EVERYTHING if WHOLE_FILE in spans else spans,
+        replaced=first.replaced or second.replaced,
+        crop=framed.crop,
+        rotate=framed.rotate,
+    )
+
+
 def _listed(
-    root: Path, clips: list[Clip], listings: list[Listing]
-) -> tuple[list[Clip], list[UserError]]:
-    "The manifest's clips, in its order, each with its row; and the problems with the other rows."
+    root: Path,
+    clips: list[Clip],
+    listings: list[Listing],
+    is_new: bool,  # Nothing is stored yet, so a row for a file that is gone can have no other meaning
+    problems: list[UserError],
+) -> list[Clip]:
+    "The clips of a manifest's rows, in its order. Each is given its row."
     by_name = defaultdict(list)
     for clip in clips:
         for spelling in {PurePosixPath(clip.name).name, PurePosixPath(clip.stem).name}:
             by_name[name_key(spelling)].append(clip)
 
     chosen = {}
-    problems: list[UserError] = []
+    met: dict[str, Listing] = {}
     # A row that gives a full path has the first claim on its file.
     for i, row in sorted(enumerate(listings), key=lambda item: -item[1].file.count("/")):
-        matches = _matches(row, by_name[PurePosixPath(name_key(row.file)).name])
-        if not matches and row.deleted:
+        matches = _matches(row, by_name[PurePosixPath(name_key(row.file)).name], met)
+        if not matches and (row.deleted and is_new or row.replaced):
             matches = _as_deleted(row, root, clips)
         if len(matches) != 1:
-            problems.append(_no_match(row, matches, [] if problems else clips))
-        elif matches[0].listing.file:
-            twice = (
-                f"{row.place}: {row.file} is listed twice. Keep one row, with spans like 1-2; 5-6."
-            )
-            problems.append(SpanError(twice) if row.exclude else UserError(twice))
-        else:
-            matches[0].listing = row
-            chosen[i] = matches[0]
-    return [chosen[i] for i in sorted(chosen)], problems
+            problems.append(_no_match(row, matches, [] if problems else clips, is_new))
+            continue
+        [clip] = matches
+        if clip.name not in met:
+            chosen[i] = clip
+        elif not (only_withdraws([row]) or only_withdraws([met[clip.name]])):
+            problems.append(UserError(f"{row.place}: {row.file} is listed twice. Keep one row."))
+        met[clip.name] = row
+        clip.listing = _joined(clip.listing, row)
+    return [chosen[i] for i in sorted(chosen)]
 
 # %% ../../nbs/api/ingest/discover.ipynb #5d9d7f1e
 @dataclass(frozen=True)
@@ -283,9 +314,11 @@ class Inventory:
     source: Path
     root: Path
     files: list[Path]
-    manifest: Path | None
+    manifests: list[Path]
+    chooses: bool  # Whether a manifest says which clips to take
+    is_ordered: bool  # Whether it gives their order
     found: list[Clip]  # In the folder
-    listed: list[Clip]  # In the manifest, if there is one; some may have been deleted
+    listed: list[Clip]  # Those to take, and any that a manifest names but that are gone
     problems: list[UserError]  # With the manifest's other rows
 
     @property
@@ -299,6 +332,9 @@ def take_inventory(
     fps: float,
     known: Collection[str] = (),  # The files that the stream holds, or has withdrawn
     trusting: bool = False,  # Take a missing file that is excluded whole to have been deleted
+    withdrawals: Sequence[Path] = (),  # Tables that only exclude, beside the manifest
+    last_listed: Sequence[Listing] = (),  # The rows that chose the stream's recordings before
+    is_new: bool = True,  # Whether the stream holds nothing yet
 ) -> Inventory:
     "The clips in a folder or in a train.json, each with its row of the manifest."
     if source.is_dir():
@@ -312,27 +348,47 @@ def take_inventory(
     else:
         raise UserError(f"{source} is not a folder. Name the folder that holds the videos.")
 
-    manifest = find_manifest(root, nearby, intake.manifest)
-    listings = read_listings(manifest) if manifest else []
+    problems: list[UserError] = []
+    named = [Path(intake.manifest)] if intake.manifest else []
+    tables = read_manifests(root, nearby, [*named, *withdrawals], problems)
     if trusting:
-        listings = [row._replace(deleted=row.exclude == EVERYTHING) for row in listings]
-    found = _find_clips(source, files, intake, fps, listings)
-    if not manifest:
-        return Inventory(source, root, files, None, found, found, [])
-    gone = [Clip(name, root / name) for name in sorted(set(known) - {clip.name for clip in found})]
-    return Inventory(source, root, files, manifest, found, *_listed(root, found + gone, listings))
+        for rows in tables.values():
+            rows[:] = [row._replace(deleted=row.exclude == EVERYTHING) for row in rows]
+    main = next((rows for rows in tables.values() if not only_withdraws(rows)), [*last_listed])
+    others = [row for rows in tables.values() if rows is not main for row in rows]
+    others = [row for row in others if only_withdraws([row]) or row.crop]
+
+    found = _find_clips(source, files, intake, fps, main + others)
+    present = {clip.name for clip in found}
+    clips = found + [Clip(name, root / name) for name in sorted(set(known) - present)]
+    is_new |= trusting
+    listed = _listed(root, clips, main, is_new, problems)
+    excluding = _listed(root, clips, others, is_new, problems)
+    names_all = bool(found) and present <= {clip.name for clip in excluding}
+    if not main:
+        listed = excluding if names_all else found
+    absent = [clip for clip in excluding if clip.name not in present and clip not in listed]
+    return Inventory(
+        source,
+        root,
+        files,
+        list(tables),
+        bool(main),
+        bool(main) or names_all,
+        found,
+        listed + absent,
+        problems,
+    )
 
 # %% ../../nbs/api/ingest/discover.ipynb #e80c178c
 def check_inventory(inventory: Inventory) -> None:
     "Refuse a folder with no clips, or a manifest with a row that means none of them."
     present = {clip.name for clip in inventory.found}
-    gone = [
-        clip for clip in inventory.listed if clip.name not in present and clip.exclude != EVERYTHING
-    ]
+    gone = [clip for clip in inventory.listed if clip.name not in present and clip.is_wanted]
     problems = inventory.problems + [
-        _no_match(clip.listing._replace(exclude=()), [], []) for clip in gone
+        _no_match(clip.listing._replace(exclude=()), [], [], True) for clip in gone
     ]
-    if not inventory.found and not inventory.problems:
+    if not (inventory.found or inventory.listed or inventory.problems):
         raise UserError(
             f"{inventory.source} holds no video (such as .mp4), numbered images or train.json. "
             "Name the folder that does."
@@ -340,8 +396,9 @@ def check_inventory(inventory: Inventory) -> None:
     if problems:
         raise max(problems, key=lambda problem: isinstance(problem, SpanError))
 
-    unlisted = [clip.name for clip in inventory.found if not clip.listing.file]
-    if inventory.manifest and unlisted:
+    listed = {clip.name for clip in inventory.listed}
+    unlisted = [clip.name for clip in inventory.found if clip.name not in listed and clip.is_wanted]
+    if unlisted:
         say(
             f"Warning: {len(unlisted)} recording(s) are not in the manifest, "
             f"and are left out: {', '.join(unlisted)}."

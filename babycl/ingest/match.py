@@ -27,6 +27,8 @@ class Speech(NamedTuple):
     path: Path  # Its transcript
     utterances: list[Utterance]
     dropped: Counter[str]
+    speakers: frozenset[str] = frozenset()  # All that could have been asked for, or dropped
+    people: frozenset[str] = frozenset()  # What it calls those present
 
 # %% ../../nbs/api/ingest/match.ipynb #a7300326
 _LABEL = r"(?i)(\.[a-z][\w-]*|[_ -](transcript(ion)?|processed|whisperx?|subtitles))$"
@@ -89,8 +91,8 @@ def _candidates(found: Survey, given: str | Path | None) -> list[Path]:
             f"--transcripts {given} gives no transcript. "
             "Name a folder, a file, or a pattern like '*.cha'."
         )
-    if found.manifest:
-        files = [path for path in files if not (path.exists() and path.samefile(found.manifest))]
+    for manifest in found.manifests:
+        files = [path for path in files if not (path.exists() and path.samefile(manifest))]
     return files
 
 # %% ../../nbs/api/ingest/match.ipynb #77a7e446
@@ -144,7 +146,7 @@ def _offers(
 def _listed(clip: Clip, found: Survey, intake: Intake) -> tuple[Path, list[Entry]]:
     "The transcript that the manifest names."
     row = clip.listing
-    folders = found.root, (found.manifest or found.root).parent
+    folders = [found.root, *(path.parent for path in found.manifests or [found.root])]
     places = [folder / row.transcript for folder in folders]
     path = next((place for place in places if place.is_file()), None)
     if path is None:
@@ -222,7 +224,11 @@ def select_speech(
             u._replace(start=round(u.start + shift, 6), end=round(u.end + shift, 6))
             for u in utterances
         ]
-    return Speech(path, utterances, dropped)
+    labels = {name for entry in entries for name in (entry.speaker, entry.role) if name}
+    people = labels | {name for entry in entries for name in entry.people}
+    return Speech(
+        path, utterances, dropped, frozenset([*labels, *(turns or ())]), frozenset(people)
+    )
 
 # %% ../../nbs/api/ingest/match.ipynb #304b728e
 def _gather_offers(

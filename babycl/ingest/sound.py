@@ -6,6 +6,7 @@
 __all__ = ['SAMPLE_RATE', 'STEP_SAMPLES', 'has_sound', 'read_sound', 'load_detector', 'speech_probabilities', 'speech_spans']
 
 # %% ../../nbs/api/ingest/sound.ipynb #19cd5bf1
+import math
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -18,7 +19,7 @@ import numpy as np
 from ..core import extra
 from .discover import Clip
 from .manifest import Spans
-from ..video import open_video
+from ..video import clock_starts, open_video
 
 # %% ../../nbs/api/ingest/sound.ipynb #6f54d973
 SAMPLE_RATE = 16_000
@@ -32,18 +33,30 @@ def has_sound(clip: Clip) -> bool:
         return bool(container.streams.audio)
 
 
+def _sound_frames(container: Any) -> Iterator[tuple[av.Packet, av.AudioFrame]]:
+    return ((packet, frame) for packet in container.demux(audio=0) for frame in packet.decode())
+
+
 def _pieces(path: Path) -> Iterator[tuple[int, np.ndarray]]:
     "The sound, with the place of each piece in samples from the first frame."
-    with open_video(path) as (container, track):
-        zero = next((frame.time or 0 for frame in container.decode(track)), 0)
+    starts = clock_starts(path)
 
     with open_video(path) as (container, _):
         if not container.streams.audio:
             return
         resampler = av.AudioResampler("flt", "mono", SAMPLE_RATE)
         place = 0
-        for frame in container.decode(audio=0):
+        zero = starts[0][1]
+        latest = math.inf  # the file's time of the last piece
+        byte = 0
+        for packet, frame in _sound_frames(container):
+            byte = packet.pos or byte
             if frame.time is not None:
+                if (
+                    frame.time < latest - 1
+                ):  # the clock starts, or starts again, as the picture's does
+                    _, zero = min(starts, key=lambda start: abs(start[0] - byte))
+                latest = frame.time
                 stated = round((frame.time - zero) * SAMPLE_RATE)
                 if abs(stated - place) > SAMPLE_RATE // 20:  # within 50 ms, pieces go end to end
                     place = stated

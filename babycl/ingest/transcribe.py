@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import pysubs2
 
-from ..core import UserError, atomic, extra, progress_bar, say
+from ..core import UserError, atomic, extra, make_folder, progress_bar, say
 from ..formats.machines import Turns
 from .discover import Clip, Intake
 from .manifest import Spans, overlaps
@@ -100,7 +100,7 @@ def save_srt(path: Path, utterances: Iterable[Utterance]) -> None:
             text = f"[{u.speaker}]: {text}"
         subtitles.append(pysubs2.SSAEvent(round(u.start * 1000), round(u.end * 1000), text))
 
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(path.parent)
     with atomic(path) as f:
         f.write(subtitles.to_string("srt").encode())
 

@@ -49,6 +49,9 @@ class Model(Rebuildable, default=True):
     mean: Tensor
     std: Tensor
     projection_trained = True  # False if no loss ties the images to the words
+    sources: Sequence[
+        Any
+    ] = ()  # The streams that it has learned from, as `consent.origins` has them
     _timm_gives = ""  # "maps" or "tokens", if the trunk does its own pooling
     _on_cpu: tuple[Tensor, ...] = ()  # `mean`, and copies of it and `std`
 

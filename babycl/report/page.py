@@ -6,6 +6,7 @@
 __all__ = ['report']
 
 # %% ../../nbs/api/report/page.ipynb #bef764d6
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from io import BytesIO
@@ -15,7 +16,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ..core import Ids, UserError, atomic, clock, progress_bar, say
+from ..consent.names import left_out, without_accents
+from ..consent.origins import making, source_of, sources_of
+from ..core import Ids, UserError, atomic, clock, make_folder, progress_bar, say
 from ..eval.afc import knows
 from ..eval.findings import Findings, examine
 from ..eval.gradcam import heat_maps
@@ -23,7 +26,7 @@ from ..eval.namings import Namings, WordScores, places_by_word
 from ..eval.wordbank import read_aoa
 from ..ingest.summary import summarize
 from ..nets.devices import pick_device
-from ..nets.words import Vocab, tokenize
+from ..nets.words import tokenize
 from ..plugins import Plugins, load_plugins
 from .figures import against_children, along, curve, exposure, growth, style
 from .template import render
@@ -38,7 +41,6 @@ from babycl.report.text import (
     word_cells,
     word_columns,
 )
-from ..running.export import without_accents, words_named
 from ..runs import Run, load_model
 from ..streams import Stream
 from ..viz.figures import overlay
@@ -59,7 +61,13 @@ def _pooled(runs: Sequence[Run]) -> dict[str, list[Run]]:
 
 # %% ../../nbs/api/report/page.ipynb #41c9984f
 def _mentions(text: str, unwanted: set[str]) -> bool:
-    return any(without_accents(word) in without_accents(text.casefold()) for word in unwanted)
+    "A name of under four letters must stand alone, since most are also parts of other words."
+    plain = without_accents(text.casefold())
+    alone = set(re.findall(r"[^\W\d_]+", plain))
+    names = map(without_accents, unwanted)
+    return any(
+        name in alone or (len(name) > 3 or not name.isascii()) and name in plain for name in names
+    )
 
 
 def _example(namings: Namings, places: Ids, unwanted: set[str]) -> dict[str, Any] | None:
@@ -165,7 +173,7 @@ def _children(settings: _Settings, by_age: bool, end: float) -> Iterator[dict[st
 
 def _save_figures(folder: Path, figures: dict[str, bytes | None]) -> None:
     "An earlier report's figures may hold words that are now left out, so none stays."
-    folder.mkdir(exist_ok=True)
+    make_folder(folder)
     for path in folder.glob("children*.svg"):
         path.unlink()
     for name, svg in figures.items():
@@ -190,17 +198,21 @@ def _checked(runs: Sequence[str | Path] | str | Path, stream: Stream, out: Path)
 
 
 def _word_counts(
-    runs: Sequence[Run], stream: Stream, without: Sequence[str] | str
+    runs: Sequence[Run],
+    stream: Stream,
+    without: Sequence[str] | str,
+    keep: Sequence[str] | str,
+    language: str,
 ) -> tuple[Counter[str], set[str]]:
     "How often each word is said, and the words to leave out."
-    languages = dict.fromkeys(run.options.language for run in runs)
     counts = []
     unwanted: set[str] = set()
-    for language in languages:
-        words = Counter(word for u in stream.utterances for word in tokenize(u.text, language))
+    for split_as in dict.fromkeys(run.options.language for run in runs):
+        words = Counter(word for u in stream.utterances for word in tokenize(u.text, split_as))
         del words["<unk>"]
         counts.append(words)
-        unwanted |= words_named(without, Vocab(words, language=language))
+        commonest_first = [word for word, _ in words.most_common()]
+        unwanted |= left_out(commonest_first, [stream], without, keep, split_as, language)
     return counts[0], unwanted
 
 # %% ../../nbs/api/report/page.ipynb #1b0e33d3
@@ -210,7 +222,9 @@ def report(
     out: str | Path = "report.html",  # Its figures go in a folder beside it
     *,
     aoa: str | Path | None = None,  # A table of children's ages of acquisition
-    without: Sequence[str] | str = (),  # Words to leave out, such as names
+    without: Sequence[str] | str = (),  # Words to leave out, beside those that look like names
+    keep: Sequence[str] | str = (),  # Words to show, though they look like names
+    language: str = "",  # Whose word list tells names from words; by default the run's
     examples: bool = False,  # Show frames, sentences and file names
     device: str = "auto",  # Where the network runs
     plugin: Plugins = None,  # If a model's class is your own, the file that defines it
@@ -220,7 +234,8 @@ def report(
     data = Stream(stream)
     folders = _checked(runs, data, out)
     ages = read_aoa(aoa) if aoa else None
-    counts, unwanted = _word_counts(folders, data, without)
+    sources = [source_of(data), *(each for run in folders for each in sources_of(run.path))]
+    counts, unwanted = _word_counts(folders, data, without, keep, language)
     chosen = pick_device(device)
     load_plugins(plugin)
 
@@ -262,9 +277,10 @@ def report(
         **methods_section(list(settings.values()), data.fps, bool(children)),
     )
 
-    out.parent.mkdir(parents=True, exist_ok=True)
     folder = out.with_name(f"{out.stem}_figures")
-    _save_figures(folder, figures)
-    with atomic(out) as file:
-        file.write(page)
-    return {"report": str(out), "figures": str(folder), "findings": headlines, "warnings": warnings}
+    with making(out.parent, "files", sources, out.name, sent=True):
+        _save_figures(folder, figures)
+        with atomic(out) as file:
+            file.write(page)
+    found = {"findings": headlines, "warnings": warnings, "without": sorted(unwanted)}
+    return {"report": str(out), "figures": str(folder), **found}

@@ -135,8 +135,8 @@ _PAGE = """{% from "macros" import cards, figure, stroke, table %}
 <p class="private"><b>This copy holds frames, sentences and file names from the recordings.</b>
 Share it no more widely than the recordings themselves.</p>
 {% else %}
-<p class="note">This page holds no frame, sentence or file name. It does hold single words, and some
-may be names.{% if left_out %} {{ left_out }} word(s) were left out on request.{% endif %}</p>
+<p class="note">This page holds no frame, sentence or file name. It does hold single words.
+{% if left_out %}{{ left_out }} word(s) were left out, since they may be names.{% endif %}</p>
 {% endif %}
 
 {% for line in headlines %}<p>{{ line }}</p>{% endfor %}

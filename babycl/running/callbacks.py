@@ -22,7 +22,7 @@ from typing import IO, Any
 import torch
 
 from ..config import Config
-from ..core import WriteError, atomic
+from ..core import WriteError, atomic, private_opener
 from ..eval.afc import afc
 from ..eval.candidates import count_trained_on
 from ..eval.matching import matching
@@ -101,7 +101,9 @@ class Metrics(Callback):
         self.pending = pending
 
     def _open(self) -> AbstractContextManager[IO[bytes]]:
-        return self.path.open("a+b") if self.path else nullcontext(self._temporary)
+        if self.path is None:
+            return nullcontext(self._temporary)
+        return open(self.path, "a+b", opener=private_opener)
 
     def _append(self, data: bytes) -> None:
         try:

@@ -10,12 +10,15 @@ import hashlib
 import time
 import uuid
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from torch import nn
 
 from ..config import Config, ignored
+from ..consent.origins import Source, making, source_of, sources_of
 from ..core import say
 from ..definitions import definition_hash
 from ..eval.matching import matching
@@ -24,6 +27,7 @@ from ..nets.models import Model
 from ..recipes.parts import apply_edit, make_parts
 from ..record import Endless, Record
 from ..replay.feed import Feed
+from ..replay.sources import Chronological, Playback
 from .callbacks import DevScores, DevSet, HoldoutScores, Metrics, Snapshots, when
 from .monitors import Collapse, Progress, TensorBoard, Withdrawals, stop_after
 from .resume import check_same
@@ -38,6 +42,16 @@ def _trunk_hash(trunk: nn.Module) -> str:
     layers = [type(layer).__name__ for layer in trunk.modules()]
     shapes = [tuple(weight.shape) for weight in trunk.parameters()]
     return hashlib.sha256(repr((layers, shapes)).encode()).hexdigest()
+
+
+def _as_far_as(recordings: list[Pin], frames: int) -> list[Pin]:
+    "The first so many frames of them."
+    reached = []
+    for pin in recordings:
+        if frames > 0:
+            reached.append(replace(pin, n_frames=min(pin.n_frames, frames)))
+        frames -= pin.n_frames
+    return reached
 
 
 def _segments(trainer: Trainer, stream: Stream) -> list[dict[str, Any]]:
@@ -79,6 +93,11 @@ class Training(Callback):
         self.seconds = 0.0  # spent in training
         self._since: float | None = None  # when they were last counted, while it is training
 
+        self.inherited: list[Source] = []  # what it learned from before now, or through `init`
+        for start in [] if resuming else filter(None, (config.init, config.segments_from)):
+            sources = sources_of(Path(start).expanduser())
+            self.inherited += [each.model_copy(update={"in_checkpoint": False}) for each in sources]
+
         edit_hash = definition_hash(edit) if edit else ""  # before it can change anything
         self.parts = make_parts(config, data, trunk, resuming)
         self._warnings: list[str] = []
@@ -108,8 +127,6 @@ class Training(Callback):
     def continue_record(self, begun: Run) -> None:
         "Take over the record of `begun`, or refuse if it is another run."
         stored = begun.record
-        if stored.endless:  # which adds its recordings as it goes
-            self.record = self.record.model_copy(update={"recordings": stored.recordings})
         check_same(begun, self.record)
         hashes = {name: getattr(self.record, name) for name in stored.unverified}
         if any(hashes.values()) and not begun.finished:
@@ -127,6 +144,7 @@ class Training(Callback):
     ) -> Trainer:
         c = self.config
         if begun:
+            self.inherited = sources_of(begun.path)
             self.continue_record(begun)
         watching = [stop_after(c.stop_after), *callbacks]
         run = Run(folder, self.record) if folder else None
@@ -137,7 +155,7 @@ class Training(Callback):
                 run.best_file.unlink(missing_ok=True)  # of a false start
             watching = [*self._recorders(callbacks), *watching, self]
         if run and self.data.path:
-            self.withdrawals = Withdrawals(run, self.data.path, self._used)
+            self.withdrawals = Withdrawals(run, self.data.path, self._used, self.held_out)
             watching.insert(0, self.withdrawals)  # first, so that nothing more is saved
 
         self.trainer = Trainer(self.parts, watching, c.seed, c.device, c.amp, c.compile)
@@ -147,12 +165,32 @@ class Training(Callback):
             self.seconds = state["seconds"]
         if begun and not folder:
             self.metrics.load_from(begun.metrics_file)
+        self.trainer.model.sources = self.trainer.learned.sources = self.sources(so_far=False)
         self._warn()
         return self.trainer
 
     def _used(self) -> list[Pin]:
-        followed = self.data.begun if isinstance(self.data, Feed) else []
-        return [*(followed or self.record.recordings), *self.record.held_out]
+        if isinstance(self.data, Stream):
+            return pins(self.data.recordings)
+        return self.data.begun or self.record.recordings
+
+    def sources(self, so_far: bool = True) -> list[Source]:
+        "What the weights have learned from, or else all that they will."
+        if not self.data.path:
+            return self.inherited
+        used = self._used()
+        has_word_list = self.config.has_words and self.config.vocab == "corpus"
+        in_order = type(self.parts.source) in (Chronological, Playback)
+        if so_far and in_order and not has_word_list and not self.config.shuffle_utterances:
+            used = _as_far_as(used, self.parts.source.cursor)
+        if not self.config.has_words:
+            used = [replace(pin, speech="") for pin in used]
+        own = source_of(self.data.path, used)
+        own.in_checkpoint = isinstance(self.data, Feed)
+        return [*self.inherited, own]
+
+    def _writing(self, folder: Path) -> AbstractContextManager[None]:
+        return making(folder, "weights", self.sources, language=self.config.language)
 
     def _recorders(self, callbacks: Sequence[Callback]) -> list[Callback]:
         c, run = self.config, self.run
@@ -192,7 +230,8 @@ class Training(Callback):
     def learn(self) -> None:
         "Until the source runs out, or a callback pauses."
         try:
-            self.trainer.fit()
+            with self._writing(self.run.path) if self.run else nullcontext():
+                self.trainer.fit()
         finally:
             self._count_time()
             self._since = None
@@ -223,6 +262,13 @@ class Training(Callback):
 
     def save(self, folder: Path) -> None:
         "Write the record and the checkpoint, and the model once there is no later one to wait for."
+        if self.run:  # inside `learn`
+            self._save(folder)
+        else:
+            with self._writing(folder):
+                self._save(folder)
+
+    def _save(self, folder: Path) -> None:
         trainer = self.trainer
         trainer.check_finite(*trainer.losses.values())
         self._count_time()

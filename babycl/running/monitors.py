@@ -14,10 +14,19 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
+from ..consent.origins import Withdrawn
 from ..core import UserError, clock, extra, progress_bar, say
 from .callbacks import Metrics
-from ..runs import Run, Withdrawn
-from ..streams import Pin, Recording, read_manifest, withdrawn_from
+from ..runs import Run
+from babycl.streams import (
+    Pin,
+    Recording,
+    Stream,
+    pins,
+    read_manifest,
+    retired_hashes,
+    withdrawn_among,
+)
 from ..trainer import Callback, Trainer
 
 # %% ../../nbs/api/running/monitors.ipynb #581efe2e
@@ -113,7 +122,10 @@ def stop_after(updates: int | None) -> Pause:
 class Withdrawals(Callback):
     "Watches a stream folder, and stops the run if it has used what is withdrawn."
 
-    def __init__(self, run: Run, stream: Path, used: Callable[[], list[Pin]]):
+    def __init__(
+        self, run: Run, stream: Path, used: Callable[[], list[Pin]], held_out: Stream | None = None
+    ):
+        self.held_out = pins(held_out.recordings) if held_out else []
         self.run = run
         self.stream = stream
         self.used = used
@@ -128,19 +140,26 @@ class Withdrawals(Callback):
             raise UserError(f"{self.stream} has been moved or deleted, so the run stops.") from None
         version = facts.st_ino, facts.st_mtime_ns, facts.st_size
         if version != self._version:
-            entries = read_manifest(self.stream)["recordings"]
-            self._stop_if_withdrawn()
-            self._recordings = [Recording(**entry) for entry in entries]
+            manifest = read_manifest(self.stream)
+            self._stop_if_withdrawn(retired_hashes(manifest))
+            self._recordings = [Recording(**entry) for entry in manifest["recordings"]]
             self._version = version
         return self._recordings
 
-    def _stop_if_withdrawn(self) -> None:
-        for name in withdrawn_from(self.stream, self.used()):
-            if not self.run.record.endless:
-                raise Withdrawn(self.run.path, name)
-            for file in self.run.path.glob(f"{self.run.checkpoint_file.name}*"):
-                file.unlink()
-            raise Withdrawn(self.run.path, name, "Its checkpoint held the frames, and is deleted. ")
+    def _stop_if_withdrawn(self, retired: dict[str, int]) -> None:
+        for pin in withdrawn_among(self.used(), retired):
+            more = f"It is in {pin.name}. "
+            if self.run.record.endless:
+                for file in self.run.path.glob(f"{self.run.checkpoint_file.name}*"):
+                    file.unlink(missing_ok=True)
+                more += "Its checkpoint held the frames, and is deleted. "
+            raise Withdrawn(self.run.path, more)
+        for pin in self.used() + self.held_out:
+            if retired.keys() & {pin.frames, pin.speech}:
+                raise UserError(
+                    f"Something that {self.run.path} does not learn from has just been withdrawn "
+                    f"from {pin.name}. Run the same command again to carry on."
+                )
 
     def after_step(self, trainer: Trainer) -> None:
         self.recordings()

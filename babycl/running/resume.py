@@ -54,9 +54,7 @@ def resumed_config(run: Run, options: dict[str, Any]) -> Config:
 def recordings_of(c: Config, stream: Stream, begun: Run | None = None) -> tuple[Stream, Stream]:
     "What to train on, and what to hold out."
     if begun:
-        return begun.find(begun.record.recordings, stream), begun.find(
-            begun.record.held_out, stream
-        )
+        return begun.find(begun.record.recordings, stream), begun.held_out(stream.path)
     data, others = select(stream, c.min_age, c.max_age, c.holdout, c.hours, c.order, c.seed)
     return data, Stream(stream.path, [recording.name for recording in others])
 
@@ -75,8 +73,6 @@ def _complaint(name: str, stored: Record, wanted: Record) -> str:
         return f"another {name}. Pass the same {name}" if had else f"no {name}=. Leave that out"
     if name == "schedule_set":
         return "other dev trials, and its learning rate follows their score. Give the same"
-    if name in ("recordings", "held_out"):
-        return "other recordings. Use the stream as it was"
     before, now = (each.identity().get(name, "unused").strip('"') for each in (stored, wanted))
     return f"{name} = {before}, and this would make it {now}. Give {name} = {before} to carry on"
 
@@ -84,5 +80,7 @@ def _complaint(name: str, stored: Record, wanted: Record) -> str:
 def check_same(run: Run, wanted: Record) -> None:
     "Refuse to carry on `run` as another."
     for name in run.record.differences(wanted):
+        if name in ("recordings", "held_out"):  # `Run.find` has seen to those
+            continue
         complaint = _complaint(name, run.record, wanted)
         raise UserError(f"{run.path} was begun with {complaint}, or name a new folder.")
