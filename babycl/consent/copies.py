@@ -46,7 +46,7 @@ from ..streams import Recording, open_frames
 from ..transcripts import as_names
 
 # %% ../../nbs/api/consent/copies.ipynb #fe2a12a6
-_AROUND = 30  # seconds
+_AROUND = 15  # seconds
 
 
 def _file_of(folder: Path, name: str) -> Path:
@@ -212,7 +212,7 @@ def by_footage(folder: Path, state: dict[str, Any]) -> tuple[list[Copy], dict[st
             is_cleared = _key(withdrawn[original]) in seen_entry(state["seen"], name)["cleared"]
             if is_cleared or WHOLE_FILE in spans_in(withdrawn, name):
                 continue
-            for match in find_copies(footage, signature, spans):
+            for match in find_copies(footage, signature, spans, is_original=name == original):
                 copy = _as_copy(name, original, footage, match, WHOLE_FILE in spans)
                 if copy and not_covered(((match.start, match.end),), own):
                     copies.append(copy)

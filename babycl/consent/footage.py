@@ -10,7 +10,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache, cached_property
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import NamedTuple
 
 import numpy as np
@@ -25,11 +25,13 @@ _LEAST_CHANGE = 2  # grey levels, root mean square: below this it may be noise
 
 
 def _change(before: Pixels, after: Pixels) -> np.ndarray:
-    "(8, 8) frequencies of the difference, or zeros if too little changed."
-    frequencies = _COSINES @ (after.astype(float) - before) @ _COSINES.T
-    frequencies[0, 0] = 0  # the brightness, which any lamp changes
-    has_detail = np.sort(np.abs(frequencies), None)[-_BITS] > 0.02 * np.abs(frequencies).max()
-    return frequencies * (has_detail and np.linalg.norm(frequencies) / 16 >= _LEAST_CHANGE)
+    "From two (n, 16, 16), the (n, 8, 8) frequencies of each difference; zeros if it is too slight."
+    frequencies = _COSINES @ (after.astype(np.float32) - before) @ _COSINES.T
+    frequencies[:, 0, 0] = 0  # the brightness, which any lamp changes
+    sizes = np.sort(np.abs(frequencies).reshape(-1, 64))
+    has_detail = sizes[:, -_BITS] > 0.02 * sizes[:, -1]
+    moves = np.linalg.norm(sizes, axis=1) / 16 >= _LEAST_CHANGE
+    return frequencies * (has_detail & moves)[:, None, None]
 
 
 def _nearest(times: np.ndarray, wanted: np.ndarray, within: float) -> np.ndarray:
@@ -58,9 +60,13 @@ class Footage:
     def changes(self, frames: np.ndarray) -> np.ndarray:
         "(frames, 8, 8). An index of -1 gets zeros."
         found = np.zeros((len(frames), 8, 8), np.float32)
-        for row, i in enumerate(frames.tolist()):
-            if i >= 0 and self._later[i] >= 0:
-                found[row] = _change(self.thumbnail(i), self.thumbnail(int(self._later[i])))
+        later = self._later[frames]
+        rows = np.flatnonzero((frames >= 0) & (later >= 0))
+        if len(rows):
+            before, after = (
+                np.stack([*map(self.thumbnail, i[rows].tolist())]) for i in (frames, later)
+            )
+            found[rows] = _change(before, after)
         return found
 
     def hashes(self, frames: np.ndarray) -> np.ndarray:
@@ -103,24 +109,42 @@ def _flat(signs: np.ndarray) -> np.ndarray:
     return signs.reshape(-1, 64).astype(np.float32)
 
 
-def _suggestions(footage: Footage, signature: Signature) -> list[tuple[int, float]]:
+def _compare(
+    footage: Footage, signature: Signature, rows: np.ndarray, way: int, ahead: float
+) -> tuple[np.ndarray, np.ndarray]:
+    "Those of the signature's `rows` at which the footage moves too, and their distances from it."
+    frames = _nearest(footage.times, signature.times[rows] + ahead, 0.6 * footage.period)
+    signs = _turned(footage.hashes(frames), way)
+    agreement = (_flat(signs) * _flat(signature.signs[rows])).sum(1)
+    moves = signs.any((1, 2))
+    return rows[moves], (_BITS - agreement[moves]) / 2
+
+
+def _offsets(footage: Footage, signature: Signature) -> Iterator[tuple[int, float]]:
     "The likeliest ways in which it is turned, each with the seconds by which its clock is ahead."
     samples, signs = footage.samples
     theirs = _flat(signature.signs).T  # (64, signature)
     votes: Counter[tuple[int, int]] = Counter()
-    for way in range(8):
-        for first in range(0, len(samples), 256):
-            agreement = _flat(_turned(signs[first : first + 256], way)) @ theirs
-            best = agreement.argmax(1)
-            distances = (_BITS - agreement.max(1)) / 2
-            for i in np.flatnonzero(distances <= _CLOSE):
-                ahead = samples[first + i] - signature.times[best[i]]
-                votes[way, round(ahead / footage.period)] += int(_CLOSE + 1 - distances[i])
-    return [(way, steps * footage.period) for (way, steps), _ in votes.most_common(8)]
+    where = {}
+    for way, first in product(range(8), range(0, len(samples), 256)):
+        agreement = _flat(_turned(signs[first : first + 256], way)) @ theirs
+        distances = (_BITS - agreement.max(1)) / 2
+        for i in np.flatnonzero(distances <= _CLOSE / 2):
+            row = int(agreement[i].argmax())
+            steps = round((samples[first + i] - signature.times[row]) / footage.period)
+            votes[way, steps] += int(_CLOSE - distances[i])
+            where[way, steps] = row
+
+    for (way, steps), _ in votes.most_common(8):
+        nearby = np.unique(np.clip(where[way, steps] + np.array([-5, 5]), 0, theirs.shape[1] - 1))
+        _, distances = _compare(footage, signature, nearby, way, steps * footage.period)
+        if not len(distances) or distances.min() <= _CLOSE:
+            yield way, steps * footage.period
 
 # %% ../../nbs/api/consent/footage.ipynb #d8ace16a
-_SURE = 6  # different hashes
-_DOUBTFUL = 3
+_SURE = 8  # different hashes
+_DOUBTFUL = 6
+_DOUBTFUL_IF_WHOLE = 3
 
 
 class Match(NamedTuple):
@@ -148,26 +172,26 @@ def _stretches(times: np.ndarray, close: np.ndarray) -> Iterator[tuple[np.ndarra
         yield np.arange(run[0], run[-1] + 1), before, after
 
 
-def find_copies(footage: Footage, signature: Signature, spans: Spans) -> Iterator[Match]:
+def find_copies(
+    footage: Footage, signature: Signature, spans: Spans, is_original: bool = False
+) -> Iterator[Match]:
     "Where `footage` shows the `spans` of the file that `signature` is of."
     if not len(signature.times) or not len(footage.times):
         return
-    found: list[float] = []
-    for way, ahead in _suggestions(footage, signature):
+    found = [0.0] if is_original else []  # offsets; the original is sought only at others
+    for way, ahead in _offsets(footage, signature):
         if any(abs(ahead - earlier) <= 1 for earlier in found):
             continue
-        frames = _nearest(footage.times, signature.times + ahead, 0.6 * footage.period)
-        signs = _turned(footage.hashes(frames), way)
-        both_move = signs.any((1, 2))
-        signs, times = signs[both_move], signature.times[both_move]
-        distances = (_BITS - (_flat(signs) * _flat(signature.signs[both_move])).sum(1)) / 2
+        rows, distances = _compare(footage, signature, np.arange(len(signature.times)), way, ahead)
+        times = signature.times[rows]
 
         for stretch, before, after in _stretches(times, distances <= _CLOSE):
             close = stretch[distances[stretch] <= _CLOSE]
-            evidence = _different(signature.signs[both_move][close])
+            evidence = _different(signature.signs[rows[close]])
             typical = np.median(distances[stretch])
             throughout = len(close) >= 0.8 * len(stretch)
-            if not throughout or evidence < (_DOUBTFUL if typical <= 1 else _SURE):
+            is_whole = typical <= 1 and math.isinf(before) and math.isinf(after)
+            if not throughout or evidence < (_DOUBTFUL_IF_WHOLE if is_whole else _DOUBTFUL):
                 continue
             found.append(ahead)
             for start, end in spans:
