@@ -36,7 +36,7 @@ def _listed(manifest: dict[str, Any]) -> Iterator[dict[str, Any]]:
 def _stream(manifest: dict[str, Any]) -> dict[str, Any]:
     excludes = bool(manifest.get("excludes"))
     unseen = {"fingerprint": "", "shift": 0, "former": [], "framing": None, "cleared": []}
-    unsigned = {"signed": [], "copy_of": ""}
+    unsigned = {"signed": [], "as_cropped": "", "copy_of": ""}
     absent: dict[str, Any] = {
         "pending": [],
         "corrected": False,

@@ -16,11 +16,11 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
-from .consent.copies import by_footage, sign
-from .consent.exclusions import seen_entry, update_seen
+from .consent.copies import by_footage, sign, sign_as_cropped
+from .consent.exclusions import framings_of, seen_entry, update_seen
 from .consent.options import Remembered, as_listed
 from .consent.purge import purge
-from .consent.withdraw import delete_unused, drop_utterances, stored_state, withdraw
+from .consent.withdraw import delete_unused, drop_speakers, stored_state, withdraw
 from .core import UserError, check_names, claim, guarded, progress_bar, say, write_json
 from .formats.base import encoded_as
 from .formats.framing import check_sampling
@@ -41,7 +41,7 @@ from .ingest.summary import as_text, excerpts, order_row, save_contact_sheets, s
 from .ingest.transcribe import Recogniser, saved_speech, transcribe_all, whisper
 from .plugins import as_paths
 from .streams import Recording, Stream, retired_hashes
-from .transcripts import OTHER_SPEAKER, Utterance, as_names
+from .transcripts import OTHER_SPEAKER, as_names
 from .video import is_mirrored_or_hdr
 
 # %% ../nbs/api/prepare.ipynb #b5ae63c2
@@ -192,26 +192,33 @@ def _check_speech(plan: _Plan, job: Job, folder: Path) -> None:
             plan.bad_transcripts.append(str(e))
 
 # %% ../nbs/api/prepare.ipynb #28825f18
-def _check_speakers(plan: _Plan, folder: Path, write: bool) -> None:
+def _drop_first(folder: Path, old: dict[str, Any], remembered: Remembered) -> bool:
+    "Drop the newly named speakers that the stream knows, whatever fails later. False if none."
+    known = {name.casefold() for r in old["recordings"] for name in r.get("people", [])}
+    if not known & remembered.new_names():
+        return False
+    unknown = remembered.new_names() - known
+    names = [
+        x for x in as_names(remembered.intake.drop_speakers) or [] if x.casefold() not in unknown
+    ]
+    drop_speakers(folder, names)
+    return True
+
+
+def _check_speakers(plan: _Plan) -> None:
     present = {name for speech in plan.speech.values() for name in speech.speakers}
-    unknown = plan.remembered.new_names() - {name.casefold() for name in present}
-    if unknown and write and plan.old["recordings"]:
-        understood = [
-            x for x in as_names(plan.intake.drop_speakers) or [] if x.casefold() not in unknown
-        ]
-        kept = {name: {u.text for u in speech.utterances} for name, speech in plan.speech.items()}
-
-        def keeps(recording: Recording, u: Utterance) -> bool:
-            texts = [kept[name] for name in recording.files if name in kept]
-            is_named = (u.speaker or "").casefold() in map(str.casefold, understood)
-            return not is_named and (not texts or any(u.text in each for each in texts))
-
-        if understood:
-            drop_utterances(folder, keeps, {"drop_speakers": understood})
+    taken = {clip.name for clip in plan.found.clips if clip.name in plan.speech}
+    stored = [r for r in plan.old["recordings"] if taken & r["files"].keys()]
+    before = {name.casefold() for r in stored for name in r.get("people", [])}
+    to_drop = {name.casefold() for name in as_names(plan.intake.drop_speakers) or []}
+    unknown = (plan.remembered.new_names() | to_drop & before) - set(map(str.casefold, present))
     if unknown:
+        relabelled = " If that label has changed, add --reset drop_speakers and name them all."
         raise SpanError(
             f"--drop_speakers {', '.join(sorted(unknown))} matches nobody. "
             f"The speakers are: {', '.join(sorted(present)) or 'none'}."
+            + relabelled
+            * bool(unknown & before)
         )
 
     filtered = any(OTHER_SPEAKER in speech.dropped for speech in plan.speech.values())
@@ -224,11 +231,16 @@ def _check_speakers(plan: _Plan, folder: Path, write: bool) -> None:
 
 def _check_framing(plan: _Plan) -> None:
     stored = {r["name"]: Recording(**r) for r in plan.old["recordings"]}
+    seen = plan.old["seen"]
+    cropped = {
+        name: entry for name, entry in seen.items() if entry["framing"] and entry["framing"][1]
+    }
     for job in (job for job in plan.jobs if job.name not in plan.stored):
-        framings = [seen_entry(plan.old["seen"], clip.name)["framing"] for clip in job.chapters]
-        for clip, before in zip(job.chapters, framings):
-            plan.remembered.check_framing(clip, before)
-        if job.name in stored and not framings[0] and job.stamp != stored[job.name].source:
+        for clip in job.chapters if cropped else []:
+            for before in framings_of(seen if clip.name in seen else cropped, clip):
+                plan.remembered.check_framing(clip, before)
+        is_unknown = job.name in stored and not seen_entry(seen, job.name)["framing"]
+        if is_unknown and job.stamp != stored[job.name].source:
             plan.remembered.check_picture(job, stored[job.name], plan.fps, plan.size)
 
 # %% ../nbs/api/prepare.ipynb #8cb29e50
@@ -260,7 +272,7 @@ def _purge(source: Path, folder: Path, intake: Intake, is_last: bool) -> list[st
     return [
         "What is withdrawn may STILL be in outputs that are out of reach:",
         *(f"  {problem}" for problem in lacking),
-        f"Put each back as it was. Or delete it wherever it is now, and say so: {command} --gone PATH",
+        f"Put each back as it was. Or delete it, wherever it is now, and say so: {command} --gone PATH",
     ]
 
 
@@ -285,6 +297,8 @@ def _withdraw_first(
             not stored,
         )
         old, doubts = withdraw(folder, inventory, intake, write)
+        if write and _drop_first(folder, old, remembered):
+            old = stored_state(folder)
     out_of_reach = _purge(source, folder, intake, not intake.restore) if write else []
 
     with _or_still_there(folder, SpanError):
@@ -317,7 +331,7 @@ def _plan(
             _check_speech(plan, job, folder)
         if plan.bad_transcripts and not intake.skip_damaged:
             raise _refusal(plan.bad_transcripts + plan.bad_videos)
-        _check_speakers(plan, folder, write)
+        _check_speakers(plan)
     _check_framing(plan)
     plan.has_news = is_news or len(plan.stored) < len(plan.jobs)
 
@@ -469,7 +483,9 @@ def _has_copies(plan: _Plan, folder: Path) -> bool:
     if plan.intake.child:  # another child's files are never opened
         ours = name_key(plan.intake.child)
         clips = {name: clip for name, clip in clips.items() if name_key(clip.child) in ("", ours)}
-    state = sign(folder, state, clips, plan.intake if plan.has_news else None)
+    state = sign(folder, state, clips, decode=plan.has_news)
+    if plan.has_news:
+        state = sign_as_cropped(folder, state, clips)
     copies, checked = by_footage(folder, state)
     plan.old |= {"withdrawn": state["withdrawn"], "checked": checked}
     if copies:

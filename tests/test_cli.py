@@ -19,7 +19,6 @@ from babycl.compare.running import compare
 from babycl.demo import demo
 from babycl.evaluation import evaluate
 from babycl.flags import parse
-from babycl.prepare import prepare
 from babycl.report.page import report
 from babycl.runs import load_model
 
@@ -193,7 +192,6 @@ sys.exit("torch" in sys.modules)
 @pytest.mark.parametrize(
     "command, function",
     [
-        ("prepare", prepare),
         ("eval", evaluate),
         ("compare", compare),
         ("report", report),

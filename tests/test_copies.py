@@ -106,6 +106,18 @@ def test_a_stored_copy_of_a_whole_file_is_asked_about(how, answer, lab, out):
         assert len(prepare(lab, out, restore="day1")) == len(prepare(lab, out)) == 200
 
 
+@pytest.mark.parametrize("case", ["cropped later", "by its row", "turned"])
+def test_a_copy_is_known_though_the_stream_crops_it_otherwise(case, lab, out):
+    crop = "0.3,0,1,1"
+    row = f'day1,8-12,"{crop}"' if case == "by its row" else "day1,8-12"
+    write(lab, {"manifest.csv": f"file,exclude,crop\n{row}"})
+    prepare(lab, out, crop=crop if case == "turned" else None)
+    behind = copy(lab, "trimmed and turned" if case == "turned" else "converted")
+    stream = prepare(lab, out, crop=crop if case == "cropped later" else None)
+    left = {t + behind for t in seconds(stream, "day3")}
+    assert not left & {8, 9, 10, 11} and left >= {6, 13}
+
+
 def test_nothing_is_deleted_on_a_doubt(lab, out):
     film(lab / "day3.mp4", 2.6, lambda t: scene(1)(t + 8))
     prepare(lab, out)

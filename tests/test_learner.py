@@ -228,7 +228,7 @@ def test_following_is_the_same_in_pieces(videos, stream, trials, tmp_path):
         "file,exclude\nmonth06.mp4,0:10-0:20\nmonth08.mp4,\nmonth10.mp4,\n"
     )
     prepare(growing, tmp_path / "stream", fps=1, size=32, manifest=manifest)
-    with pytest.raises(UserError, match="may STILL HOLD"):
+    with pytest.raises(UserError, match="has since been withdrawn"):
         follow(tmp_path / "stream", tmp_path / "run", **how)
 
 

@@ -239,11 +239,14 @@ def test_a_mistake_can_be_restored(project):
     assert load_model("paused").project.weight.equal(before)
 
 
-def test_what_is_out_of_reach_fails_until_it_is_said_to_be_gone(project, made):
-    shutil.move("run", "elsewhere")
+def test_what_is_out_of_reach_fails_until_it_is_said_to_be_gone(project):
+    train("stream", "mine", **TINY)
+    shutil.move("mine", "elsewhere")
     Path("scores/holdout.csv").write_text(f"my own notes on the {SECRET}")
     for _ in range(2):
-        with pytest.raises(UserError, match="(?s)run was made from.*holdout.csv has been changed"):
+        with pytest.raises(
+            UserError, match="(?s)mine is no longer there.*holdout.csv has been changed"
+        ):
             withdraw(SPAN)
     assert {path.split("/")[0] for path in remains()} == {"elsewhere", "scores"}
     with pytest.raises(Withdrawn):
@@ -251,10 +254,22 @@ def test_what_is_out_of_reach_fails_until_it_is_said_to_be_gone(project, made):
 
     shutil.rmtree("elsewhere")
     with pytest.raises(UserError, match="holdout.csv"):
-        withdraw(SPAN, gone=str(made))
+        withdraw(SPAN, gone="mine")
+    with pytest.raises(UserError, match="holdout.csv has been changed"):
+        withdraw(SPAN, gone="scores/holdout.csv")
+    Path("scores/holdout.csv").unlink()
     withdraw(SPAN, gone="scores/holdout.csv")
     withdraw(SPAN)
-    assert remains() == ["scores/holdout.csv"]
+    assert not remains()
+
+
+def test_sorted_frames_and_a_renamed_report_are_missed(project):
+    report("run", "stream", "mine.html")
+    shutil.move("mine.html", "first.html")
+    report("run", "stream", "mine.html")
+    shutil.move("frames/ball", "test")
+    with pytest.raises(UserError, match="(?s)frames/ball has been moved.*mine.html is no longer"):
+        withdraw(SPAN)
 
 
 def test_only_what_names_the_stream_is_touched(prepared, tmp_path, monkeypatch):
@@ -274,12 +289,12 @@ def test_only_what_names_the_stream_is_touched(prepared, tmp_path, monkeypatch):
     )
 
 
-def test_a_trial_on_a_copy_of_the_stream_leaves_the_outputs_alone(project):
+def test_a_trial_on_a_copy_of_the_stream_leaves_the_outputs_alone(project, capsys):
     train("stream", "mine", **TINY)
     shutil.copytree("stream", "trial")
     write(Path("lab"), {"manifest.csv": f"file,exclude\n{SPAN}"})
-    with pytest.raises(UserError, match="mine was made from .*stream, of which this is a copy"):
-        prepare("lab", "trial")
+    prepare("lab", "trial")
+    assert "Withdraw there too" in capsys.readouterr().err
     assert SECRET in load_model("mine").vocab.words
 
 

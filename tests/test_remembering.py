@@ -82,6 +82,32 @@ def test_a_crop_in_the_manifest_is_kept_too(lab, out):
     assert prepare(lab, out).image(0).shape == (48, 32, 3)
 
 
+def test_a_new_name_does_not_lift_a_crop(lab, out):
+    write(lab, {"manifest.csv": f'file,crop\na,"{CROP}"'})
+    prepare(lab, out)
+    (lab / "a.mp4").rename(lab / "b.mp4")
+    write(lab, {"manifest.csv": "file,exclude\na.mp4,replaced\nb.mp4"})
+    with pytest.raises(UserError, match="has b.mp4 cropped"):
+        prepare(lab, out)
+
+
+def test_a_speaker_goes_whatever_else_is_in_doubt_and_whatever_they_are_called_next(lab, out):
+    prepare(lab, out)
+    write(lab, {"manifest.csv": "file,exclude\nnowhere.mp4,all"})
+    with pytest.raises(UserError, match="nowhere.mp4"):
+        prepare(lab, out, drop_speakers="VIS")
+    assert not holds(out, "visitorsecret")
+
+    (lab / "manifest.csv").unlink()
+    write(lab, {"a.csv": SAID.replace("VIS", "Visitor")})
+    with pytest.raises(UserError, match="vis matches nobody.*If that label has changed"):
+        prepare(lab, out)
+    assert speakers(prepare(lab, out, reset="drop_speakers", drop_speakers="Visitor")) == [
+        "MOT",
+        "GRA",
+    ]
+
+
 def test_a_manifest_is_found_again_and_missed_if_it_is_gone(lab, out, tmp_path):
     write(tmp_path, {"table.csv": "file,age_days\na,300"})
     prepare(lab, out, manifest=tmp_path / "table.csv")

@@ -29,7 +29,7 @@ def records(run):
         if path.is_file() and path.name not in ("config.json", "checkpoint.pt")
     ]
     written = {
-        str(path.relative_to(run)): path.read_bytes() for path in files if path.name != ".lock"
+        str(path.relative_to(run)): path.read_bytes() for path in files if path.name[0] != "."
     }
     assert "model.safetensors" in written
     return written | {"results.json": json.loads(written["results.json"]) | {"seconds": None}}

@@ -182,16 +182,16 @@ def test_a_run_that_began_from_this_stream_is_refused(colours, run, tmp_path):
 
 def test_a_report_holds_no_frame_sentence_or_name_unless_asked(colours, run, tmp_path):
     secrets = "image/jpeg", "secretly &lt;script", "smiths", "lit where", "by Grad-CAM++ maps"
-    page, _ = page_of(run, colours, tmp_path, examples=True)
+    page, _ = page_of(run, colours, tmp_path, examples=True, keep=FILLERS)
     assert all(secret in page for secret in secrets) and HOSTILE not in page
     assert page.index("This copy holds frames") < page.index("cl-cvcl learned")
 
-    page, _ = page_of(run, colours, tmp_path)
+    page, _ = page_of(run, colours, tmp_path, keep="emma")
     assert not any(secret in page for secret in [*secrets, str(run), str(colours)])
     assert ">emma<" in page and 'src="http' not in page
 
     for examples in (False, True):
-        page_of(run, colours, tmp_path, without=["Emma"], examples=examples)
+        page_of(run, colours, tmp_path, keep=FILLERS, examples=examples)
         files = [tmp_path / "report.html", *tmp_path.glob("report_figures/*.svg")]
         for text in (path.read_text("utf-8") for path in files):
             assert ">emma<" not in text and "emma " not in text and " emma" not in text
@@ -263,7 +263,7 @@ def test_a_short_stream_is_called_so_and_a_withdrawal_stops_the_report(videos, s
     rows = "file,exclude\nmonth06.mp4,0:20-0:45\nmonth08.mp4,\nmonth10.mp4,\n"
     (tmp_path / "manifest.csv").write_text(rows)
     prepare(videos, mine, fps=1, size=32, manifest=tmp_path / "manifest.csv")
-    with pytest.raises(UserError, match="withdrawn.*reports may STILL HOLD"):
+    with pytest.raises(UserError, match="has since been withdrawn"):
         page_of(tmp_path / "run", mine, tmp_path)
     with pytest.raises(UserError, match="withdrawn"):
         evaluate(tmp_path / "run", words=mine)

@@ -25,6 +25,7 @@ _NOBODY = frozenset(
     aunt auntie aunty uncle brother sister sibling baby child adult boy girl man woman male female
     caregiver teacher visitor friend investigator experimenter target speaker narrator other
     unknown speech teddy bear bunny doggy doggie kitty dolly ducky duckie horsie piggy birdie
+    froggy blankie byebye mhm mmm paci her hers doudou
     choo gonna wanna gotta ok okay tv mr mrs miss maman mamá mamã papá papà mami papi oma opa
     monday tuesday wednesday thursday friday saturday sunday""".split()
 )
@@ -54,6 +55,10 @@ def _people(stream: Stream, language: str) -> set[str]:
     return {word for name in names for word in tokenize(name.replace("_", " "), language)}
 
 # %% ../../nbs/api/consent/names.ipynb #bcad2946
+# Faker's English lists are of adults. These are today's children's names that are words too.
+_NEWER = """alfie archer archie aria aurora bella bonnie cooper ezra felix finn flora freddie harper
+    heidi iris ivy jasper layla lily luna maisie maya milo nora nova olive ollie otis pearl penny
+    phoebe poppy rosie rowan ruby scarlet sienna stella theo toby violet willow wren"""
 _ALSO_CALLED = {"no": "nb", "hr": "hbs", "sr": "hbs", "bs": "hbs"}
 
 
@@ -74,13 +79,13 @@ def _first_names(language: str) -> set[str]:
     locales = [locale for locale in AVAILABLE_LOCALES if locale.startswith(f"{language}_")]
     if language == "en":  # the others have "Fish" and "Boat"
         locales = ["en_US", "en_GB"]
-    names: set[str] = set()
-    for locale in locales:
+    names = set(_NEWER.split() if language == "en" else ())
+    for locale in set(locales) - {"fr_QC"}:  # which is deprecated
         try:
             people = import_module(f"faker.providers.person.{locale}").Provider
         except ModuleNotFoundError:
             continue
-        names.update(name.lower() for name in people.first_names)
+        names.update(name.lower() for name in people(None).first_names)
     return names
 
 
@@ -141,7 +146,8 @@ def left_out(
     codes = [code for code in stated if code and len(code) <= 3]  # Whisper takes "english" too
     language = next(filter(None, [language, split_as, *codes]), "en")
 
-    alone = [word for word in words if word not in ("n't", "'ll", "'re", "'ve")]
+    particles = "n't", "'ll", "'re", "'ve", "aujourd'hui"
+    alone = [word for word in words if word not in particles and not word.endswith("'")]
     names = _unlisted({part for word in alone for part in word.split("'")}, language)
     for stream in streams:
         names |= _people(stream, split_as)

@@ -93,6 +93,8 @@ class Remembered:
         )
         lists = [_as_given("manifest", path, root) for path in self.options.get("withdrawals", [])]
         self.withdrawals = [Path(path) for path in lists if Path(path).exists()]
+        for path in (path for path in lists if not Path(path).exists()):
+            say(f"{path} is no longer there. What it withdrew stays withdrawn.")
         recalled = [f"--{name}" for name in _REMEMBERED if name in self.before and name not in now]
         if recalled:
             say(f"As before, with {', '.join(recalled)}.")

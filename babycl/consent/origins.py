@@ -120,7 +120,7 @@ class Withdrawn(UserError):
     def __init__(self, what: object, more: str = ""):
         super().__init__(
             f"{what} rests on footage or speech that has since been withdrawn, so it may not be "
-            f"used. {more}Start again from the stream as it is now; "
+            f"used. {more}Start again in a new folder. "
             "`babycl prepare` with --delete_weights deletes such weights."
         )
 
@@ -301,7 +301,9 @@ def making(
         make_folder(folder)
     folder = folder.resolve()
     origin = read_origin(origin_file(folder, name))
-    if origin is None or origin.withdrawn:
+    files = origin.files.items() if origin else ()
+    was_moved = any(None not in sizes and not (folder / file).exists() for file, sizes in files)
+    if origin is None or origin.withdrawn or was_moved:  # whose old entry then stays on the list
         origin = Origin(id=uuid.uuid4().hex, kind=kind, name=name)
     origin.language = language
     writer = _Writer(folder, origin, now, sent)

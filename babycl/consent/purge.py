@@ -86,6 +86,9 @@ class _Left:
         return float(start) in starts if start else bool(starts)
 
 # %% ../../nbs/api/consent/purge.ipynb #48d048ad
+_CHANGED = "has been changed"  # and so it is not gone, whatever the user says
+
+
 def _filter_table(path: Path, keeps: Callable[[dict[str, str]], bool], to: Path) -> int:
     "Write the rows that stay to `to`. Returns how many do not."
     gone = 0
@@ -145,7 +148,7 @@ def _purge_files(
         filtered = path.with_name(f"{path.name}.filtered")
         size = path.stat().st_size if path.exists() else None
         if size not in sizes:
-            yield path, "has been moved or deleted" if size is None else "has been changed"
+            yield path, "has been moved or deleted" if size is None else _CHANGED
         elif size is not None and origin.kind == "tables" and path.suffix == ".csv":
             gone = _filter_table(path, keeps, filtered)
             may_become(name, filtered.stat().st_size)
@@ -161,6 +164,9 @@ def _purge_files(
         pin for source in origin.sources for pin in source.pins if pin.name.lstrip("'") in names
     ]
     pictures = _delete_frames(folder, tagged, left) if origin.name.startswith("frames-") else 0
+    for table in (folder / name for name in origin.files if origin.name.startswith("frames-")):
+        if not table.with_suffix("").exists():
+            yield table.with_suffix(""), "has been moved or deleted"
     if pictures:
         say(f"Deleted {pictures:,} picture(s) from {shown(folder)}.")
 
@@ -258,17 +264,14 @@ class _Purge:
         self.left = _Left(stream)
         self.marked: list[Path] = []
         self.problems: list[str] = []
+        self.originals: set[str] = set()  # of which this stream is a copy
 
     def visit(self, file: Path, entry: Entry) -> None:
         if not (entry.marked or withdrawn_among(entry.pins, self.retired)):
             return
         folder, origin = _find(entry, self.stream) or (Path(entry.folder), None)
         if _is_the_originals(entry, self.stream, folder):
-            original = Path(entry.stream)
-            done = withdrawn_among(entry.pins, retired_hashes(read_manifest(original)))
-            problem = f"was made from {original}, of which this is a copy. Withdraw it there"
-            if done or entry.marked == self.digest or not self.lacks([(folder, problem)]):
-                file.unlink()
+            self.originals.add(entry.stream)
             return
         if origin is None:
             place = folder / entry.name if Path(entry.name).suffix else folder
@@ -288,7 +291,7 @@ class _Purge:
         left = [
             f"{shown(path)} {problem}"
             for path, problem in problems
-            if not any(path.is_relative_to(each) for each in self.gone)
+            if problem is _CHANGED or not any(path.is_relative_to(each) for each in self.gone)
         ]
         self.problems += left
         return bool(left)
@@ -357,4 +360,8 @@ def purge(
             except (OSError, ValueError, KeyError, RuntimeError, UnpicklingError) as e:
                 if not work.lacks([(Path(entry.folder), f"cannot be purged ({e})")]):
                     file.unlink()
+    for original in sorted(work.originals):
+        say(
+            f"{stream} is a copy of {original}. Withdraw there too, to reach what was made of that."
+        )
     return sorted(set(work.marked)), sorted(set(work.problems))

@@ -10,7 +10,7 @@ __all__ = ['Spans', 'WHOLE_FILE', 'EVERYTHING', 'Listing', 'overlaps', 'not_cove
 import math
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
 from difflib import get_close_matches
@@ -155,15 +155,21 @@ _WITH_UNITS = (
 )
 
 
-def _check_strays(row: dict[str, str], place: str) -> None:
-    for column in ("notes", "child", "transcript"):
-        cell = row[column].lower()
+_TWO_CLOCKS = r"\d:\d\d\b.*\d:\d\d"
+_ASKS = r"withdr|exclu|remov|delet|\b(leave|left|cut) out"
+
+
+def _check_strays(cells: Iterable[tuple[str, str]], excludes: bool, place: str) -> None:
+    for column, written in cells:
+        cell = written.lower()
+        is_id = column == "child" and not excludes and ":" not in cell  # such as 12-034
+        if column not in ("notes", "child", "transcript") or is_id:
+            continue
         only_spans = re.fullmatch(rf"all|(?:{_SPAN}[;,\s]*)+", cell)
-        if column == "child" and not row["exclude"] and ":" not in cell:
-            continue  # an id, such as 12-034
-        if only_spans or re.search(f"{_CLOCK_SPAN}|{_WITH_UNITS}", cell):
+        asks = column == "notes" and not excludes and re.search(_ASKS, cell)
+        if only_spans or asks or re.search(f"{_CLOCK_SPAN}|{_WITH_UNITS}|{_TWO_CLOCKS}", cell):
             raise SpanError(
-                f"{place}: {row[column][:40]!r} is under {column}, and would not be excluded. Put it "
+                f"{place}: {written[:40]!r} is under {column}, and would not be excluded. Put it "
                 "under exclude, with a semicolon between spans, or else reword it."
             )
 
@@ -214,7 +220,8 @@ def _listing(place: str, cells: dict[str, str], problems: list[UserError]) -> Li
             column = _SYNONYMS.get(name, name)
             row[column] = row.get(column) or cell  # of several columns of notes, the first
     with _noting(problems):
-        _check_strays(row, place)
+        named = [(_SYNONYMS.get(name, name), cell) for name, cell in cells.items()]
+        _check_strays(named, bool(row["exclude"]), place)
         kind = SpanError if row["exclude"] or row.get("") else UserError
         if not row["file"]:
             raise kind(f"{place} has no file. Correct it.")
