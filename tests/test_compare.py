@@ -63,7 +63,15 @@ def shortened(name, stream, out, benchmarks, **more):
     return compare(stream, out, sweep=name, **given, **options, **more)
 
 
-@pytest.mark.parametrize("name", SWEEPS)
+def is_long_variant(name):
+    "Of another sweep, which is run every time."
+    return name.endswith(("-krishnacam", "figure-8", "figure-9", "-memory", "locate-ablation"))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=[pytest.mark.slow] * is_long_variant(name)) for name in SWEEPS],
+)
 def test_sweep(name, stream, out, benchmarks):
     sweep, found = SWEEPS[name], shortened(name, stream, out, benchmarks)
     assert found["finished"], found["failed"]
