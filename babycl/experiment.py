@@ -63,6 +63,8 @@ def _announce(trainer: Trainer, config: Config, stream: Stream) -> None:
         f"{config.method}, {config.preset} preset, on {trainer.device}: {stream}; "
         f"about {trainer.parts.updates:,} updates."
     )
+    if "segment_seconds" in config.learning():
+        say(f"Segments last about {config.segment_seconds:g} s.")
     network, frames, disk = map(_in_units, forecast(trainer, config, stream).values())
     say(
         f"It needs about {network} for the network, {frames} for decoded frames, and {disk} of disk."
@@ -147,7 +149,7 @@ def train(
         if Run.begun(folder) and not begun:
             raise UserError(f"Another process has just begun {run}. Run the command again.")
         trainer = training.resume(folder, begun, callbacks)
-        _announce(trainer, config, data)
+        _announce(trainer, training.config, data)
         _warn(trainer, config, data)
         training.learn()
 

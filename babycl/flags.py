@@ -112,6 +112,8 @@ def _default(name: str, paper: Config, small: Config) -> str | bool:
     on_gpu, without = getattr(paper, name), getattr(small, name)
     if name == "preset" and on_gpu != without:
         return False  # its help says which
+    if name == "segment_seconds" and name not in small.model_fields_set:
+        return f"{_shown(on_gpu)} (paper)"  # its help says how `small` chooses
     if on_gpu != without:
         return f"{_shown(on_gpu)} (paper) or {_shown(without)} (small)"
     return on_gpu not in (None, "", ()) and _shown(on_gpu)

@@ -31,7 +31,7 @@ _LAPTOP: dict[str, Any] = dict(
     checkpoint_seconds=20,
 )
 SIZES: dict[str, dict[str, Any]] = {
-    "paper": {},
+    "paper": dict(segment_seconds=180, schedule="cosine"),
     "small": _LAPTOP,
     "tiny": _LAPTOP | dict(arch="tiny", image_size=16, embed_dim=32, head_dim=32),
 }
@@ -118,7 +118,9 @@ _STREAMING = f"""{_WORDS} vocab segment_seconds advance admit_pairs
 
 
 def _cvcl_presets(paper: dict[str, Any], small: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    published = dict(batch_size=8, admit_pairs=8, lr=1e-4, weight_decay=0.1, schedule="constant")
+    published = dict(
+        batch_size=8, admit_pairs=8, lr=1e-4, weight_decay=0.1, schedule="constant", warmup=0
+    )
     return {
         "paper": published | paper,
         "small": _SMALL | small | dict(batch_size=32),
@@ -141,7 +143,9 @@ _define(
     "cvcl-offline",
     reads=f"{_WORDS} vocab k segment_seconds epochs schedule warmup",
     defaults=_PAIRS_ONLY,
-    presets=_cvcl_presets(paper=dict(epochs=400, schedule="plateau"), small=dict(lr=1e-3)),
+    presets=_cvcl_presets(
+        paper=dict(epochs=400, schedule="plateau"), small=dict(lr=1e-3, schedule="cosine")
+    ),
     checks=(_check_offline,),
     offline=True,
 )
@@ -164,6 +168,7 @@ _define(
         mm_temperature=0.15,
         word_lr=1e-2,
         gpu_decode=False,
+        schedule="constant",
     ),
     presets={
         "small": dict(batch_size=64, lr=3e-3, head_lr=3e-3, max_words=3000),
@@ -190,6 +195,7 @@ _SHARED: dict[str, Any] = dict(
     head_lr=1e-3,
     weight_decay=0,
     schedule="constant",
+    warmup=0,
 )
 _SIMSIAM: dict[str, Any] = dict(optimizer="sgd", lr=0.05, head_lr=0.05, weight_decay=1e-4)
 _RESNET = dict(arch="resnet50", norm="group", activation="mish", image_size=112, crop=0.08)

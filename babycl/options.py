@@ -115,8 +115,8 @@ class Options(RunningOptions):
     "Recordings to keep out and score on: a count, or a share such as 0.1"
     k: _Natural = 8
     "Updates each time the stream advances"
-    segment_seconds: Annotated[float, Field(gt=0, le=10**6)] = 180
-    "Mean length of a segment"
+    segment_seconds: Annotated[float, Field(gt=0, le=10**6)] = 30
+    "Mean length of a segment; outside paper it suits the stream's length, from 3 to 180"
     segmenter: Literal["events", "fixed"] = "events"
     "Cut where the scene changes, or at fixed intervals"
     subsample: Annotated[int, Field(ge=0, le=10**6)] = 0
@@ -241,10 +241,10 @@ class Options(RunningOptions):
     "Learning rate of the word vectors"
     weight_decay: _Amount = 1e-4
     "Weight decay; AdamW spares biases and normalisation"
-    schedule: Literal["cosine", "constant", "plateau"] = "cosine"
+    schedule: Literal["cosine", "constant", "plateau"] = "constant"
     "How the rates change; plateau watches the dev score, and is constant without one"
     warmup: _Share = 0.02
-    "Share of the updates that the cosine schedule warms up for"
+    "Share of the updates over which a constant or cosine schedule first rises"
     average: _Count = 0
     "Score and save the weights averaged over about so many updates; 0 for the latest"
 

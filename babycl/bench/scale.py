@@ -79,7 +79,8 @@ def _trainer_at(folder: Path, start: int) -> tuple[Trainer, _Probe]:
     options: dict[str, Any] = dict(
         segmenter="fixed", temporal="supcon", batch_size=128, frames_per_segment=32
     )
-    parts = make_parts(make_config(preset="tiny", cache_mb=0, **options), Stream(folder))
+    config = make_config(preset="tiny", segment_seconds=180, cache_mb=0, **options)
+    parts = make_parts(config, Stream(folder))
     probe = _Probe(start)
     parts.cadence = probe  # type: ignore[assignment]
     trainer = Trainer(parts, [probe])

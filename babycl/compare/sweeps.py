@@ -6,6 +6,7 @@
 __all__ = ['METHODS', 'SWEEPS', 'Sweep', 'published']
 
 # %% ../../nbs/api/compare/sweeps.ipynb #1add6c50
+from collections.abc import Mapping
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ class Sweep(NamedTuple):
     settings: Rows
     against: str  # The setting from which differences are taken
     along: bool = False  # Also score the snapshots along the stream
+    defaults: Mapping[str, Any] = {}  # For every run outside `paper`, unless the user gives another
 
 # %% ../../nbs/api/compare/sweeps.ipynb #f942bf01
 _CVCL: Rows = {
@@ -187,6 +189,16 @@ SWEEPS |= {
     "storyboard-figure-4": _composition("Storyboard", _STORY),
     "storyboard-figure-8": _composition("SimCLR with two tiers", _TIERED),
     "storyboard-figure-9": _composition("both", _STORY | _TIERED),
+}
+
+# %% ../../nbs/api/compare/sweeps.ipynb #42a8afa0
+_AS_PUBLISHED: dict[str, dict[str, Any]] = {
+    "babycl": dict(segment_seconds=180, schedule="cosine"),
+    "storyboard": dict(segment_seconds=180),
+}
+SWEEPS |= {
+    name: sweep._replace(defaults=_AS_PUBLISHED[name.split("-")[0]])
+    for name, sweep in SWEEPS.items()
 }
 
 # %% ../../nbs/api/compare/sweeps.ipynb #6b0d534e

@@ -24,7 +24,16 @@ from babycl.nets.objectives import (
     TemporalClasses,
     TemporalContrast,
 )
-from ..nets.optim import CVCL_PATIENCE, SGD, AdamW, Plateau, Schedule, WarmupCosine
+from babycl.nets.optim import (
+    CVCL_PATIENCE,
+    SGD,
+    AdamW,
+    Plateau,
+    Schedule,
+    Warmup,
+    WarmupCosine,
+    warmup_length,
+)
 from ..nets.words import Vocab
 from ..replay.cadence import Every
 from ..replay.policies import Balanced, MinRed
@@ -116,4 +125,6 @@ def schedule_for(c: Config, updates: int, epoch: int = 0) -> Schedule:
     "The schedule that `c` names. `updates` and `epoch` are counts of updates."
     if c.schedule == "plateau":
         return Plateau(every=epoch or max(1, updates // 100), patience=CVCL_PATIENCE)
-    return WarmupCosine(updates, c.warmup) if c.schedule == "cosine" else Schedule()
+    if c.schedule == "cosine":
+        return WarmupCosine(updates, c.warmup)
+    return Warmup(warmup_length(updates, c.warmup))

@@ -109,6 +109,7 @@ def make_parts(
 ) -> Parts:
     "The parts of `config.method`, ready for a `Trainer`."
     if isinstance(stream, Stream):
+        config = config.for_stream(len(stream) / stream.fps)
         if config.n_pairs == config.batch_size and len(stream.utterances) < 2:
             raise UserError(
                 f"{stream.path} has under two utterances, and {config.method} needs them. "

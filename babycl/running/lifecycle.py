@@ -84,6 +84,8 @@ class Training(Callback):
         trunk: nn.Module | None = None,
         resuming: bool = False,  # A checkpoint will bring the weights
     ):
+        if isinstance(data, Stream):
+            config = config.for_stream(len(data) / data.fps)
         self.config = config
         self.options = options
         self.data = data
