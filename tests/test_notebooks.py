@@ -227,7 +227,8 @@ def test_papermill_scores_the_example(tmp_path, shell):
 
 
 def test_papermill_compares(tmp_path, shell, stream, trials):
-    papermill(shell, COMPARE, stream=stream, afc=trials, preset="tiny", seeds=2)
+    quick = dict(preset="tiny", seeds=2, vary="segment_seconds=180")
+    papermill(shell, COMPARE, stream=stream, afc=trials, **quick)
     assert json.loads((tmp_path / "comparison/custom/status.json").read_text())["runs"] == 4
     assert "Points above cvcl-onepass" in (tmp_path / "out.ipynb").read_text("utf-8")
 

@@ -107,7 +107,7 @@ def test_a_vision_model_gets_the_probes_and_a_row_in_a_comparison(stream, trials
         evaluate(name, afc=trials)
 
     options = dict(methods="cvcl-onepass", preset="tiny", seeds=1, afc=trials, knn=room.dev)
-    found = compare(stream, tmp_path / "out", references=[name], **options)
+    found = compare(stream, tmp_path / "out", references=[name], segment_seconds=180, **options)
     [row] = [row for row in found["summary"] if row["setting"] == f"{name} (reference)"]
     assert row["mean"] == evaluate(name, knn=room.dev)["knn"]["accuracy"]
     assert "(reference)" in found["table"] and found["finished"]
