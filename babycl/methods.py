@@ -92,7 +92,7 @@ def _define(
     METHODS[name] = method.with_values(defaults, presets)
 
 # %% ../nbs/api/methods.ipynb #97550d9f
-_WORDS = """min_count max_words language shuffle_utterances embed_dim word_lr
+_WORDS = """folds min_count max_words language shuffle_utterances embed_dim word_lr
     mm_weight mm_temperature pair_crop pair_jitter surround average cache_views"""
 _SMALL: dict[str, Any] = dict(
     lr=3e-3, head_lr=3e-3, word_lr=1e-2, mm_temperature=0.15, pair_crop=0.5, pair_jitter=0.3

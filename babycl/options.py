@@ -113,6 +113,8 @@ class Options(RunningOptions):
     "The order of the recordings; the next two are controls, and iid shuffles the frames themselves"
     holdout: _Size = 0
     "Recordings to keep out and score on: a count, or a share such as 0.1"
+    folds: Annotated[int, Field(ge=0, le=100)] = 0
+    "Hold out one of so many parts of the stream, chosen by the seed, to test words on; study sets it"
     k: _Natural = 8
     "Updates each time the stream advances"
     segment_seconds: Annotated[float, Field(gt=0, le=10**6)] = 30

@@ -19,9 +19,10 @@ from torch import nn
 
 from ..config import Config, ignored
 from ..consent.origins import Source, making, source_of, sources_of
-from ..core import say
+from ..core import UserError, say
 from ..definitions import definition_hash
 from ..eval.matching import matching
+from ..folds import Remainder, reached
 from ..nets.distributed import current_team
 from ..nets.models import Model
 from ..recipes.parts import apply_edit, make_parts
@@ -59,8 +60,8 @@ def _segments(trainer: Trainer, stream: Stream) -> list[dict[str, Any]]:
         {
             "label": label,
             "recording": stream.recordings[stream.locate(first)[0]].name,
-            "first": first,
-            "stop": stop,
+            "first": reached(stream, first + 1) - 1,
+            "stop": reached(stream, stop),
             "start": stream.time(first),
             "end": round(stream.time(stop - 1) + 1 / stream.fps, 6),
         }
@@ -101,7 +102,12 @@ class Training(Callback):
             self.inherited += [each.model_copy(update={"in_checkpoint": False}) for each in sources]
 
         edit_hash = definition_hash(edit) if edit else ""  # before it can change anything
-        self.parts = make_parts(config, data, trunk, resuming)
+        self.shown = data  # to the method
+        if config.folds:
+            if isinstance(data, Feed):
+                raise UserError("folds is for a stream that has an end. Leave it out.")
+            self.shown = Remainder(data, config.folds, config.seed)
+        self.parts = make_parts(config, self.shown, trunk, resuming)
         self._warnings: list[str] = []
         if edit:
             self.parts, self._warnings = apply_edit(self.parts, edit, config, trunk)
@@ -184,7 +190,7 @@ class Training(Callback):
         has_word_list = self.config.has_words and self.config.vocab == "corpus"
         in_order = type(self.parts.source) in (Chronological, Playback)
         if so_far and in_order and not has_word_list and not self.config.shuffle_utterances:
-            used = _as_far_as(used, self.parts.source.cursor)
+            used = _as_far_as(used, reached(self.shown, self.parts.source.cursor))
         if not self.config.has_words:
             used = [replace(pin, speech="") for pin in used]
         own = source_of(self.data.path, used)
@@ -281,8 +287,8 @@ class Training(Callback):
         if isinstance(self.data, Feed):
             self.metrics.save_to(run.metrics_file, trainer)
         run.write_checkpoint(trainer.state_dict() | {"seconds": self.seconds}, trainer.model)
-        if isinstance(self.data, Stream):
-            run.write_segments(_segments(trainer, self.data))
+        if isinstance(self.shown, Stream):
+            run.write_segments(_segments(trainer, self.shown))
         if trainer.finished or self.record.endless:
             save_weights(run.model_file, trainer.learned, **when(trainer))
         if self.record.endless:
@@ -315,9 +321,9 @@ class Training(Callback):
     def _frames_held(self) -> int:
         "A budget's peak, or what is held now. An offline method needs all that it draws from."
         memory = self.parts.memory
-        if isinstance(self.data, Feed) or not self.config.offline:
+        if isinstance(self.shown, Feed) or not self.config.offline:
             return getattr(memory, "peak", memory.store.frames_held)
         if memory.n_frames:
-            return len(self.data)
-        spans = zip(self.data.first, self.data.stop)
+            return len(self.shown)
+        spans = zip(self.shown.first, self.shown.stop)
         return len({frame for first, stop in spans for frame in range(first, stop)})
