@@ -74,7 +74,7 @@ def test_search_agrees_with_the_exported_vectors(shell, tmp_path, room):
     "options, remembers",
     [
         (dict(method="cvcl-offline", epochs=1), False),
-        (dict(method="cl-cvcl", k=1), True),
+        (dict(method="cl-cvcl", k=1, segment_seconds=180), True),
         (dict(method="simclr", buffer="minred", advance=60), True),
         (dict(method="simclr", order="iid", advance=60), False),
         (dict(method="storyboard-simclr", advance=60, segment_seconds=10), True),

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from .cluster import make_executor, run_all
 from .intervals import COSTS, as_table, differences, summarize
 from .scoring import Scorer, choose_columns
-from .settings import BENCHMARKS, Times, grid, resolve
+from .settings import BENCHMARKS, AsIn, Times, grid, resolve
 from .sweeps import SWEEPS, Sweep, published
 from ..config import Config
 from babycl.core import (
@@ -83,7 +83,7 @@ def _choose(
                 f"A comparison takes {option}s, in the plural. Give that in place of {option}."
             )
         values = [setting[option] for setting in settings.values() if option in setting]
-        if not all(isinstance(value, Times) for value in values):
+        if not all(isinstance(value, Times | AsIn) for value in values):
             raise UserError(f"The comparison sets {option} itself. Leave that option out.")
     if sweep.along and vary:
         raise UserError(
@@ -315,6 +315,8 @@ def compare(
     data = Stream(stream or playroom().stream)
     out = Path(out).resolve()
     shared = _shared_options(options, on_playroom=not stream)
+    if shared["preset"] != "paper":
+        shared = {**chosen.defaults, **shared}
     jobs = _plan(chosen, seeds, shared, data, out / "runs", weights)
     columns = choose_columns(chosen.measures, paths, on_playroom=not stream)
     make_scorer = partial(
