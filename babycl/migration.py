@@ -71,6 +71,13 @@ _LATER_OPTIONS = dict(
 _VISION_ONLY = "storyboard-simclr", "storyboard-simsiam", "simclr", "simsiam", "tc", "osiris"
 
 
+def _options(stored: dict[str, Any]) -> dict[str, Any]:
+    options = _LATER_OPTIONS | stored
+    if options["schedule"] == "constant":  # which had no warm-up
+        options["warmup"] = 0
+    return options
+
+
 def _method(record: dict[str, Any]) -> dict[str, Any]:
     options = record["options"]
     built_in = {
@@ -107,7 +114,7 @@ def _config(record: dict[str, Any]) -> dict[str, Any]:
     if dev_names and not dev_images:
         unverified.append("schedule_set")
     return {name: record[name] for name in ("babycl", "given", "recordings", "held_out")} | {
-        "options": _LATER_OPTIONS | record["options"],
+        "options": _options(record["options"]),
         **method,
         "edit": edit,
         "dev_set": record.get("dev_images", record["options"]["dev"]),
