@@ -4,11 +4,12 @@
 
 # %% auto #0
 __all__ = ['Ids', 'Pixels', 'Guard', 'UserError', 'speaks', 'say', 'progress_bar', 'check_names', 'as_mapping', 'clock', 'extra',
-           'rng_for', 'unit_rows', 'private_opener', 'make_folder', 'cache_folder', 'WriteError', 'guarded', 'atomic',
-           'write_json', 'read_json', 'locked', 'claim']
+           'rng_for', 'short_hash', 'unit_rows', 'private_opener', 'make_folder', 'cache_folder', 'WriteError',
+           'guarded', 'atomic', 'write_json', 'read_json', 'locked', 'claim']
 
 # %% ../nbs/api/core.ipynb #88ec6b04
 import errno
+import hashlib
 import importlib
 import json
 import os
@@ -117,6 +118,12 @@ def extra(module: str, name: str, purpose: object) -> Any:
 def rng_for(seed: int, step: int, purpose: str) -> np.random.Generator:
     "A generator that depends on its three arguments and nothing else."
     return np.random.default_rng([seed, step, zlib.crc32(purpose.encode())])
+
+# %% ../nbs/api/core.ipynb #f429e006
+def short_hash(data: bytes | str, digits: int = 24) -> str:
+    "The start of its SHA-256, in hexadecimal."
+    data = data.encode(errors="replace") if isinstance(data, str) else data
+    return hashlib.sha256(data).hexdigest()[:digits]
 
 # %% ../nbs/api/core.ipynb #fada292b
 Ids = NDArray[np.int64]
