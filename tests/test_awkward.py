@@ -36,11 +36,12 @@ def test_transcript(name):
     assert [list(u) for u in found] == EXPECTED[name]["utterances"]
 
 
-def test_a_file_that_needs_an_option_names_it(capsys):
-    read_transcript(FILES / "legacy_encoding_misread.srt")
-    assert "misread.srt is not UTF-8, and was read as cp1252" in capsys.readouterr().err
-    with pytest.raises(UserError, match="is not UTF-8.*--encoding"):
-        read_transcript(FILES / "legacy_encoding_refused.srt")
+def test_a_file_that_needs_an_option_names_it():
+    for name, line in [("misread", 7), ("refused", 3)]:
+        with pytest.raises(
+            UserError, match=f"{name}.srt, line {line}: .* is not UTF-8.*--encoding"
+        ):
+            read_transcript(FILES / f"legacy_encoding_{name}.srt")
     with pytest.raises(UserError, match="--columns text=1,start=2,end=3"):
         read_transcript(FILES / "no_header.csv")
 

@@ -34,6 +34,7 @@ SAMPLES = Path(__file__).parent / "formats/1"
 STREAM = Path("stream")  # a copy in the test's folder, since a stream lists its runs
 SHARED = dict(preset="tiny", segment_seconds=60, k=2, embed_dim=8, device="cpu")
 OPTIONS = SHARED | dict(head_dim=4, snapshots=1)
+AS_RELEASED = OPTIONS | dict(schedule="cosine")  # with what was then the default
 ENDLESS = SHARED | dict(max_words=40, memory_mb=0.02)
 
 
@@ -90,7 +91,7 @@ def test_reading_finds_everything_and_writes_nothing(old, tmp_path):
         assert cosine(load_model(old / name)) == pytest.approx(value, abs=0.01), name
 
     run = Run(old / "finished")
-    assert run.options == make_config(**OPTIONS) and run.results()["updates"] == 8
+    assert run.options == make_config(**AS_RELEASED) and run.results()["updates"] == 8
     assert run.metrics()[-1]["step"] == 8 and len(run.snapshots()) == 1
     assert run.segments(run.training_stream(STREAM))[-1, 1] == 60
     assert Run(old / "followed").checkpoint()["step"] == 4
@@ -181,12 +182,12 @@ def test_an_edit_that_swapped_the_memory_carries_on(tmp_path):
 def test_a_run_is_found_by_its_options_whatever_its_name(old, tmp_path):
     (tmp_path / "runs").mkdir()
     run = (old / "finished").rename(tmp_path / "runs/renamed")
-    assert run_folder(make_config(**OPTIONS), Stream(STREAM), run.parent) == run
-    assert (
-        run_folder(make_config(**OPTIONS | dict(segment_seconds=60.0)), Stream(STREAM), run.parent)
-        == run
-    )
-    assert run_folder(make_config(**OPTIONS | dict(k=3)), Stream(STREAM), run.parent) != run
+
+    def found(**options):
+        return run_folder(make_config(**AS_RELEASED | options), Stream(STREAM), run.parent)
+
+    assert found() == found(segment_seconds=60.0) == run
+    assert run not in (found(k=3), found(schedule=None))
 
 
 def test_a_paused_run_keeps_a_default_that_has_changed(old, tmp_path):

@@ -95,7 +95,9 @@ def test_every_format_however_saved(name, tmp_path):
         ("cp1252", "\r"),
     ]:
         (tmp_path / name).write_bytes(FILES[name].replace("\n", newline).encode(encoding))
-        assert read(tmp_path / name) == SAID, encoding
+        assert read(tmp_path / name, encoding="cp1252") == SAID, encoding
+    with pytest.raises(UserError, match=rf"{name}, line \d+: .*\ufffd.* --encoding"):
+        read(tmp_path / name)
 
 
 @pytest.mark.parametrize(

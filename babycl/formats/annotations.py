@@ -7,13 +7,15 @@ __all__ = ['without_chat_codes', 'read_chat', 'read_elan', 'read_textgrid']
 
 # %% ../../nbs/api/formats/annotations.ipynb #5fc64de1
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path, PureWindowsPath
 from typing import Any
 from urllib.parse import unquote
 
-from ..core import UserError, extra, say
+from ..core import UserError, extra
 from .base import Entry, read_text
+from .tiers import choose_tiers, has_sentences, may_be_speech, named_for_speech
 
 # %% ../../nbs/api/formats/annotations.ipynb #beb7431e
 _CODES = [
@@ -68,6 +70,7 @@ def read_chat(path: Path) -> list[Entry]:
     roles = {p.code: p.role for p in header.participants}
     people = tuple(p.name for p in header.participants if p.name)
     video = (header.media or {}).get("filename", "")
+    language = ",".join(header.languages)
     spoken = [u for u in chat.utterances() if u.participant]
 
     entries = []
@@ -76,40 +79,9 @@ def read_chat(path: Path) -> list[Entry]:
         start, end = _bullet_span(utterance.tiers[speaker])
         words = _decode(" ".join(token.word for token in utterance.tokens))
         place = f"{path}, utterance {i}"
-        entries.append(Entry(start, end, words, speaker, video, roles.get(speaker), place, people))
+        entry = Entry(start, end, words, speaker, video, roles.get(speaker), place, people)
+        entries.append(entry._replace(language=language))
     return entries
-
-# %% ../../nbs/api/formats/annotations.ipynb #2c6c0d21
-_NOT_SPEECH = r"(phon|syll)\w*|code|context|on_off|sampling|remember.me|notes?|comments?"
-
-
-def _speech_tiers(names: list[str]) -> list[str]:
-    def named(pattern: str, name: str) -> bool:
-        return bool(re.search(rf"(?i)(?<![^\W_])({pattern})(?![^\W\d_])", name))
-
-    speech = [name for name in names if not named(_NOT_SPEECH, name)]
-    return [name for name in speech if not named(r"words?\W*$", name)] or speech
-
-
-def _choose_tiers(
-    path: Path, present: list[str], usual: list[str], wanted: Sequence[str] | None
-) -> list[str]:
-    "The `wanted` tiers that are present, or the `usual` ones if none is asked for."
-    if wanted is None:
-        if len(present) > 1 or usual != present:
-            say(
-                f"{path}: reading the tiers {', '.join(usual) or '(none)'}. "
-                "If that is wrong, name them with --tiers."
-            )
-        return usual
-
-    keys = {name.strip().casefold() for name in wanted}
-    chosen = [name for name in present if name.strip().casefold() in keys]
-    if not chosen:
-        raise UserError(
-            f"{path} has no tier {' or '.join(wanted)}. Choose from: {', '.join(present)}."
-        )
-    return chosen
 
 # %% ../../nbs/api/formats/annotations.ipynb #b2d73897
 def _elan_video(text: str) -> tuple[str, int]:
@@ -120,7 +92,69 @@ def _elan_video(text: str) -> tuple[str, int]:
     origin = re.search(r'\bTIME_ORIGIN="(-?\d+)"', video)
     return PureWindowsPath(unquote(url[1])).stem if url else "", int(origin[1]) if origin else 0
 
+# %% ../../nbs/api/formats/annotations.ipynb #97ba3955
+def _attribute_by(text: str, tag: str, key: str, attribute: str) -> dict[str, str]:
+    "The `attribute` of each `tag` that has one, by its `key`."
+    tags = [dict(re.findall(r'(\w+)="([^"]*)"', x)) for x in re.findall(rf"<{tag}\s[^>]*>", text)]
+    return {each[key]: each[attribute] for each in tags if {key, attribute} <= each.keys()}
+
+# %% ../../nbs/api/formats/annotations.ipynb #61c982f6
+def _speaker(name: str, tier: Any) -> tuple[str, str | None]:
+    "Who speaks on a tier, and their other name."
+    coded = [bool(re.fullmatch(r"[A-Z]{2}[A-Z\d]", x or "")) for x in (name, tier.participant)]
+    if tier.participant and not coded[0] and (coded[1] or tier.parent_id):
+        return tier.participant, name
+    return name, tier.participant
+
+
+def _whole_annotations(tier: Any) -> list[tuple[int | None, int | None, str]]:
+    "The start and end in milliseconds, and the text, of each."
+    whole: list[tuple[int | None, int | None, str]] = []
+    for piece in tier.annotations:
+        start, end, text = piece.start_time, piece.end_time, piece.value or ""
+        if whole and tier.parent_id:
+            shares_times = start is not None and whole[-1][:2] == (start, end)
+            if shares_times or (start is None and whole[-1][1] is None):
+                start, _, before = whole.pop()
+                text = f"{before} {text}"
+        whole.append((start, end, text))
+    return whole
+
+# %% ../../nbs/api/formats/annotations.ipynb #ee7cc2da
+def _speech_below(
+    path: Path, name: str, tiers: dict[str, list[Entry]], children: dict[str, list[str]]
+) -> list[str]:
+    "The tiers that may hold the speech, among `name` and those that depend on it."
+    itself = [name] if name in tiers and may_be_speech(name, tiers[name]) else []
+    if itself and has_sentences(tiers[name]):
+        return itself
+    below = [x for child in children[name] for x in _speech_below(path, child, tiers, children)]
+    named = list(filter(named_for_speech, below))
+    if named or itself:
+        return named or itself
+
+    below = [each for each in below if has_sentences(tiers[each])]
+    if len(below) > 1:
+        raise UserError(
+            f"{path}: the speech may be on {' or '.join(below)}. Say which with --tiers."
+        )
+    return below
+
 # %% ../../nbs/api/formats/annotations.ipynb #2bf33f35
+def _elan_tiers(path: Path, text: str, by_name: dict[str, Any]) -> dict[str, list[Entry]]:
+    video, origin = _elan_video(text)
+    languages = _attribute_by(text, "TIER", "TIER_ID", "LANG_REF")
+    tiers: dict[str, list[Entry]] = {name: [] for name in by_name}
+    for name, tier in by_name.items():
+        speaker, role = _speaker(name, tier)
+        for i, (*times, words) in enumerate(_whole_annotations(tier), 1):
+            start, end = (None if time is None else (time + origin) / 1000 for time in times)
+            place = f"{path}, tier {name}, annotation {i}"
+            entry = Entry(start, end, words, speaker, video, role, place)
+            tiers[name].append(entry._replace(language=languages.get(name, "")))
+    return tiers
+
+
 def read_elan(path: Path, tiers: Sequence[str] | None = None) -> list[Entry]:
     "An ELAN file."
     elan = extra("rustling.elan", "annotations", path)
@@ -132,75 +166,68 @@ def read_elan(path: Path, tiers: Sequence[str] | None = None) -> list[Entry]:
         raise UserError(
             f"{path} is not a whole ELAN file ({why}). Open it in ELAN and save it again."
         ) from e
-    video, origin = _elan_video(text)
-    top_level = [name for name, tier in by_name.items() if not tier.parent_id]
+    present = _elan_tiers(path, text, by_name)
 
-    entries = []
-    for name in _choose_tiers(path, list(by_name), _speech_tiers(top_level), tiers):
-        tier = by_name[name]
-        for i, annotation in enumerate(tier.annotations, 1):
-            times = annotation.start_time, annotation.end_time
-            start, end = (None if time is None else (time + origin) / 1000 for time in times)
-            words = _decode(annotation.value or "")
-            place = f"{path}, tier {name}, annotation {i}"
-            entries.append(Entry(start, end, words, name, video, tier.participant, place))
-    return entries
+    listed = _attribute_by(
+        text, "LINGUISTIC_TYPE", "LINGUISTIC_TYPE_ID", "CONTROLLED_VOCABULARY_REF"
+    )
+    typed = {x: present[x] for x, tier in by_name.items() if tier.linguistic_type_ref not in listed}
+    children = defaultdict(list)
+    for name, tier in by_name.items():
+        children[tier.parent_id or ""].append(name)
+    candidates = (x for top in children[""] for x in _speech_below(path, top, typed, children))
+    entries = choose_tiers(path, present, tiers, candidates)
+    return [entry._replace(text=_decode(entry.text)) for entry in entries]
 
-# %% ../../nbs/api/formats/annotations.ipynb #c89c5910
-_Item = tuple[list[float], str]  # an interval's two times or a point's one, and its label
-_Tier = tuple[dict[str, Any], list[_Item]]  # as praatio describes it, and its items
+# %% ../../nbs/api/formats/annotations.ipynb #3afb05d0
+_PRAAT_TOKEN = re.compile(r'"((?:[^"]|"")*)"|!.*|\[[^\]"\n]*\]|([^\s"=]+)')
 
 
-def _interval_tiers(grid: list[_Tier]) -> list[_Tier]:
-    return [(tier, items) for tier, items in grid if tier["class"] == "IntervalTier"]
+def _praat_values(text: str) -> Iterator[str | float]:
+    for token in _PRAAT_TOKEN.finditer(text):
+        if token[1] is not None:
+            yield token[1].replace('""', '"')
+        elif re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?", token[2] or ""):
+            yield float(token[2])
 
 
-def _check_interval_count(path: Path, text: str, grid: list[_Tier]) -> None:
-    long_form = r"intervals: ?size ?= ?(\d+)"
-    short_form = r'"IntervalTier"\s+".*"\s+\S+\s+\S+\s+(\d+)\s'
-    sizes = [int(long or short) for long, short in re.findall(f"{long_form}|{short_form}", text)]
-    count = sum(len(items) for _, items in _interval_tiers(grid))
-    if sizes and sum(sizes) != count:
-        raise UserError(
-            f"{path} does not hold the intervals that it promises. "
-            "Copy it again, or save it from Praat."
-        )
+def _take(values: Iterator[str | float], *kinds: type) -> list[Any]:
+    "The next values, which must be of these kinds."
+    taken = [next(values, None) for _ in kinds]
+    if not all(map(isinstance, taken, kinds)):
+        raise ValueError(taken)
+    return taken
 
-# %% ../../nbs/api/formats/annotations.ipynb #995bbd8d
-def _parse_textgrid(path: Path) -> list[_Tier]:
-    parser = extra("praatio.utilities.textgrid_io", "annotations", path)
-    text = read_text(path)
-    errors = ValueError, LookupError, TypeError, AttributeError, parser.errors.PraatioException
-    grid = []
-    try:
-        for tier in parser.parseTextgridStr(text + "\n", includeEmptyIntervals=True)["tiers"]:
-            items = [(list(map(float, times)), label) for *times, label in tier["entries"]]
-            grid.append((tier, items))
-        if not grid or not all(items for _, items in _interval_tiers(grid)):
-            raise ValueError("an interval tier always has an interval")
-    except errors as e:
-        raise UserError(
-            f"{path} is not a whole TextGrid. Open it in Praat and save it as a text file."
-        ) from e
-    _check_interval_count(path, text, grid)
-    return grid
-
-# %% ../../nbs/api/formats/annotations.ipynb #c045b5cb
-def read_textgrid(path: Path, tiers: Sequence[str] | None = None) -> list[Entry]:
-    "A Praat TextGrid, in the long form or the short."
-    grid = _parse_textgrid(path)
-    names = [tier["name"].strip() for tier, _ in _interval_tiers(grid)]
-    speech = _speech_tiers([name for name in names if not re.search(r"(?i)\bsegment", name)])
-    present = [tier["name"].strip() for tier, _ in grid]
-    chosen = _choose_tiers(path, present, speech, tiers)
-
-    entries = []
-    for name, (_, items) in zip(present, grid):
-        if name not in chosen:
-            continue
-        for i, (times, label) in enumerate(items, 1):
+# %% ../../nbs/api/formats/annotations.ipynb #c280f271
+def _praat_tiers(path: Path, text: str) -> dict[str, list[Entry]]:
+    values = _praat_values(text)
+    *_, n_tiers = _take(values, str, str, float, float, float)  # the file's kind and span
+    tiers: dict[str, list[Entry]] = {}
+    for _ in range(int(n_tiers)):
+        kind, name, _, _, n_items = _take(values, str, str, float, float, float)
+        name = name.strip()
+        entries = tiers.setdefault(name, [])
+        for i in range(1, int(n_items) + 1):
+            [start] = _take(values, float)
+            [end] = _take(values, float) if kind == "IntervalTier" else [None]
+            [label] = _take(values, str)
             if label.strip():  # an empty interval is silence
-                end = times[1] if len(times) > 1 else None
-                place = f"{path}, tier {name}, item {i}"
-                entries.append(Entry(times[0], end, label, name, place=place))
-    return without_chat_codes(entries)
+                entries.append(
+                    Entry(start, end, label, name, place=f"{path}, tier {name}, item {i}")
+                )
+    _take(values, type(None))  # nothing is left over
+    return tiers
+
+
+def read_textgrid(path: Path, tiers: Sequence[str] | None = None) -> list[Entry]:
+    "A Praat TextGrid. Its tiers of points are read only if they are asked for."
+    text = read_text(path)
+    try:
+        present = _praat_tiers(path, text)
+    except ValueError as e:
+        raise UserError(
+            f"{path} is not a whole TextGrid, or does not hold the intervals that it promises. "
+            "Copy it again, or save it from Praat as a text file."
+        ) from e
+    intervals = [name for name in present if all(e.end is not None for e in present[name])]
+    return without_chat_codes(choose_tiers(path, present, tiers, intervals))

@@ -60,18 +60,26 @@ def _span(segment: dict[str, Any], place: str) -> tuple[float | None, float | No
     return _time(segment, "start", place), _time(segment, "end", place)
 
 
-def _recognised(path: Path, segments: Any) -> list[Entry]:
-    entries = list(with_speakers(list(_whisper(path, segments))))
+def _language(content: dict[str, Any]) -> str:
+    match content:
+        case {"language": str(language)} | {"result": {"language": str(language)}}:
+            return language
+    return ""
+
+
+def _recognised(path: Path, segments: Any, language: str = "") -> list[Entry]:
+    entries = list(with_speakers(list(_whisper(path, segments, language))))
     if like_milliseconds([(entry.start, entry.end) for entry in entries]):
         raise UserError(f"{path}: its times look like milliseconds. Give start and end in seconds.")
     return entries
 
 
-def _whisper(path: Path, segments: Any) -> Iterator[Entry]:
+def _whisper(path: Path, segments: Any, language: str) -> Iterator[Entry]:
     for segment, place in _items(segments, "text", f"{path}, segment"):
         start, end = _span(segment, place)
         speaker = None if segment.get("speaker") is None else str(segment["speaker"])
-        yield Entry(start, end, segment["text"], speaker, place=place)
+        stated = _language(segment) or language
+        yield Entry(start, end, segment["text"], speaker, place=place, language=stated)
 
 # %% ../../nbs/api/formats/machines.ipynb #0104bae3
 _PASSES = ("narration_pass_1", "narration_pass_2")
@@ -110,7 +118,7 @@ def read_json_transcript(path: Path, tiers: Sequence[str] | None = None) -> list
     content = load_json(path)
     for key in ("segments", "chunks", "transcription"):
         if isinstance(content, dict) and key in content and not isinstance(content[key], str):
-            return _recognised(path, content[key])
+            return _recognised(path, content[key], _language(content))
     if isinstance(content, list):
         if not content or (isinstance(content[0], dict) and "text" in content[0]):
             return _recognised(path, content)
@@ -124,6 +132,8 @@ def read_json_transcript(path: Path, tiers: Sequence[str] | None = None) -> list
 
 # %% ../../nbs/api/formats/machines.ipynb #9c4c9796
 Turns = dict[str, list[tuple[float, float]]]  # for each voice, when it starts and stops
+# The recording, whose name may have spaces; a channel; the start; the length; two blanks; the voice.
+_TURN = re.compile(r"(?i)SPEAKER\s+(.+)\s+\S+\s+([\d.]\S*)\s+([\d.]\S*)\s+[^\d\s]\S*\s+\S+\s+(\S+)")
 
 
 def read_rttm(path: Path) -> dict[str, Turns]:
@@ -135,18 +145,16 @@ def read_rttm(path: Path) -> dict[str, Turns]:
             continue
 
         place = f"{path}, line {number}"
-        start = length = None
-        if len(fields) > 7:
-            start = to_seconds(fields[3], place)
-            length = to_seconds(fields[4], place)
-        if fields[0].upper() != "SPEAKER" or start is None or length is None:
+        turn = _TURN.match(line.strip())
+        if not turn:
             raise UserError(
                 f"{place} should be like SPEAKER day1 1 3.20 0.85 <NA> <NA> FEM <NA> <NA>. "
                 "Correct it."
             )
 
-        recording = fields[1]
-        voice = fields[7].upper()
+        recording = turn[1].strip()
+        start, length = (to_seconds(time, place) or 0 for time in turn.group(2, 3))
+        voice = turn[4].upper()
         found[recording][voice].append((start, start + length))
     return dict(found)
 

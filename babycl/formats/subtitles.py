@@ -9,7 +9,7 @@ __all__ = ['without_cues', 'read_srt', 'read_ass', 'read_vtt']
 import html
 import re
 from collections.abc import Callable, Iterator
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import NamedTuple
 from warnings import catch_warnings
@@ -234,6 +234,8 @@ def read_vtt(path: Path) -> Iterator[Entry]:
     "WebVTT, where `<v Mum>` names a speaker."
     lines = _checked_lines(path, _padded_milliseconds(read_text(path)))
     _fill_blank_starts(lines)
+    header = "\n".join(takewhile(bool, lines))
+    stated = re.search(r"(?im)^language: *(\S+)", header)  # YouTube writes it
 
     paragraphs = ["WEBVTT"]
     for number, block in _blocks(lines):
@@ -247,4 +249,4 @@ def read_vtt(path: Path) -> Iterator[Entry]:
         start = to_seconds(caption.start, str(path)) or 0.0
         end = to_seconds(caption.end, str(path)) or 0.0
         cues.append(_Cue(start, end, caption.text, caption.raw_text, caption.voice))
-    return _merge(cues)
+    return (entry._replace(language=stated[1] if stated else "") for entry in _merge(cues))

@@ -9,24 +9,29 @@ __all__ = ['LONGEST', 'read_table']
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby, pairwise
 from pathlib import Path
 
-from ..core import UserError, as_mapping
+from ..core import UserError, as_mapping, say
 from .annotations import without_chat_codes
 from .base import Entry, like_milliseconds, to_seconds, with_speakers
 from .sheets import Sheet, column_key, numbered_sheet, read_sheet
+from .tiers import choose_tiers, is_not_speech, named_for_speech
 
 # %% ../../nbs/api/formats/tables.ipynb #a4c2171a
 _NAMES = {  # where a table has several, the earlier name wins
     "start": "start start_time starttime start_timestamp token_start_time onset onset_time "
-    "begin begin_time tmin xmin from time timestamp",
+    "begin begin_time media_start tmin xmin from time timestamp",
     "end": "end end_time endtime end_timestamp stop stop_time stop_timestamp token_end_time "
-    "offset offset_time tmax xmax to",
+    "offset offset_time media_end tmax xmax to",
     "duration": "duration dur",
     "text": "text utterance transcript transcription narration sentence gloss speech caption "
     "words content",
-    "speaker": "speaker speaker_id speaker_code speaker_name speaker_type who talker",
+    "speaker": "speaker speaker_code speaker_id speaker_name speaker_type who talker",
+    "role": "speaker_role role speaker_type",
+    "tier": "tier tier_name tier_id",
+    "language": "language lang",
     "video": "video video_name video_id video_filename video_file video_uid recording filename "
     "file_name file",
 }
@@ -156,9 +161,19 @@ def _entries(
                     f"{place}: an utterance from {start:g} s to {end:g} s. If the ends are in "
                     "milliseconds, say so too, as in --columns start_ms=Onset,end_ms=Offset."
                 )
-        speaker = row[roles["speaker"]] if "speaker" in roles else ""
-        video = row[roles["video"]] if "video" in roles else ""
-        yield Entry(start, end, row[roles["text"]], speaker or None, video, place=place)
+        cells = {role: row[column] for role, column in roles.items()}
+        speaker = cells.get("speaker") or cells.get("role")
+        yield Entry(
+            start,
+            end,
+            cells["text"],
+            speaker or None,
+            cells.get("video", ""),
+            cells.get("role"),
+            place,
+            tier=cells.get("tier", ""),
+            language=",".join(re.split(r"[\s,]+", cells.get("language", ""))),
+        )
 
 # %% ../../nbs/api/formats/tables.ipynb #07a3adf4
 def _join_tokens(sheet: Sheet, tokens: list[Entry]) -> Iterator[Entry]:
@@ -174,6 +189,52 @@ def _join_tokens(sheet: Sheet, tokens: list[Entry]) -> Iterator[Entry]:
         speakers = [word.speaker for word in words]
         speaker = max(dict.fromkeys(speakers), key=speakers.count)  # the first, in a tie
         yield words[0]._replace(start=start, end=end, speaker=speaker)
+
+# %% ../../nbs/api/formats/tables.ipynb #fb95fed2
+def _stacked_by(sheet: Sheet, entries: list[Entry]) -> list[str] | None:
+    "The coding pass of each row, if the table has several."
+    for column in ("code", "pass", "column", "variable"):
+        names = [row.get(column, "") for _, row in sheet.rows]
+        in_blocks = len(list(groupby(names))) == len(set(names))
+        restarts = any(
+            (after.start or 0) <= (before.start or 0)
+            for (name, before), (next_name, after) in pairwise(zip(names, entries))
+            if name != next_name and before.video == after.video
+        )
+        if (in_blocks and restarts) or any(map(named_for_speech, set(names))):
+            return names
+    return None
+
+
+def _with_tier_speakers(entries: list[Entry]) -> list[Entry]:
+    "Datavyu writes a cell as `m,push it` or `(m,push it)`. Failing that, the tier is the speaker."
+    cells = [re.fullmatch(r"\(?(\w{1,3}),(?! )(.*?)\)?", entry.text, re.S) for entry in entries]
+    usual = sum(map(bool, cells)) > len(cells) / 2
+    return [
+        entry._replace(speaker=cell[1], text=cell[2])
+        if cell and usual
+        else entry._replace(speaker=entry.speaker or entry.tier)
+        for entry, cell in zip(entries, cells)
+    ]
+
+# %% ../../nbs/api/formats/tables.ipynb #a788abdb
+def _speech_rows(
+    path: Path, sheet: Sheet, entries: list[Entry], wanted: Sequence[str] | None
+) -> list[Entry]:
+    "The entries that are speech, from one for each of the sheet's rows."
+    names = [entry.tier for entry in entries]
+    if not any(names):
+        names = _stacked_by(sheet, entries) or []
+    tiers = defaultdict(list)
+    for name, entry in zip(names or [entry.speaker or "" for entry in entries], entries):
+        tiers[name].append(entry)
+
+    if names:
+        return _with_tier_speakers(choose_tiers(path, tiers, wanted))
+    others = [name for name, rows in tiers.items() if name and is_not_speech(name, rows)]
+    if others:
+        say(f"{path}: not read, as codes or labels: the rows of {', '.join(others)}.")
+    return [entry for entry in entries if entry.speaker not in others]
 
 # %% ../../nbs/api/formats/tables.ipynb #fc742dfb
 LONGEST = 6.4  # seconds given to an utterance whose end is not known: CVCL's 32 frames
@@ -274,7 +335,9 @@ def _check_columns(
         )
 
 # %% ../../nbs/api/formats/tables.ipynb #c443c500
-def read_table(path: Path, columns: Mapping[str, str] | str | None = None) -> list[Entry]:
+def read_table(
+    path: Path, columns: Mapping[str, str] | str | None = None, tiers: Sequence[str] | None = None
+) -> list[Entry]:
     "A transcript in CSV, TSV or xlsx."
     mapping = as_mapping(columns or {}, "columns")
     unknown = [role for role in mapping if role.removesuffix("_ms") not in _NAMES]
@@ -306,8 +369,8 @@ def read_table(path: Path, columns: Mapping[str, str] | str | None = None) -> li
     if not mapping and layout == ("time", "utterance", "video_name"):
         return list(_saycam(sheet))[::-1]
     entries = without_chat_codes(list(_entries(path, sheet, roles, mapping)))
-    if "speaker" not in roles:
+    if not {"speaker", "role"} & roles.keys():
         entries = list(with_speakers(entries))
     if {"utterance_id", "token"} <= set(sheet.columns):
         return list(_join_tokens(sheet, entries))
-    return entries
+    return _speech_rows(path, sheet, entries, tiers)

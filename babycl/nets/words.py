@@ -15,6 +15,7 @@ import regex
 
 from ..core import extra, say
 from ..formats.base import Utterance
+from ..formats.languages import ELIDING, TURKIC, UNSPACED
 from ..speech import Speech
 
 # %% ../../nbs/api/nets/words.ipynb #0add7991
@@ -29,11 +30,8 @@ _WORD = regex.compile(
 _ENDING = regex.compile(rf"(?<=.)({_ENDINGS})$")
 _PLAIN = str.maketrans("’‘ʼ´`′", "''''''", "\N{SOFT HYPHEN}")
 
-_ELIDING = ("fr", "it", "ca")
 _ELIDED = regex.compile(r"(?<=')(?<!aujourd')")
-_TURKIC = ("tr", "az")
 _SUFFIX = regex.compile(r"'")
-_UNSPACED = ("ja", "zh", "yue", "th", "lo", "km", "my")
 
 
 def _by_dictionary(text: str, language: str) -> list[str]:
@@ -48,13 +46,13 @@ def _by_dictionary(text: str, language: str) -> list[str]:
 def tokenize(text: str, language: str = "") -> list[str]:
     "The words of `text`, in lower case."
     plain = text.translate(_PLAIN)
-    if language in _UNSPACED:
+    if language in UNSPACED:
         return _by_dictionary(plain, language)
     plain = unicodedata.normalize("NFKC", plain)
-    if language in _TURKIC:
+    if language in TURKIC:
         plain = plain.replace("I", "ı").replace("İ", "i")
 
-    splitter = _ELIDED if language in _ELIDING else _SUFFIX if language in _TURKIC else _ENDING
+    splitter = _ELIDED if language in ELIDING else _SUFFIX if language in TURKIC else _ENDING
     parts: list[str] = []
     for word in _WORD.findall(plain.lower()):
         parts += [word] if word == "n't" else splitter.split(word)
