@@ -4,7 +4,6 @@ import json
 from datetime import time
 from pathlib import Path
 
-import av
 import numpy as np
 import openpyxl
 import pytest
@@ -99,11 +98,9 @@ def test_senses_of_a_word():
     assert case["includes"].items() <= read_aoa(FILES / "wordbank_senses.csv").items()
 
 
-def test_hdr(capsys):
+def test_hdr():
     _, image = next(read_frames(FILES / "hdr_pq.mp4"))
-    assert "hdr_pq.mp4 is HDR" in capsys.readouterr().err
-    if av.__version__ >= "18.1":  # with an earlier one there may be only the warning
-        assert rgb_to_hsv(image[8, 8] / 255)[1] > EXPECTED["hdr_pq.mp4"]["min_hsv_saturation"]
+    assert rgb_to_hsv(image[8, 8] / 255)[1] > EXPECTED["hdr_pq.mp4"]["min_hsv_saturation"]
 
 
 def test_a_mirror_flag():
