@@ -10,109 +10,36 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
-from scipy import optimize, special, stats
+from scipy import stats
 
-from ..core import UserError, say
-from ..formats.sheets import read_sheet
-
-# %% ../../nbs/api/eval/wordbank.ipynb #723e353b
-def _age_at_half(months: Sequence[float], shares: Sequence[float]) -> float | None:
-    if len(months) < 3:
-        return None
-    middle = np.mean(months)
-    x = np.array(months) - middle
-    y = np.clip(shares, 0.001, 0.999)  # or the best curve for a step is infinitely steep
-
-    def surprise(line: np.ndarray) -> float:
-        logits = line[0] + line[1] * x
-        return -(y * special.log_expit(logits) + (1 - y) * special.log_expit(-logits)).sum()
-
-    intercept, slope = optimize.minimize(surprise, [0.0, 0.0]).x
-    return round(max(0.0, float(middle - intercept / slope)), 2) if slope > 1e-3 else None
-
-# %% ../../nbs/api/eval/wordbank.ipynb #84a4b2c4
-_WORD_COLUMNS = ["word", "item_definition", "definition", "item", "uni_lemma"]
-_AGE_COLUMNS = ["aoa", "age_of_acquisition", "aoa_months", "age_months", "age"]
-
-_Rows = list[tuple[str, dict[str, str]]]
-
-
-def _month_columns(names: Sequence[str]) -> dict[str, int]:
-    "R writes the column 16 as X16."
-    found = (re.fullmatch(r"x?(\d{1,2})(_0)?", name) for name in names)
-    return {match[0]: int(match[1]) for match in found if match}
-
-
-def _has_words_and_ages(names: list[str]) -> bool:
-    has_ages = set(names) & set(_AGE_COLUMNS) or len(_month_columns(names)) >= 3
-    return bool(set(names) & set(_WORD_COLUMNS) and has_ages)
-
-
-def _number(cell: str, place: str, kind: str) -> float | None:
-    if cell.upper() in ("", "NA", "NAN", "N/A"):
-        return None
-    if not re.fullmatch(r"(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?", cell):
-        raise UserError(f'{place}: "{cell}" is not {kind}. Correct it.')
-    return float(cell.replace(",", "."))
-
-
-def _fitted_ages(rows: _Rows, months: dict[str, int]) -> Iterator[float | None]:
-    table = [
-        [_number(row[name].rstrip("% "), place, "a share like 0.45") for name in months]
-        for place, row in rows
-    ]
-    shares = np.array(table, float).reshape(len(rows), len(months))  # NaN where there is none
-    marked = np.array([[row[name].endswith("%") for name in months] for _, row in rows], bool)
-    in_per_cent = marked.reshape(shares.shape) | (shares[~marked.reshape(shares.shape)] > 1).any()
-    shares = np.where(in_per_cent, shares / 100, shares)
-
-    for (place, _), of_item in zip(rows, shares):
-        if (of_item > 1).any():
-            raise UserError(f"{place} has a share above 100 %. Give shares, and not counts.")
-        given = ~np.isnan(of_item)
-        yield _age_at_half(np.array([*months.values()])[given].tolist(), of_item[given].tolist())
+from ..core import say
+from ..formats.wordbank import read_items
 
 # %% ../../nbs/api/eval/wordbank.ipynb #b4e6caf8
-def _forms(item: str) -> list[str]:
-    bare = re.sub(r"\(.*?\)|\*", "", item)
-    return [form.strip() for form in bare.split("/") if form.strip()]
+def _folded(text: str) -> str:
+    return normalize("NFC", text).casefold().replace("’", "'")
+
+
+def _forms(item: str) -> Iterator[str]:
+    shortest = re.sub(r"\(.*?\)", "", item)
+    with_its_parts = re.sub(r"[()]", "", re.sub(r"(?<!\w)\([^)]*\)(?!\w)", "", item))
+    for form in f"{shortest}/{with_its_parts}".split("/"):
+        if bare := form.strip(" *!?¡¿"):
+            yield bare
 
 
 def read_aoa(file: str | Path) -> dict[str, float]:
-    "Each word's age of acquisition. A blank or NA means that it has none."
-    needs = "word and aoa, or word and a column for each month. Give the columns those names."
-    sheet = read_sheet(Path(file), _has_words_and_ages, needs)
-    word_column = next(name for name in _WORD_COLUMNS if name in sheet.columns)
-    age_column = next((name for name in _AGE_COLUMNS if name in sheet.columns), None)
-    if age_column:
-        found = [_number(row[age_column], at, "an age like 16.5") for at, row in sheet.rows]
-    else:
-        found = list(_fitted_ages(sheet.rows, _month_columns(sheet.columns)))
-
+    "Each word's age of acquisition, in months."
+    items = sorted(read_items(Path(file)))  # the earliest first
+    spelled = [(_folded(item.text), item.age) for item in items]
+    meant = [(_folded(item.meaning), item.age) for item in items]
+    forms = [(form, age) for text, age in spelled + meant for form in _forms(text)]
     ages: dict[str, float] = {}
-    items = []
-    for (place, row), age in zip(sheet.rows, found):
-        word = row[word_column]
-        if age is None:
-            continue
-        if not word:
-            raise UserError(f"{place} has an age and no word. Correct it.")
-        if ages.setdefault(word.casefold(), age) != age:
-            raise UserError(
-                f"{place} gives {word} a second age. Keep one language and one measure."
-            )
-        lemma = "" if row.get("uni_lemma") == "NA" else row.get("uni_lemma", "")
-        items.append((age, word, lemma))
-    if not ages:
-        raise UserError(f"{file} gives no word an age. Check that it is whole.")
-
-    items.sort()
-    spellings = [(age, word) for age, word, _ in items] + [(age, lemma) for age, _, lemma in items]
-    for age, spelling in spellings:
-        for form in _forms(spelling.casefold()):
-            ages.setdefault(form, age)
+    for word, age in spelled + forms:
+        ages.setdefault(word, age)
     return ages
 
 # %% ../../nbs/api/eval/wordbank.ipynb #3e7e0b5f
