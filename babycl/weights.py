@@ -21,7 +21,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
-from .core import UserError, atomic, say
+from .core import UserError, atomic
 from .migration import FORMAT, migrate
 from .nets.devices import seeded
 from .nets.models import Model
@@ -29,6 +29,26 @@ from .nets.rebuild import UNSAVED, call_again, call_of
 from .nets.words import Vocab
 
 # %% ../nbs/api/weights.ipynb #cc3dbe6b
+@torch.no_grad()
+def _outputs(model: Model) -> Tensor:
+    "What it makes of two fixed images and two sentences, as one vector."
+    modes = {module: module.training for module in model.modules()}
+    model.eval()
+    with seeded(0, 0, "rebuild"):
+        images = torch.rand(2, 3, model.image_size, model.image_size)
+        texts = [" ".join(["the", *model.vocab.words[:3]]), "a"]
+        outputs = torch.cat([model.encode_image(images).ravel(), model.encode_text(texts).ravel()])
+    for module, training in modes.items():
+        module.training = training
+    return outputs.float().cpu()
+
+
+def _own_calls(model: Model) -> dict[str, Any]:
+    "The calls that made those of its parts which are of a user's class."
+    calls = {"model": call_of(model), "text_encoder": call_of(model.text_encoder)}
+    return {part: call for part, call in calls.items() if call}
+
+
 def describe(model: Model) -> dict[str, Any]:
     "What it takes to rebuild `model`, apart from its weights."
     about: dict[str, Any] = {
@@ -37,12 +57,11 @@ def describe(model: Model) -> dict[str, Any]:
         "words": model.vocab.words,
         "rows": model.vocab.rows,
         "language": model.vocab.language,
+        "seen": dict(model.seen),
         "projection_trained": model.projection_trained or not model.vocab.words,
     }
-    for name, module in {"model": model, "text_encoder": model.text_encoder}.items():
-        call = call_of(module)
-        if call:  # a class of the user's
-            about[name] = call
+    if calls := _own_calls(model):
+        about |= calls | {"outputs": _outputs(model).tolist()}
     return about
 
 # %% ../nbs/api/weights.ipynb #0df915c1
@@ -134,13 +153,7 @@ def _untrained(run: Path, about: dict[str, Any], trunk: nn.Module | None) -> Mod
     spare = about["rows"] - len(about["words"]) - 1
     vocab = Vocab(about["words"], spare, language=about["language"])
     call = about.get("model")
-    if call and UNSAVED in [*call["args"], *call["kwargs"].values()]:
-        say(
-            f"Warning: a {call['class']} was made with an argument that cannot be saved, so this "
-            "is a plain Model with its weights. Give it only numbers, text and the vocabulary."
-        )
-        call = None
-    if call:
+    if call and UNSAVED not in [*call["args"], *call["kwargs"].values()]:
         model = call_again(call, run, vocab, trunk)
     elif trunk is not None:
         model = Model(vocab, **about["settings"] | {"arch": trunk})
@@ -158,6 +171,25 @@ def _untrained(run: Path, about: dict[str, Any], trunk: nn.Module | None) -> Mod
     return model
 
 # %% ../nbs/api/weights.ipynb #980a7650
+def _check_code(run: Path, about: dict[str, Any], model: Model) -> None:
+    calls = _own_calls(model)
+    for part in sorted(about.keys() & {"model", "text_encoder"}):
+        then, now = about[part], calls.get(part)
+        if now and now["sha256"] == then["sha256"]:
+            continue
+        if "outputs" in about:
+            expected = torch.tensor(about["outputs"])
+            is_alike = torch.allclose(_outputs(model), expected, atol=2e-3)  # or a GPU's
+        else:  # format 1, whose hash of a class with no file is not comparable
+            is_alike = bool(now) and not then["file"]
+        if not is_alike:
+            cure = "Put it back as it was" if now else "It took an argument that cannot be saved"
+            raise UserError(
+                f"{run} was trained with a {then['class']} that differs from what can be built "
+                f"now. {cure}; or else build the model yourself and load `read_saved` into it."
+            )
+
+
 def model_from(
     run: Path, about: dict[str, Any], weights: dict[str, torch.Tensor], trunk: nn.Module | None
 ) -> Model:
@@ -178,24 +210,16 @@ def model_from(
         )
     model.load_state_dict(weights)
     model.projection_trained = about["projection_trained"]
+    model.seen = about.get("seen", {})
+    _check_code(run, about, model)
     return model.eval()
 
 # %% ../nbs/api/weights.ipynb #0f914e65
-@torch.no_grad()
 def can_rebuild(model: Model, trunk: nn.Module | None) -> bool:
-    def outputs(each: Model) -> torch.Tensor:
-        with seeded(0, 0, "rebuild"):
-            images = torch.rand(2, 3, each.image_size, each.image_size)
-            texts = [" ".join(["the", *model.vocab.words[:3]]), "a"]
-            return torch.cat([each.encode_image(images).ravel(), each.encode_text(texts).ravel()])
-
-    modes = {module: module.training for module in model.modules()}
-    expected = outputs(model.eval()).cpu()  # a fault in the model itself shows its traceback
-    for module, training in modes.items():
-        module.training = training
+    expected = _outputs(model)  # a fault in the model itself shows its traceback
     try:
         again = model_from(Path(), describe(model), model.state_dict(), trunk)
-        return torch.allclose(outputs(again), expected, atol=1e-4, equal_nan=True)
+        return torch.allclose(_outputs(again), expected, atol=1e-4, equal_nan=True)
     except (UserError, RuntimeError):
         return False
 

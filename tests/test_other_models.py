@@ -113,6 +113,20 @@ def test_a_vision_model_gets_the_probes_and_a_row_in_a_comparison(stream, trials
     assert "(reference)" in found["table"] and found["finished"]
 
 
+@pytest.mark.parametrize("kind", ["ViTMAE", "IJepa"])
+def test_a_model_with_no_pooler_is_shown_the_whole_picture(kind, tmp_path):
+    import transformers
+
+    theirs = transformers.AutoModel.from_config(getattr(transformers, f"{kind}Config")(**VISION))
+    theirs.save_pretrained(tmp_path)
+    transformers.ViTImageProcessor(size=32).save_pretrained(tmp_path)
+    theirs.config.mask_ratio = 0.0
+    batch = torch.rand(2, 3, 32, 32)
+    tokens = theirs.eval()(batch).last_hidden_state
+    expected = tokens[:, 0] if kind == "ViTMAE" else tokens.mean(1)  # I-JEPA has no class token
+    torch.testing.assert_close(load_hub_model(f"hf:{tmp_path}").features(batch), expected)
+
+
 def test_no_name_without_the_prefix_and_no_remote_code(trials, tmp_path):
     with pytest.raises(UserError, match="is not a run folder"):
         evaluate("google/siglip-base-patch16-224", afc=trials)
@@ -148,7 +162,7 @@ def test_cvcls_checkpoint(trials, tmp_path, monkeypatch):
     vision = resnext50_32x4d(num_classes=512).eval()
     weights = {f"vision_encoder.model.{name}": w for name, w in vision.state_dict().items()}
     weights["text_encoder.embedding.weight"] = encoder.embedding.weight.data
-    settings = {"text_encoder": encoder, "args": Namespace(lr=1e-4)}
+    settings = {"text_encoder": encoder, "args": Namespace(lr=1e-4, optimizer=torch.optim.AdamW)}
     file = tmp_path / "cvcl.ckpt"
     with monkeypatch.context() as only_to_save:
         only_to_save.setitem(sys.modules, "multimodal", ModuleType("multimodal"))

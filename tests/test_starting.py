@@ -9,13 +9,15 @@ from safetensors.torch import save_file
 from torch import nn
 from torchvision.models import resnet18
 
-from babycl.config import make_config
 from babycl.core import UserError
+from babycl.eval.hub import load_hub_model
 from babycl.evaluation import evaluate
 from babycl.experiment import train
 from babycl.nets.models import Model
+from babycl.nets.trunks import make_trunk
 from babycl.nets.words import Vocab
 from babycl.recipes.pretrained import start_from
+from babycl.running.resume import new_config
 from babycl.runs import load_model
 
 QUICK = dict(preset="tiny", segment_seconds=60, k=1)
@@ -91,7 +93,7 @@ def test_a_module_of_your_own_resumes_and_is_left_alone(stream, tmp_path):
 
 
 def started(arch, init, size):
-    c = make_config(method="cl-cvcl", arch=arch, init=init, image_size=size)
+    c = new_config(dict(method="cl-cvcl", arch=arch, init=init, image_size=size))
     model = Model(Vocab(), arch, size, stats=c.stats, pooling=c.pooling).eval()
     start_from(model, c.init)
     return model
@@ -118,36 +120,67 @@ def test_features_are_timms_own_at_another_size(name, tmp_path):
         assert getattr(ours, statistic).flatten().tolist() == pytest.approx(expected)
 
 
+TEST_VIT = dict(hidden_size=64, num_attention_heads=2, num_hidden_layers=6, intermediate_size=192)
+VIT_SMALL = dict(hidden_size=384, num_attention_heads=6, patch_size=14)
+RESNET18 = dict(layer_type="basic", depths=[2] * 4, hidden_sizes=[64, 128, 256, 512])
+
+
 @pytest.mark.parametrize(
     "kind, arch, settings",
     [
-        ("Dinov2", "timm:vit_small_patch14_dinov2", dict(hidden_size=384, num_attention_heads=6)),
-        (
-            "ViT",
-            "timm:test_vit",
-            dict(hidden_size=64, num_attention_heads=2, num_hidden_layers=6, intermediate_size=192),
-        ),
-        (
-            "ResNet",
-            "resnet18",
-            dict(layer_type="basic", depths=[2] * 4, hidden_sizes=[64, 128, 256, 512]),
-        ),
+        ("Dinov2", "timm:vit_small_patch14_dinov2", VIT_SMALL),
+        ("Dinov2WithRegisters", "timm:vit_small_patch14_reg4_dinov2", VIT_SMALL),
+        ("ViT", "timm:test_vit", TEST_VIT),
+        ("ViTMAE", "timm:test_vit", TEST_VIT | dict(mask_ratio=0.0)),
+        ("ResNet", "resnet18", RESNET18),
     ],
 )
+@torch.no_grad()
 def test_features_are_transformers_own_at_another_size(kind, arch, settings, tmp_path):
     import transformers
 
     config = getattr(transformers, f"{kind}Config")(layer_norm_eps=1e-6, **settings)
     theirs = transformers.AutoModel.from_config(config).eval()
+    if kind == "Dinov2WithRegisters":
+        theirs.embeddings.register_tokens.normal_()
     theirs.save_pretrained(tmp_path)
-    batch = torch.rand(1, 3, 112, 112)
-    output = theirs(batch, **(dict(interpolate_pos_encoding=True) if kind == "ViT" else {}))
+    statistics = dict(image_mean=[0.1, 0.5, 0.7], image_std=[0.2, 0.3, 0.4])
+    processor = transformers.ViTImageProcessor(size=112, **statistics)
+    processor.save_pretrained(tmp_path)
+
+    picture = Image.fromarray(torch.randint(256, (112, 112, 3), dtype=torch.uint8).numpy())
+    resample = dict(interpolate_pos_encoding=True) if kind.startswith("ViT") else {}
+    output = theirs(**processor(picture, return_tensors="pt"), **resample)
     pooled = output.pooler_output.flatten(1) if kind == "ResNet" else output[0][:, 0]
-    ours = started(arch, tmp_path, 112).features(batch)
+    model = started(arch, tmp_path, 112)
+    ours = model.features(model.preprocess(picture)[None])
     torch.testing.assert_close(ours, pooled, rtol=1e-3, atol=1e-4)
-    if kind == "Dinov2":
+    if kind.startswith("Dinov2"):
         with pytest.raises(UserError, match=f"It looks like {arch}"):
             started("tiny", tmp_path, 112)
+
+
+@pytest.mark.parametrize("token", ["register_tokens", "dist_token"])
+def test_a_token_that_the_trunk_lacks_is_not_dropped(token, tmp_path):
+    model = Model(Vocab(), "timm:test_vit", 32)
+    torch.save(model.trunk.state_dict() | {token: torch.ones(1, 1, 64)}, tmp_path / "vit.pth")
+    with pytest.raises(UserError, match="left over, such as .*_token"):
+        start_from(model, str(tmp_path / "vit.pth"))
+
+
+@pytest.mark.parametrize(
+    "method, arch", [("cl-cvcl", "tiny"), ("babycl", "timm:test_vit"), ("simclr", "tiny")]
+)
+def test_dinos_weights_get_imagenets_statistics_and_relu(method, arch, stream, tmp_path):
+    teacher = {f"backbone.{name}": w for name, w in make_trunk(arch, 32).state_dict().items()}
+    torch.save({"teacher": teacher}, file := tmp_path / "checkpoint.pth")
+    options = dict(method=method, arch=arch, image_size=32, norm="batch", init=file, snapshots=0)
+    for updates in (1, 2):
+        train(stream, tmp_path / "run", stop_after=updates, batch_size=8, **options, **QUICK)
+    model = load_model(tmp_path / "run")
+    assert model.mean.flatten().tolist() == pytest.approx([0.485, 0.456, 0.406])
+    assert model.settings["activation"] == "relu"
+    assert new_config(options | dict(stats="clip")).stats == "clip"
 
 
 def test_a_run_that_took_the_mean_of_a_timm_trunks_maps_goes_on_doing_so(stream, tmp_path):
@@ -171,13 +204,30 @@ def test_a_run_that_took_the_mean_of_a_timm_trunks_maps_goes_on_doing_so(stream,
 
 
 @pytest.mark.slow
-def test_dinov2_from_hugging_face():
-    from transformers import AutoModel
+@pytest.mark.parametrize(
+    "name, arch",
+    [
+        ("facebook/dinov2-small", "timm:vit_small_patch14_dinov2"),
+        ("facebook/dinov2-with-registers-small", "timm:vit_small_patch14_reg4_dinov2"),
+        ("facebook/vit-mae-base", "timm:vit_base_patch16_224"),
+    ],
+)
+@torch.no_grad()
+def test_a_transformer_from_hugging_face(name, arch, room):
+    from transformers import AutoModel, AutoProcessor
 
-    ours = started("timm:vit_small_patch14_dinov2", "facebook/dinov2-small", 224)
-    batch = torch.rand(1, 3, 224, 224)
-    theirs = AutoModel.from_pretrained("facebook/dinov2-small")(batch).pooler_output
-    torch.testing.assert_close(ours.features(batch), theirs, rtol=1e-3, atol=1e-3)
+    picture = Image.open(room.dev / "duck" / "000.jpg").resize((224, 224))
+    as_it_is = dict(do_resize=False, do_center_crop=False, return_tensors="pt")
+    batch = AutoProcessor.from_pretrained(name)(picture, **as_it_is)["pixel_values"]
+    theirs = AutoModel.from_pretrained(name)
+    theirs.config.mask_ratio = 0.0
+    expected = theirs(batch).last_hidden_state[:, 0]
+
+    ours = started(arch, name, 224)
+    features = ours.features(ours.preprocess(picture)[None])
+    torch.testing.assert_close(features, expected, rtol=1e-2, atol=1e-2)
+    hub = load_hub_model(f"hf:{name}")
+    torch.testing.assert_close(hub.features(batch), expected, rtol=1e-3, atol=1e-3)
 
 
 @pytest.mark.slow

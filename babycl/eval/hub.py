@@ -38,7 +38,11 @@ class HubVision(nn.Module):
         if self.has_pooler and getattr(output, "pooler_output", None) is not None:
             return output.pooler_output.flatten(1)
         hidden = output.last_hidden_state  # (n, tokens, width), or (n, width, rows, columns)
-        return hidden[:, 0] if hidden.ndim == 3 else hidden.mean((2, 3))
+        if hidden.ndim == 4:
+            return hidden.mean((2, 3))
+        names = (name for name, _ in vision.named_parameters())
+        has_class_token = any(re.search("cls_token|class_embedding", name) for name in names)
+        return hidden[:, 0] if has_class_token else hidden.mean(1)
 
 # %% ../../nbs/api/eval/hub.ipynb #d8010171
 class HubImageText(HubVision):
@@ -74,6 +78,8 @@ def _from_pretrained(source: str, local: bool) -> tuple[Any, Any, set[str]]:
             f"hf:{source} cannot be loaded ({reason}). "
             "Name a model that transformers has built in, or a folder that holds one."
         ) from e
+    if hasattr(model.config, "mask_ratio"):
+        model.config.mask_ratio = 0.0
     return model, processor, set(loading["missing_keys"])
 
 

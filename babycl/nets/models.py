@@ -6,7 +6,7 @@
 __all__ = ['TextEncoder', 'Model', 'frame_features']
 
 # %% ../../nbs/api/nets/models.ipynb #de2ad762
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from itertools import islice
 from typing import Any
@@ -52,6 +52,7 @@ class Model(Rebuildable, default=True):
     sources: Sequence[
         Any
     ] = ()  # The streams that it has learned from, as `consent.origins` has them
+    seen: Mapping[str, int] = {}  # The recordings that it has learned from, as `eval.seen` has them
     _timm_gives = ""  # "maps" or "tokens", if the trunk does its own pooling
     _on_cpu: tuple[Tensor, ...] = ()  # `mean`, and copies of it and `std`
 

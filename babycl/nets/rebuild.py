@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Self
 
 from torch import nn
 
-from ..core import UserError, say
+from ..core import UserError
 from .words import Vocab
 from ..plugins import Code, code_of, how_to_supply
 
@@ -72,8 +72,6 @@ def _find_class(call: dict[str, Any], saved: object) -> type[Rebuildable]:
             + how_to_supply([call["file"]])
         )
     same = [cls for cls in known if cls._source and cls._source.sha256 == call["sha256"]]
-    if not same and call["file"]:
-        say(f"Warning: {saved} was trained with another version of {call['file']}'s {name}.")
     return (same or known)[-1]
 
 # %% ../../nbs/api/nets/rebuild.ipynb #bec9965f
