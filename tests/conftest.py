@@ -1,4 +1,3 @@
-import hashlib
 import os
 import shutil
 import subprocess
@@ -9,6 +8,7 @@ import pytest
 from forked import SCRIPTS, run_forked
 from hypothesis import settings
 
+from babycl.core import locked, short_hash
 from babycl.playroom import playroom
 from babycl.prepare import prepare
 from babycl.synthetic.toys import TOYS
@@ -20,16 +20,30 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 
+def digest_of(*patterns):
+    files = sorted(path for pattern in patterns for path in (ROOT / "babycl").glob(pattern))
+    return short_hash(b"".join(path.read_bytes() for path in files), 12)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def room(request):
-    "One playroom for all tests and their subprocesses, with its example run, made again when the code changes."
-    makers = sorted(ROOT.glob("babycl/**/*.py"))
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in makers)).hexdigest()[:12]
+    "One playroom for all tests and their subprocesses, filmed again when its own code changes."
     root = request.config.cache.mkdir("playroom")
-    for stale in (path for path in root.iterdir() if path.name != digest):
+    cache = root / digest_of("playroom.py", "synthetic/*.py", "video.py", "streams.py")
+    for stale in set(root.iterdir()) - {cache}:
         shutil.rmtree(stale, ignore_errors=True)  # another test process may be at it too
-    os.environ |= {"BABYCL_CACHE": str(root / digest), "BABYCL_EXAMPLE": "tiny"}
-    return playroom()
+    os.environ |= {"BABYCL_CACHE": str(cache), "BABYCL_EXAMPLE": "tiny"}
+    room = playroom()
+
+    # After any other change, its transcripts are read again, and its example run is trained again.
+    up_to_date = room.path / f"code-{digest_of('**/*.py')}"
+    with locked(cache / "code.lock"):
+        if not up_to_date.exists():
+            for stale in [*room.path.glob("run-*"), *room.path.glob("code-*")]:
+                shutil.rmtree(stale, ignore_errors=True)
+            prepare(room.videos, room.stream, manifest=room.path / "manifest.csv")
+            up_to_date.mkdir()
+    return room
 
 
 @pytest.fixture(scope="session")
