@@ -88,6 +88,8 @@ def _check_memory(c: Config) -> None:
 def _check_trunk(c: Config) -> None:
     if c.cache_views and not c.freeze:
         raise UserError("cache_views needs a trunk that does not change. Add freeze.")
+    if c.cache_views and c.surround:
+        raise UserError("Cached views cannot swap their surrounds. Leave out one of the two.")
     if c.pooling == "timm" and not c.arch.startswith("timm:"):
         raise UserError(f"pooling=timm is for a trunk of timm's, and not {c.arch}. Leave it out.")
 
@@ -162,6 +164,8 @@ def make_config(**options: Any) -> Config:
 
     used = {name: value for name, value in given.items() if name not in method.unused}
     config = _validate(method.presets[chosen.preset] | used)
+    if config.cache_views and "surround" not in used:
+        config = config.model_copy(update={"surround": 0.0})
     if not {"stats", "pooling"} <= set(used):
         of_trunk = _timm_defaults(config)
         config = config.model_copy(update={k: v for k, v in of_trunk.items() if k not in used})

@@ -254,6 +254,8 @@ def read_json(path: Path) -> Any:
 
 # %% ../nbs/api/core.ipynb #f4bc063a
 _LEASE_SECONDS = 60.0
+_ENOTSUPP = 524  # the Linux kernel's own code, which has no name in `errno`
+_NO_LOCKS = errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP, _ENOTSUPP
 
 
 def _lost_lease(_: Any) -> None:
@@ -267,7 +269,7 @@ def _lock(path: Path, wait: bool = True) -> BaseFileLock:
     try:
         lock.acquire(timeout=-1 if wait else 0)
     except OSError as e:
-        if e.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+        if e.errno not in _NO_LOCKS:
             raise
         lease = path.with_name(f"{path.name}.lease")
         if lease.exists():

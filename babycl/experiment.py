@@ -83,8 +83,8 @@ def _warn(trainer: Trainer, config: Config, stream: Stream) -> None:
     updates = trainer.parts.updates
     if updates < 200:
         length = "advance" if config.advance else "segment_seconds"
-        trainer.warn(
-            f"this stream yields only about {updates} updates, too few to learn much. "
+        say(
+            f"This stream yields only about {updates} updates, too few to learn much. "
             f"Use more recordings, a shorter {length} or a larger k."
         )
     if not config.has_words:
@@ -101,22 +101,16 @@ def _warn(trainer: Trainer, config: Config, stream: Stream) -> None:
     hint = "" if config.language else language_hint([u.text for u in stream.utterances])
     if hint:
         trainer.warn(f"the transcript's words may be split wrongly. Try --language {hint}.")
-    if config.dev and not trainer.model.projection_trained:
-        trainer.warn(
-            "no loss ties the images to the words, so the dev score and the best weights "
-            "are chance. Score the run with --probe."
-        )
 
 # %% ../nbs/api/experiment.ipynb #f93fea2f
 def _already_finished(run: Run, training: Training) -> dict[str, Any]:
     check_same(run, training.record)
     say(f"{run.path} is already finished.")
+    results = run.results()
     if training.dev and not training.dev.chose_best_of(run):
-        say(
-            f"Warning: its dev scores and best weights, if any, are not from {training.dev.path}. "
-            "For those, name a new folder."
-        )
-    return run.results()
+        say(f"It was not scored on {training.dev.path} as it trained. For that, name a new folder.")
+        return {name: value for name, value in results.items() if name not in ("dev", "best")}
+    return results
 
 # %% ../nbs/api/experiment.ipynb #5945adb6
 def train(

@@ -14,7 +14,7 @@ from typing import Any
 from torch import nn
 
 from .config import Config
-from .core import UserError, claim
+from .core import UserError, claim, say
 from .eval.afc import embed_images, embed_words
 from .eval.retrieval import check_word
 from .nets.devices import resources
@@ -53,6 +53,7 @@ class Learner:
         self.fps = fps
         _check_needs_no_folder(self.config)
         self._lock = RLock()
+        self._said_no_update = False
         self._feed = Feed(fps, self.size)
         self._training = Training(self.config, options, self._feed, None, edit, trunk, bool(_begun))
         self.trainer = self._training.resume(None, _begun, [MissingSpeech(), *callbacks])
@@ -64,6 +65,18 @@ class Learner:
             self._feed.items = self._unlocked(self._feed.items)
             self._training.learn()
             self._feed.keep_unread()
+            if not (self.trainer.step or self.trainer.paused or self._said_no_update):
+                self._said_no_update = True
+                say(self._no_update())
+
+    def _no_update(self) -> str:
+        c = self.config
+        frames = (c.advance or c.segment_seconds) * self.fps / c.k
+        return (
+            f"The learner has made no update yet, from {self._feed.cursor} frame(s) and "
+            f"{self._feed.said} utterance(s). It makes one for every {frames:.3g} frames, once it "
+            "has heard two utterances. Show it more, or raise k."
+        )
 
     def _unlocked(self, items: Iterator[Any]) -> Iterator[Any]:
         "Each item, fetched with the lock free, since a camera may keep us waiting."
@@ -90,6 +103,10 @@ class Learner:
     def name(self, image: Any, words: Sequence[str] | None = None) -> list[tuple[str, float]]:
         "Each of `words`, or every word it knows, with its cosine to `image`; the closest first."
         with self._lock:
+            if not (self.trainer.step or self.config.init):  # its vectors are still random
+                if words:
+                    raise UserError(self._no_update())
+                return []
             vocab = self.model.vocab
             if isinstance(words, str):
                 words = [words]

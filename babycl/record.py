@@ -45,6 +45,7 @@ class Record(BaseModel):
     schedule_set: str = ""  # The same, if its learning rate follows their score
     recordings: list[Pin] = []
     held_out: list[Pin] = []
+    seen_before: dict[str, int] = {}  # By its `init` weights, as `eval.seen` has it
     endless: Endless | None = None
     faults: list[str] = []  # Those of the version that began it, if they change what it learns
     unverified: list[

@@ -25,7 +25,7 @@ from .nets.forward import Network
 from .nets.loading import Loader
 from .nets.models import Model
 from .nets.objectives import Encoded, Objective
-from .nets.optim import Schedule, average_into
+from .nets.optim import Schedule, average_into, load_optimizer
 from .replay.cadence import Cadence
 from .replay.memory import Batch, ReplayMemory
 from .replay.segmenters import Segmenter
@@ -49,6 +49,14 @@ class Parts:
     fresh: bool = True  # The first update after an admission includes what was admitted
     average: int = 0  # Updates over which the weights are averaged
     config: Config | None = None  # The options that they were made from, for a recipe to read
+
+    @property
+    def learns_words(self) -> bool:
+        "Whether a loss ties images to words."
+        return bool(self.memory.n_pairs) and any(
+            getattr(objective, "needs", "pairs") == "pairs" and objective.weight
+            for objective in self.objectives.values()
+        )
 
 # %% ../nbs/08_trainer.ipynb #e17ca23d
 class Callback:
@@ -102,10 +110,7 @@ class Trainer:
         self.team = current_team()
 
         self.model = parts.model
-        self.model.projection_trained = bool(parts.memory.n_pairs) and any(
-            getattr(objective, "needs", "pairs") == "pairs" and objective.weight
-            for objective in parts.objectives.values()
-        )
+        self.model.projection_trained = parts.learns_words
         self.network = Network(self.model, parts.objectives, self.device, self.team, amp, compile)
         self.objectives = self.network.objectives
         self.loader = Loader(self.network, seed)
@@ -146,10 +151,8 @@ class Trainer:
 
         self.learn(iter(self.parts.source))
         self.finished = not (self.paused or self.parts.source.endless)
-        if self.finished and not self.step:
-            raise UserError(
-                "No update was made: no batch had two frames or two pairs. Use more data or memory."
-            )
+        if self.finished:
+            self._check_that_it_learned()
         for callback in reversed(self.callbacks):
             callback.after_fit(self)
 
@@ -205,6 +208,8 @@ class Trainer:
         if usable:
             with seeded(self.seed, self.step, "torch", self.device):
                 self._update(batch, self._load(batch), usable)
+        else:
+            self.counts["no_update"] += 1
         self.done += 1
         if usable:
             self.step += 1
@@ -286,6 +291,20 @@ class Trainer:
                 "Nothing saved earlier is affected. Start a new run with a lower lr."
             )
 
+    def _check_that_it_learned(self) -> None:
+        if not self.step:
+            raise UserError(
+                "No update was made: no batch had two frames or two pairs. Use more data or memory."
+            )
+        for name, objective in self.parts.objectives.items():
+            chooses_batches = type(objective).usable is not Objective.usable
+            never_called = self.counts[f"skipped_{name}"] == self.step + self.counts["no_update"]
+            if chooses_batches and never_called and not self.loader.frames_are_idle():
+                raise UserError(
+                    f"The loss {name} found none of {self.step:,} batches usable, and was never "
+                    "called. Give the memory what its `usable` asks for, or leave the loss out."
+                )
+
     def warn(self, message: str) -> None:
         "Say `message` once, and keep it for the results, which a report may show."
         if message not in self.warnings:
@@ -323,12 +342,12 @@ class Trainer:
         self.queue = deque((Arrival(**event), updates) for event, updates in state["queue"])
 
         saved = state["parts"]
-        for old, new in zip(saved["optimizer"]["param_groups"], self.optimizer.param_groups):
-            old["fused"] = new.get("fused")  # that is the device's choice, which may have changed
         parts = self._stateful_parts()
         callbacks = self.callbacks[::-1] if state.get("named_from_last") else self.callbacks
         parts |= _by_name(callbacks, taken=parts)
         for name, part in parts.items():
-            if name in saved:
+            if part is self.optimizer:
+                load_optimizer(part, saved[name])
+            elif name in saved:
                 part.load_state_dict(saved[name])
         self._absent = {name: each for name, each in saved.items() if name not in parts}

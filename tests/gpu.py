@@ -4,6 +4,7 @@
 """
 
 import argparse
+import gc
 import json
 import subprocess
 import sys
@@ -65,11 +66,17 @@ def enlarged(folder, size, recordings, repeats):
     return Stream(folder)
 
 
+def free_the_card():
+    "Torch keeps what earlier runs took, and a card has no room for that and another process."
+    gc.collect()
+    torch.cuda.empty_cache()
+
+
 def peak_gb(stream, run, updates, options):
     "The most that a run alone takes on the card, in its first `updates`."
     on_card = options["device"] == "cuda"
+    free_the_card()
     if on_card:
-        torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats()
     train(stream.path, run, stop_after=updates, **options)
     return torch.cuda.max_memory_reserved() / 1e9 if on_card else None
@@ -91,6 +98,7 @@ def kill_and_resume(stream, run, updates, options):
     "Kill a process in mid-run, and carry its run on to `updates`."
     order = json.dumps([str(stream.path), str(run), updates // 2, options])
     command = [sys.executable, __file__, "--victim", order]
+    free_the_card()
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as victim:
         stalled = victim.stdout.readline()
         victim.kill()
@@ -112,6 +120,7 @@ def measure(stream, folder, turn, turns, options):
     whole, killed, raced = folder / "whole", folder / "killed", folder / "raced"
     memory = peak_gb(stream, whole, turn, options)
     kill_and_resume(stream, killed, turn, options)
+    free_the_card()
     race = run_race(stream, raced, turn, stop_after=turn * turns, **options)
     assert race.same, "the network alone did other work than the run"
     timed = turn * (turns - 1)  # the first turn is a warm-up

@@ -56,14 +56,17 @@ def test_the_card_decodes_the_same_frames(stream):
         )
 
 
+@pytest.mark.parametrize("gpu_decode", [True, False])
 @pytest.mark.parametrize("method", ["babycl", "storyboard-simsiam", "osiris"])
-def test_an_update_never_waits_for_the_card(method, stream):
-    config = make_config(
-        preset="tiny", method=method, segmenter="fixed", segment_seconds=30, workers=2
-    )
-    trainer = Trainer(
-        make_parts(config, Stream(stream)), [Pause(lambda t: t.step == 3)], device="cuda"
-    )
+def test_an_update_never_waits_for_the_card(method, gpu_decode, stream):
+    options = dict(method=method, segmenter="fixed", segment_seconds=30, workers=2)
+    config = make_config(preset="tiny", device="cuda", gpu_decode=gpu_decode, **options)
+    parts = make_parts(config, Stream(stream))
+    assert isinstance(parts.memory.store, DeviceStore) == gpu_decode
+    if gpu_decode:  # decoding may wait for its own queue, which the debug mode allows of an event
+        queue = parts.memory.store._queue
+        queue.synchronize = lambda: queue.record_event().synchronize()
+    trainer = Trainer(parts, [Pause(lambda t: t.step == 3)], device="cuda")
     trainer.fit()
     trainer.callbacks = [Pause(lambda t: t.step == 12)]
     torch.cuda.set_sync_debug_mode("error")

@@ -25,12 +25,21 @@ METHODS = [
 ]
 
 
+class MetaStore(DeviceStore):
+    "Its frames are on the device already, as when a GPU decodes them."
+
+    def _decode(self, frames):
+        return [image.to("meta") for image in super()._decode(frames)]
+
+
+@pytest.mark.parametrize("decoded_on", ["cpu", "device"])
 @pytest.mark.parametrize("options", METHODS, ids=lambda options: options["method"])
-def test_an_update_never_asks_the_device_for_a_value(options, stream):
+def test_an_update_never_asks_the_device_for_a_value(options, decoded_on, stream):
     "Tensors on `meta` have no values, so `item`, `cpu`, a mask or an `if` on one raises."
-    trainer = Trainer(
-        make_parts(make_config(preset="tiny", **options), Stream(stream)), device="meta"
-    )
+    parts = make_parts(make_config(preset="tiny", **options), Stream(stream))
+    if decoded_on == "device":
+        parts.memory.store = MetaStore(Stream(stream), torch.device("cpu"))
+    trainer = Trainer(parts, device="meta")
     trainer.callbacks = [Pause(lambda trainer: trainer.step == 3)]
     trainer.fit()
     assert trainer.step == 3 and trainer.losses["loss"].is_meta

@@ -10,6 +10,8 @@ import torch
 from babycl.buffers import FIFO
 from babycl.config import make_config
 from babycl.core import UserError
+from babycl.eval.probes import quick_probe
+from babycl.eval.trials import read_trials
 from babycl.experiment import train
 from babycl.learner import Learner
 from babycl.methods import METHODS
@@ -242,10 +244,12 @@ def test_a_buffer_of_ids_is_refused_by_a_memory_of_pages():
         Learner(method="plain", **TINY)
 
 
-def test_a_loss_with_no_weight_trains_no_projection(stream, tmp_path):
+def test_a_loss_with_no_weight_trains_no_projection(stream, trials, tmp_path):
     register("mute", "babycl")(lambda parts: setattr(parts.objectives["cross_modal"], "weight", 0))
-    train(stream, tmp_path, method="mute", **TINY)
-    assert not load_model(tmp_path).projection_trained
+    results = train(stream, tmp_path, method="mute", dev=trials, **TINY | dict(k=1))
+    model = load_model(tmp_path)
+    assert not model.projection_trained
+    assert results["dev"] == quick_probe(read_trials(trials), trials)(model)
 
 
 class Annealed(Objective):
@@ -306,7 +310,7 @@ def test_a_memory_with_its_own_sampling_is_never_drawn_from_early(base, stream, 
     assert len(draws) == 2 * alone > 0
 
 
-def test_changes_to_the_model_that_training_would_miss_get_a_warning(stream, tmp_path):
+def test_changes_to_the_model_that_training_would_miss_are_refused(stream, tmp_path):
     class Flipped(Model):
         def encode_image(self, batch):
             return super().encode_image(batch.flip(3))
@@ -314,10 +318,21 @@ def test_changes_to_the_model_that_training_would_miss_get_a_warning(stream, tmp
     def edit(parts):
         parts.model = Flipped(parts.model.vocab, **parts.model.settings)
 
+    with pytest.raises(UserError, match="never calls encode_image"):
+        train(stream, tmp_path / "first", edit=edit, **TINY)
     train(stream, tmp_path / "first", stop_after=1, **TINY)
-    options = TINY | dict(init=str(tmp_path / "first"), stop_after=1)
-    warnings = " ".join(train(stream, tmp_path / "second", edit=edit, **options)["warnings"])
-    assert "never calls your encode_image" in warnings and "replaces the trunk" in warnings
+    with pytest.raises(UserError, match="replaces the trunk"):
+        train(stream, tmp_path / "second", edit=edit, init=tmp_path / "first", **TINY)
+
+
+@pytest.mark.parametrize("base, needs", [("babycl-plus", "frames"), ("simclr", "pairs")])
+def test_a_loss_that_would_never_be_called_is_refused(base, needs, stream, tmp_path):
+    loss = Annealed()
+    loss.needs = needs
+    register("idle", base)(lambda parts: parts.objectives.update(mine=loss))
+    with pytest.raises(UserError, match=f"mine would never be called: it needs two {needs}"):
+        train(stream, tmp_path / "run", method="idle", **TINY)
+    assert not (tmp_path / "run").exists()
 
 
 def test_a_model_made_from_another_loads_as_a_plain_one_and_says_so(stream, tmp_path, capsys):

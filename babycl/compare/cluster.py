@@ -8,12 +8,13 @@ __all__ = ['make_executor', 'run_all']
 # %% ../../nbs/api/compare/cluster.ipynb #0edd798d
 import math
 import re
+import shlex
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..core import UserError, extra, say
+from ..core import UserError, as_mapping, extra, say
 
 # %% ../../nbs/api/compare/cluster.ipynb #97ab0e35
 def _submitit() -> Any:
@@ -56,10 +57,25 @@ def _resources(text: str) -> dict[str, str]:
         raise UserError(f"resources cannot be {text}. Write pairs, like partition=gpu,mem_gb=32.")
     return {name.strip(): value.strip() for name, _, value in pairs if name}
 
-# %% ../../nbs/api/compare/cluster.ipynb #4e3adb8e
-_COMMON_COUNTS = ("timeout_min", "mem_gb", "cpus_per_task", "gpus_per_node")
-_COMMON = ("name", *_COMMON_COUNTS)  # these take no prefix
-_COUNTS = (*_COMMON_COUNTS, "array_parallelism", "signal_delay_s")
+# %% ../../nbs/api/compare/cluster.ipynb #f09ae425
+def _typed(name: str, value: Any) -> Any:
+    "A resource that came as text, with the type that submitit expects."
+    if not isinstance(value, str):
+        return value
+    if name in ("setup", "teardown"):
+        return [value]  # lines of the job's script
+    if name == "srun_args":
+        return shlex.split(value)
+    if name == "additional_parameters":
+        return as_mapping(value, name)
+    if name in ("exclusive", "use_srun", "stderr_to_stdout") and value.lower() in ("true", "false"):
+        return value.lower() == "true"
+    if name != "name" and re.fullmatch(r"\d+(\.\d+)?", value):
+        return float(value) if "." in value else int(value)
+    return value
+
+# %% ../../nbs/api/compare/cluster.ipynb #fe36460f
+_COMMON = "name", "timeout_min", "mem_gb", "cpus_per_task", "gpus_per_node"  # these take no prefix
 
 
 def _parameters(resources: Mapping[str, Any] | str) -> dict[str, Any]:
@@ -68,15 +84,19 @@ def _parameters(resources: Mapping[str, Any] | str) -> dict[str, Any]:
     given = _resources(resources) if isinstance(resources, str) else resources
     for name, value in given.items():
         name = name.replace("-", "_").removeprefix("slurm_")
-        if name == "time":
-            name, value = "timeout_min", _minutes(str(value))
         if name in ("nodes", "tasks_per_node", "ntasks_per_node"):
             raise UserError(
                 f"Each run of a comparison is one process. Leave {name} out of resources."
             )
-        key = name if name in _COMMON else f"slurm_{name}"
-        is_count = name in _COUNTS and str(value).isdecimal()
-        found[key] = int(value) if is_count else value
+        value = _minutes(str(value)) if name == "time" else _typed(name, value)
+        if name == "time":
+            found["timeout_min"] = value
+        elif name == "gpus_per_node" and isinstance(value, str):  # with a kind, as in a100:1
+            found |= {"slurm_gpus_per_node": value, name: 1}  # only Slurm's may be text
+        elif name == "setup":
+            found |= {"slurm_setup": value, "local_setup": value}
+        elif (name, value) != ("exclusive", False):  # sbatch has no such flag
+            found[name if name in _COMMON else f"slurm_{name}"] = value
     return found
 
 # %% ../../nbs/api/compare/cluster.ipynb #4132690d
@@ -95,10 +115,25 @@ def make_executor(cluster: str, resources: Mapping[str, Any] | str, folder: Path
     )
     try:
         executor.update_parameters(**parameters)
-    except (AssertionError, NameError, ValueError) as e:
+    except (AssertionError, NameError, TypeError, ValueError) as e:
         reason = str(e).splitlines()[0]
         raise UserError(f"resources: {reason} Give some like partition=gpu,gpus_per_node=1.") from e
     return executor
+
+# %% ../../nbs/api/compare/cluster.ipynb #3a1185d6
+_NOT_ENDED = """CONFIGURING REQUEUE_FED REQUEUE_HOLD RESIZING RESV_DEL_HOLD
+    SIGNALING STAGE_OUT STOPPED SUSPENDED""".split()
+
+
+def _slurm_watcher() -> Any:
+    "Asks Slurm whether jobs have ended."
+
+    class Watcher(_submitit().slurm.slurm.SlurmInfoWatcher):  # type: ignore[misc]
+        def is_done(self, job_id: str, mode: str = "standard") -> bool:
+            ended = super().is_done(job_id, mode)
+            return ended and self.get_state(job_id, "cache") not in _NOT_ENDED
+
+    return Watcher()
 
 # %% ../../nbs/api/compare/cluster.ipynb #20b73a9e
 def run_all(executor: Any, works: Sequence[Callable[[], Any]]) -> list[str]:
@@ -110,6 +145,11 @@ def run_all(executor: Any, works: Sequence[Callable[[], Any]]) -> list[str]:
         jobs = executor.submit_array([_Again(work) for work in works])
     except failure as e:
         raise UserError(f"The cluster refused the jobs: {str(e).strip()} Check resources.") from e
+
+    if executor.cluster == "slurm":
+        watcher = _slurm_watcher()
+        for job in jobs:
+            job.watcher = watcher
 
     problems = []
     try:

@@ -11,7 +11,7 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from .published import PUBLISHED
-from .settings import Rows, RunOf, Times
+from .settings import AsIn, Rows, RunOf, Times
 
 # %% ../../nbs/api/compare/sweeps.ipynb #02a72c99
 class Sweep(NamedTuple):
@@ -214,13 +214,21 @@ def published(sweep: str) -> dict[tuple[str, str], float]:
 
 # %% ../../nbs/api/compare/sweeps.ipynb #1d892da6
 _PLUS: dict[str, Any] = dict(method="babycl-plus")
-_MATCHED: dict[str, Any] = dict(method="cvcl-offline", batch_size=Times(2))
+_TRICKS = "surround average lr word_lr weight_decay pair_crop pair_jitter mm_temperature"
+
+
+def _offline_as(method: str, options: str = "") -> dict[str, Any]:
+    "Offline CVCL with as many images as `method`, and its values of these options."
+    shared = ["batch_size", "k", *options.split()]
+    return dict(method="cvcl-offline", epochs=0) | dict.fromkeys(shared, AsIn(method))
+
+
 _WITH_BASELINES: Rows = {
     "CL-CVCL": METHODS["CL-CVCL"],
     "BabyCL": METHODS["BabyCL"],
     "Offline CVCL": METHODS["Offline CVCL"],
-    "Offline, same images": _MATCHED,
-    "Offline, same images and tricks": _MATCHED | dict(surround=0.7, average=100, lr=Times(3)),
+    "Offline, same images": _offline_as("babycl-plus"),
+    "Offline, same images and tricks": _offline_as("babycl-plus", _TRICKS),
     "BabyCL+": _PLUS,
 }
 
@@ -251,15 +259,14 @@ SWEEPS |= {
 
 # %% ../../nbs/api/compare/sweeps.ipynb #00f6f8a9
 _LOCATE: dict[str, Any] = dict(method="babycl-locate")
-_SAME_BACKBONE: dict[str, Any] = dict(arch="local", pooling="max", k=16)
 _BESIDE_LOCATE: Rows = {
     "BabyCL+": _PLUS,
     "BabyCL-locate": _LOCATE,
-    "Offline, same backbone": _WITH_BASELINES["Offline, same images and tricks"] | _SAME_BACKBONE,
+    "Offline, same backbone": _offline_as("babycl-locate", f"{_TRICKS} arch pooling"),
 }
 _LOCATE_ABLATED: Rows = {
     "BabyCL-locate": _LOCATE,
-    "Cells that see it all": _LOCATE | dict(arch="small"),
+    "Cells that see it all": _LOCATE | dict(arch=AsIn("babycl-plus")),
     "Mean pooling": _LOCATE | dict(pooling="mean"),
     "Half the updates": _LOCATE | dict(k=8),
     "Own surround": _LOCATE | dict(surround=0),

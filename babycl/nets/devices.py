@@ -9,6 +9,7 @@ __all__ = ['pick_device', 'memory_format', 'default_preset', 'send', 'precision'
 import ctypes
 import os
 import platform
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -19,10 +20,27 @@ from torch import Tensor
 from ..core import UserError, rng_for
 
 # %% ../../nbs/api/nets/devices.ipynb #328f72ae
+def _has_gpu() -> bool:
+    "Whether there is an NVIDIA GPU. Refuses one that torch cannot use."
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return False
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        if torch.cuda.is_available():
+            return True
+        reasons = [str(warning.message).split(". ")[0] for warning in caught]
+        if not reasons and not torch.cuda.device_count():
+            return False
+    reason = reasons[0] if reasons else "its driver may be too old"
+    raise UserError(
+        f"torch {torch.__version__} cannot use this machine's GPU: {reason}. Update the driver, "
+        "install a torch built for the CUDA version that nvidia-smi shows, or give --device cpu."
+    )
+
+
 def pick_device(name: str = "auto") -> torch.device:
     "The device called `name`, if this machine has it."
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
+        name = "cuda" if _has_gpu() else "cpu"
     if name == "cuda" and "LOCAL_RANK" in os.environ:
         name = f"cuda:{os.environ['LOCAL_RANK']}"
     try:

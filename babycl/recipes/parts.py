@@ -10,9 +10,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from .checks import buffers_of, check_buffers, check_parts
 from torch import nn
 
-from ..buffers import Buffer, TwoTier
 from ..config import Config
 from ..core import UserError
 from ..methods import find_method
@@ -27,7 +27,6 @@ from babycl.recipes.storyboard import (
     simsiam_loss,
     temporal_classification,
 )
-from ..replay.budget import BudgetMemory
 from ..replay.feed import Feed
 from ..runs import read_saved
 from ..streams import Stream, shuffled_speech
@@ -49,35 +48,26 @@ _RECIPES: dict[str, Callable[..., Parts]] = {
     "osiris": partial(instance_only, loss=osiris_loss),
 }
 
-# %% ../../nbs/api/recipes/parts.ipynb #3e96cec6
-def _tiers(buffer: Any) -> set[str]:
-    return {tier for tier in ("short", "long") if hasattr(buffer, tier)}
-
-
+# %% ../../nbs/api/recipes/parts.ipynb #51674a01
 def _change(parts: Parts, recipe: Callable[[Parts], Any], method: str) -> Parts:
     "Apply a user's recipe."
-    buffers = {side: getattr(parts.memory, side) for side in ("visual", "multimodal")}
-    tiers = {side: _tiers(buffer) for side, buffer in buffers.items()}
+    before = buffers_of(parts)
     try:
         changed = recipe(parts)
     except OSError as e:  # which the command line would show with no traceback
         raise RuntimeError(f"The recipe of {method} failed, as shown above.") from e
     parts = changed if isinstance(changed, Parts) else parts
-
-    for side, before in buffers.items():
-        kind = type(getattr(parts.memory, side))
-        if _tiers(before) != tiers[side]:
-            raise UserError(
-                f"With these options memory.{side} is a {type(before).__name__}, which has no "
-                "short or long tier to replace. Replace the whole buffer, or use a method with "
-                "two tiers."
-            )
-        if type(parts.memory) is BudgetMemory and issubclass(kind, Buffer | TwoTier):
-            raise UserError(
-                f"The memory of {method} keeps pages of frames, which a {kind.__name__} cannot. "
-                "Use a subclass of PagedBuffer, or take babycl or cl-cvcl as the base."
-            )
+    check_buffers(parts, before, method)
     return parts
+
+
+def _check_rebuilds(parts: Parts, trunk: nn.Module | None, recipe: str) -> None:
+    if not can_rebuild(parts.model, trunk):
+        raise UserError(
+            f"{recipe} changes the model in a way that load_model could not repeat. Pass a trunk "
+            "as trunk=, or make the change in the __init__ of a subclass of Model or TextEncoder, "
+            "whose arguments are numbers, text or the vocabulary."
+        )
 
 # %% ../../nbs/api/recipes/parts.ipynb #b467589b
 def _run_recipes(config: Config, stream: Stream | Feed, trunk: nn.Module | None) -> Parts:
@@ -92,12 +82,8 @@ def _run_recipes(config: Config, stream: Stream | Feed, trunk: nn.Module | None)
         parts.config = config
         for recipe in method.changes:
             parts = _change(parts, recipe, method.name)
-    if method.code and not can_rebuild(parts.model, trunk):
-        raise UserError(
-            f"{method.name} changes the model in a way that load_model could not repeat. Make the "
-            "change in the __init__ of a subclass of Model or TextEncoder, whose arguments are "
-            "numbers, text or the vocabulary."
-        )
+    if method.code:
+        _check_rebuilds(parts, trunk, method.name)
     return parts
 
 # %% ../../nbs/api/recipes/parts.ipynb #fd2675b4
@@ -121,6 +107,8 @@ def make_parts(
         read_saved(config.segments_from)  # refuses now if it is not a run
 
     parts = _run_recipes(config, stream, trunk)
+    if not resuming:
+        check_parts(parts)
     if config.freeze and not config.init and parts.model.settings["arch"] != "own":
         raise UserError("freeze would keep the trunk at random weights. Give init as well.")
     if config.init and not resuming:
@@ -129,24 +117,32 @@ def make_parts(
         parts.model.freeze()
     return parts
 
-# %% ../../nbs/api/recipes/parts.ipynb #d578a7a7
+# %% ../../nbs/api/recipes/parts.ipynb #12de6836
+def _has_weights_of(new: nn.Module, old: nn.Module) -> bool:
+    "Whether `new` is `old`, or was made from it."
+    matrices = [weight for weight in old.parameters() if weight.ndim > 1]
+    return new is old or any(a.equal(b) for a in matrices for b in new.parameters())
+
+
 def apply_edit(
-    parts: Parts, edit: Callable[[Parts], Any], config: Config, trunk: nn.Module | None
-) -> tuple[Parts, list[str]]:
-    "The parts as `edit` leaves them, and any warnings."
+    parts: Parts,
+    edit: Callable[[Parts], Any],
+    config: Config,
+    trunk: nn.Module | None,
+    resuming: bool = False,
+) -> Parts:
+    "The parts as `edit` leaves them."
     trunk_before = parts.model.trunk
     with seeded(config.seed, 0, "edit"):
         parts = _change(parts, edit, config.method)
+    if resuming:
+        return parts
 
-    warnings = []
-    if parts.model.trunk is not trunk_before and (config.init or config.freeze):
-        warnings.append(
+    if (config.init or config.freeze) and not _has_weights_of(parts.model.trunk, trunk_before):
+        raise UserError(
             "edit replaces the trunk that init and freeze were applied to. "
             "Register it as a method, and they will be applied after it."
         )
-    if not can_rebuild(parts.model, trunk):
-        warnings.append(
-            "edit changes the model in a way that load_model cannot repeat by itself. "
-            "Make the change in a subclass of Model, or pass the trunk as trunk=."
-        )
-    return parts, warnings
+    check_parts(parts)
+    _check_rebuilds(parts, trunk, "edit")
+    return parts

@@ -13,7 +13,7 @@ import os
 import shutil
 import weakref
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -24,13 +24,12 @@ import torch
 from ..config import Config
 from ..core import WriteError, atomic, private_opener
 from ..eval.afc import afc
-from ..eval.candidates import count_trained_on
 from ..eval.matching import matching
 from ..eval.probes import quick_probe
 from ..eval.trials import read_trials
 from ..formats.images import read_image
 from ..runs import Run
-from ..streams import Pin, Stream
+from ..streams import Stream
 from ..trainer import Callback, Trainer
 from ..weights import save_weights
 
@@ -229,11 +228,10 @@ class DevSet:
         shown = [(trial.words, [images[path] for path in trial.images]) for trial in self.trials]
         return hashlib.sha256(repr(shown).encode()).hexdigest()[:24]
 
-    def check(self, trained_on: Sequence[Pin]) -> None:
-        "Find a bad image now and not hours in, and warn of any that is trained on."
+    def check(self) -> None:
+        "Find a bad image now, and not hours in."
         for image in self.images:
             read_image(image)
-        count_trained_on("dev", self.images, trained_on)
 
     def is_known_as(self, stored: str) -> bool:
         "A stored run may know them only by their path, or by a hash of their file names."
@@ -254,12 +252,18 @@ class DevSet:
 class DevScores(_Milestones):
     "Scores the model twenty times, and whenever the schedule asks. Keeps the best weights."
 
-    def __init__(self, run: Run, dev: DevSet, metrics: Metrics):
+    def __init__(
+        self,
+        run: Run,
+        dev: DevSet,
+        metrics: Metrics,
+        words: bool = True,  # A loss ties images to words, so 4AFC can score it; else a probe does
+    ):
         self.run = run
         self.dev = dev
         self.metrics = metrics
         self.score: Callable[[Any], float] = lambda model: afc(model, dev.trials)["accuracy_of_all"]
-        if not run.record.words:
+        if not words:
             self.score = quick_probe(dev.trials, dev.path)
         self.best = {"dev": -1.0, "step": 0}
         notes = run.best()

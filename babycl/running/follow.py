@@ -15,6 +15,7 @@ from typing import Any
 from torch import nn
 
 from ..core import UserError, claim, say
+from ..eval.seen import read_tags, refuse_seen_frames, with_recordings
 from ..nets.devices import resources
 from ..replay.feed import Feed, Frame
 from ..replay.sources import Arrival, Gap, Playback
@@ -171,8 +172,9 @@ def follow(
         training = feed.training = Training(config, options, feed, None, edit, trunk, bool(begun))
         watching = [_Announce(training, feed, run), MissingSpeech(), *callbacks]
         trainer = training.resume(run, begun, watching)
-        if training.dev:
-            training.dev.check(pins(training.withdrawals.recordings()))
+        if training.dev and not begun:
+            to_come = with_recordings({}, pins(training.withdrawals.recordings()), stream)
+            refuse_seen_frames(to_come, read_tags(training.dev.images), "this run")
 
         say(f"{config.method}, {config.preset} preset, on {trainer.device}: following {stream}.")
         with resources(config.threads):

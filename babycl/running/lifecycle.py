@@ -22,9 +22,9 @@ from ..consent.origins import Source, making, source_of, sources_of
 from ..core import UserError, say
 from ..definitions import definition_hash
 from ..eval.matching import matching
+from ..eval.seen import read_tags, refuse_seen_frames, refuse_seen_recordings, with_recordings
 from ..folds import Remainder, reached
 from ..nets.distributed import current_team
-from ..nets.models import Model
 from ..recipes.parts import apply_edit, make_parts
 from ..record import Endless, Record
 from ..replay.feed import Feed
@@ -108,9 +108,11 @@ class Training(Callback):
                 raise UserError("folds is for a stream that has an end. Leave it out.")
             self.shown = Remainder(data, config.folds, config.seed)
         self.parts = make_parts(config, self.shown, trunk, resuming)
-        self._warnings: list[str] = []
+        seen_before = getattr(self.parts.model, "seen", {})
+        if self.held_out:
+            refuse_seen_recordings(seen_before, self.held_out, config.init)
         if edit:
-            self.parts, self._warnings = apply_edit(self.parts, edit, config, trunk)
+            self.parts = apply_edit(self.parts, edit, config, trunk, resuming)
 
         recordings = pins(data.recordings) if isinstance(data, Stream) else []
         self.dev = DevSet(config) if config.dev else None
@@ -118,8 +120,8 @@ class Training(Callback):
         endless = None
         if isinstance(data, Feed):
             endless = Endless(fps=data.fps, size=data.size, id=uuid.uuid4().hex)
-        elif self.dev:
-            self.dev.check(recordings)
+        if self.dev:
+            self.dev.check()
         self.record = Record.of(
             config,
             given=[name for name, value in options.items() if value is not None],
@@ -129,6 +131,7 @@ class Training(Callback):
             schedule_set=dev_hash if self.parts.schedule.every else "",
             recordings=recordings,
             held_out=pins(held_out.recordings) if held_out else [],
+            seen_before=seen_before,
             endless=endless,
         )
 
@@ -154,6 +157,8 @@ class Training(Callback):
         if begun:
             self.inherited = sources_of(begun.path)
             self.continue_record(begun)
+        if self.dev and not (begun and self.dev.is_known_as(self.record.dev_set)):
+            refuse_seen_frames(self._seen(), read_tags(self.dev.images), "this run")
         watching = [stop_after(c.stop_after), *callbacks]
         run = Run(folder, self.record) if folder else None
         if current_team().leads:  # under DDP, only rank 0 scores, reports and writes
@@ -174,8 +179,15 @@ class Training(Callback):
         if begun and not folder:
             self.metrics.load_from(begun.metrics_file)
         self.trainer.model.sources = self.trainer.learned.sources = self.sources(so_far=False)
-        self._warn()
+        self.trainer.model.seen = self.trainer.learned.seen = self._seen()
+        unused = ignored(c, self.options)
+        if unused:
+            say(f"{c.method} has no use for: {', '.join(unused)}.")
         return self.trainer
+
+    def _seen(self) -> dict[str, int]:
+        "The recordings that the weights have learned from, or will."
+        return with_recordings(self.record.seen_before, self._used(), self.data.path)
 
     def _used(self) -> list[Pin]:
         if isinstance(self.data, Stream):
@@ -212,7 +224,7 @@ class Training(Callback):
         if run and c.tensorboard:
             recorders.insert(0, TensorBoard(run.path, self.metrics))
         if run and self.dev:
-            self.dev_scores = DevScores(run, self.dev, self.metrics)
+            self.dev_scores = DevScores(run, self.dev, self.metrics, self.parts.learns_words)
             recorders.append(self.dev_scores)
         if self.held_out:
             recorders.append(HoldoutScores(self.held_out, self.metrics))
@@ -220,20 +232,6 @@ class Training(Callback):
             recorders.append(Snapshots(run, c.snapshots))
         recorders.append(Collapse())
         return recorders if self.record.endless else [*recorders, Progress(self.metrics)]
-
-    def _warn(self) -> None:
-        unused = ignored(self.config, self.options)
-        if unused:
-            say(f"{self.config.method} has no use for: {', '.join(unused)}.")
-        for warning in self._warnings:
-            self.trainer.warn(warning)
-        if type(self.parts.model).encode_image is not Model.encode_image:
-            self.trainer.warn(
-                "training never calls your encode_image, so only the scores will use it. "
-                "To change both, override feature_maps or pool_maps, or replace project."
-            )
-        if self.config.cache_views and self.config.surround:
-            self.trainer.warn("cached views cannot swap their surrounds, so surround is off.")
 
     def learn(self) -> None:
         "Until the source runs out, or a callback pauses."
@@ -282,6 +280,7 @@ class Training(Callback):
         self._count_time()
         if isinstance(self.data, Feed):
             self.record = self.record.model_copy(update={"recordings": self._used()})
+            trainer.model.seen = trainer.learned.seen = self._seen()
         run = Run(folder, self.record)
         run.write_record()
         if isinstance(self.data, Feed):
