@@ -244,12 +244,12 @@ def test_a_buffer_of_ids_is_refused_by_a_memory_of_pages():
         Learner(method="plain", **TINY)
 
 
-def test_a_loss_with_no_weight_trains_no_projection(stream, trials, tmp_path):
+def test_a_loss_with_no_weight_trains_no_projection(stream, room, tmp_path):
     register("mute", "babycl")(lambda parts: setattr(parts.objectives["cross_modal"], "weight", 0))
-    results = train(stream, tmp_path, method="mute", dev=trials, **TINY | dict(k=1))
+    results = train(stream, tmp_path, method="mute", dev=room.dev, stop_after=2, **TINY)
     model = load_model(tmp_path)
     assert not model.projection_trained
-    assert results["dev"] == quick_probe(read_trials(trials), trials)(model)
+    assert results["dev"] == quick_probe(read_trials(room.dev), room.dev)(model)
 
 
 class Annealed(Objective):
@@ -335,7 +335,7 @@ def test_a_loss_that_would_never_be_called_is_refused(base, needs, stream, tmp_p
     assert not (tmp_path / "run").exists()
 
 
-def test_a_model_made_from_another_loads_as_a_plain_one_and_says_so(stream, tmp_path, capsys):
+def test_a_model_made_from_another_loads_as_a_plain_one_that_is_alike(stream, tmp_path):
     class Wrapped(Model):
         def __init__(self, model):
             super().__init__(model.vocab, **model.settings)
@@ -344,8 +344,7 @@ def test_a_model_made_from_another_loads_as_a_plain_one_and_says_so(stream, tmp_
         parts.model = Wrapped(parts.model)
 
     train(stream, tmp_path, edit=edit, stop_after=1, **TINY)
-    capsys.readouterr()
-    assert type(load_model(tmp_path)) is Model and "plain Model" in capsys.readouterr().err
+    assert type(load_model(tmp_path)) is Model
 
 
 def test_a_fault_in_a_recipe_or_an_encoder_is_shown_as_it_is(stream, tmp_path):

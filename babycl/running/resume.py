@@ -6,7 +6,6 @@
 __all__ = ['new_config', 'resumed_config', 'recordings_of', 'check_same']
 
 # %% ../../nbs/api/running/resume.ipynb #6ea1c977
-from pathlib import Path
 from typing import Any
 
 from ..config import Config, make_config
@@ -14,10 +13,10 @@ from ..core import UserError
 from ..methods import METHODS, use_plugins
 from ..nets.devices import default_preset
 from ..plugins import how_to_supply
+from ..recipes.pretrained import options_of_init
 from ..record import Record
-from ..runs import Run, read_saved
+from ..runs import Run
 from ..streams import Stream, select
-from ..weights import is_ours
 
 # %% ../../nbs/api/running/resume.ipynb #cdb980b4
 def new_config(options: dict[str, Any]) -> Config:
@@ -26,13 +25,8 @@ def new_config(options: dict[str, Any]) -> Config:
     if "preset" not in given:  # or the device may be another machine's
         given["preset"] = default_preset(given.get("device"))
     config = make_config(**given)
-
-    start = Path(config.init).expanduser()
-    if config.arch.startswith("timm:") and config.init and start.exists() and is_ours(start):
-        had = read_saved(start)[0]["settings"]
-        pooling = "max" if config.pooling == "max" else had.get("pooling", "mean")
-        config = make_config(**{"stats": had["stats"], "pooling": pooling} | given)
-    return config
+    of_init = options_of_init(config, given)
+    return make_config(**given | of_init) if of_init else config
 
 # %% ../../nbs/api/running/resume.ipynb #372506d1
 def resumed_config(run: Run, options: dict[str, Any]) -> Config:
