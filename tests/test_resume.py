@@ -69,11 +69,12 @@ def start(words, run, rows):
 def test_pauses_change_nothing(options, stream, trials, tmp_path):
     options = (
         TINY
+        | dict(k=3)
         | options
         | {"dev": trials if options.get("method") in ("cl-cvcl", "cvcl-offline") else None}
     )
     total = train(stream, tmp_path / "whole", **options)["updates"]
-    for i, stop in enumerate([0, 1, 6, total // 2 + 1, total]):
+    for i, stop in enumerate([0, 1, 5, total // 2 + 1, total]):
         paused = train(
             stream, tmp_path / "parts", **options, stop_after=stop, workers=i % 3, cache_mb=i % 2
         )

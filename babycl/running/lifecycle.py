@@ -108,7 +108,7 @@ class Training(Callback):
                 raise UserError("folds is for a stream that has an end. Leave it out.")
             self.shown = Remainder(data, config.folds, config.seed)
         self.parts = make_parts(config, self.shown, trunk, resuming)
-        seen_before = getattr(self.parts.model, "seen", {})
+        seen_before = self.parts.model.seen
         if self.held_out:
             refuse_seen_recordings(seen_before, self.held_out, config.init)
         if edit:
