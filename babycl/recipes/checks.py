@@ -28,11 +28,11 @@ def _check_loss(name: str, needs: str, parts: Parts) -> None:
     memory = parts.memory
     if needs == "frames":
         rows = memory.n_frames if parts.views.frames else 0
-        buffer, sizes = memory.visual, "short or long"
+        buffer, sizes = memory.visual, ("short", "long")
         cure = 'Set its needs = "pairs", or give frames a share of the batch with a lower mm_frac'
     elif needs == "pairs":
         rows = memory.n_pairs
-        buffer, sizes = memory.multimodal, "mm_short or mm_long"
+        buffer, sizes = memory.multimodal, ("mm_short", "mm_long")
         cure = 'Set its needs = "frames", or give pairs a share of the batch with a higher mm_frac'
     else:
         raise UserError(f'The loss {name} needs "{needs}". Give "frames" or "pairs".')
@@ -42,8 +42,11 @@ def _check_loss(name: str, needs: str, parts: Parts) -> None:
         raise UserError(
             f"{problem}, and a batch has {rows}. {cure}, which babycl and babycl-plus read."
         )
-    if _room(buffer) < 2:
-        raise UserError(f"{problem}, and their memory has no room for them. Raise {sizes}.")
+    # A share leaves no room if the stream has too little to offer, which is no fault of the method.
+    counted = all(isinstance(getattr(parts.config, size), int) for size in sizes)
+    if counted and _room(buffer) < 2:
+        cure = f"Raise {' or '.join(sizes)}"
+        raise UserError(f"{problem}, and their memory has no room for them. {cure}.")
 
 # %% ../../nbs/api/recipes/checks.ipynb #70069ce4
 def check_parts(parts: Parts) -> None:
