@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from .consent.copies import by_footage, sign, sign_as_cropped
+from .consent.duplicates import check_duplicates
 from .consent.exclusions import framings_of, seen_entry, update_seen
 from .consent.options import Remembered, as_listed
 from .consent.purge import purge
@@ -27,7 +28,6 @@ from .formats.framing import check_sampling
 from .formats.machines import Turns
 from babycl.ingest.align import (
     check_fit,
-    check_sound,
     describe_recording,
     excluded_rows,
     store_speech,
@@ -37,12 +37,20 @@ from .ingest.discover import Clip, Intake, Inventory, take_inventory
 from .ingest.extract import DamagedClip, Job, decode_all, make_job, stamp, widen_spans
 from .ingest.manifest import SpanError, name_key
 from .ingest.match import Speech, find_speech, find_voices
+from .ingest.offsets import check_offsets, check_sound
+from .ingest.owners import chosen_children
 from .ingest.summary import as_text, excerpts, order_row, save_contact_sheets, summarize
-from .ingest.transcribe import Recogniser, saved_speech, transcribe_all, whisper
+from babycl.ingest.transcribe import (
+    Recogniser,
+    saved_speech,
+    saved_transcript,
+    transcribe_all,
+    whisper,
+)
 from .plugins import as_paths
 from .streams import Recording, Stream, retired_hashes
 from .transcripts import OTHER_SPEAKER, as_names
-from .video import is_mirrored_or_hdr
+from .video import is_mirrored_or_hdr, lead_in
 
 # %% ../nbs/api/prepare.ipynb #b5ae63c2
 def _check_none_vanished(folder: Path, old: dict[str, Any], found: Survey) -> None:
@@ -91,6 +99,7 @@ class _Plan:
     jobs: list[Job] = field(default_factory=list)
     stored: dict[str, Recording] = field(default_factory=dict)  # Those that need no decoding
     earlier: dict[str, Recording] = field(default_factory=dict)  # All that it holds, by stamp
+    sound: list[dict[str, Any]] = field(default_factory=list)  # A verdict on each transcript
     has_news: bool = False  # Some file is newly withdrawn, or is to be decoded
 
     @property
@@ -185,11 +194,39 @@ def _check_speech(plan: _Plan, job: Job, folder: Path) -> None:
             if not speech:
                 speech = saved_speech(folder, clip, plan.intake, plan.voices.get(clip.name))
             if speech:
+                if clip.stills and clip.stills.is_guessed:
+                    raise UserError(
+                        f"{speech.path} cannot be placed among the images of {clip.name}. "
+                        "Say how many of them make a second: --frames_fps."
+                    )
                 if not job.chapters[-1].next_excluded:  # or it may rightly run on
                     check_fit(speech, clip.name, sum(job.lengths) - start)
                 plan.speech[clip.name] = speech
         except UserError as e:
             plan.bad_transcripts.append(str(e))
+
+# %% ../nbs/api/prepare.ipynb #222167aa
+def _check_sound(plan: _Plan, folder: Path) -> None:
+    earlier = {row["file"]: row for row in plan.old["sound"]}
+    thorough = plan.intake.check_sound
+    for clip, length in progress_bar("Checking the sound", _videos(plan)):
+        speech = plan.speech.get(clip.name)
+        is_own = speech and speech.path != saved_transcript(folder, clip.name)
+        if not speech or not is_own or clip.listing.keeps_times:
+            continue
+        with suppress(UserError):  # a damaged file, which decoding reports
+            row = check_sound(clip, length, speech.spans, earlier.get(clip.name), thorough)
+            if not row:
+                continue
+            plan.sound.append(row)
+            if thorough:
+                say(f"The transcript of {clip.name} {row['verdict']}.")
+            is_in_doubt = row["late"] is None and row is not earlier.get(clip.name)
+            if is_in_doubt and not clip.listing.shift and (lead := lead_in(clip.path)) > 0.5:
+                say(
+                    f"Warning: the picture of {clip.name} starts {lead:.1f} s after its sound. If "
+                    f"its transcript counts from the sound, give it a shift of {-lead:.1f}."
+                )
 
 # %% ../nbs/api/prepare.ipynb #28825f18
 def _drop_first(folder: Path, old: dict[str, Any], remembered: Remembered) -> bool:
@@ -308,7 +345,8 @@ def _withdraw_first(
         if out_of_reach:
             raise UserError("\n".join(out_of_reach))
         is_news = old["withdrawn"].keys() != before["withdrawn"].keys() and not trusting
-        return inventory, arrange(inventory, intake), old, is_news
+        held = {name for r in old["recordings"] for name in r["files"]}
+        return inventory, arrange(inventory, intake, held), old, is_news
 
 # %% ../nbs/api/prepare.ipynb #c8760d50
 def _plan(
@@ -333,6 +371,9 @@ def _plan(
             raise _refusal(plan.bad_transcripts + plan.bad_videos)
         _check_speakers(plan)
     _check_framing(plan)
+    _check_sound(plan, folder)
+    if write or not intake.check_sound:  # a dry run that asks for the verdicts just gives them
+        check_offsets(plan.sound, found.root, found.manifests)
     plan.has_news = is_news or len(plan.stored) < len(plan.jobs)
 
     if not plan.speech and not intake.transcribe and _untranscribed(plan):
@@ -341,21 +382,22 @@ def _plan(
     return plan
 
 
-def _untranscribed(plan: _Plan) -> list[tuple[Clip, float]]:
-    "Each video that has no transcript, with its length."
+def _videos(plan: _Plan) -> list[tuple[Clip, float]]:
+    "Each video, with its length."
     clips = [pair for job in plan.jobs for pair in zip(job.chapters, job.lengths)]
-    return [
-        (clip, length) for clip, length in clips if clip.name not in plan.speech and not clip.stills
-    ]
+    return [(clip, length) for clip, length in clips if not clip.stills]
+
+
+def _untranscribed(plan: _Plan) -> list[tuple[Clip, float]]:
+    return [(clip, length) for clip, length in _videos(plan) if clip.name not in plan.speech]
 
 
 def _findings(plan: _Plan) -> dict[str, Any]:
     "What the summary says of the problems, the exclusions and the sound."
-    to_check = progress_bar("Checking the sound", plan.jobs) if plan.intake.check_sound else []
     return {
         "skipped": plan.bad_transcripts + sorted(plan.bad_videos),
         "excluded": list(excluded_rows(plan.jobs, plan.found.others, plan.speech, plan.fps)),
-        "sound": [row for job in to_check for row in check_sound(job, plan.speech)],
+        "sound": plan.sound,
     }
 
 # %% ../nbs/api/prepare.ipynb #a6612fcb
@@ -366,7 +408,7 @@ def preview(
     size: int | None = None,
     **options: Any,
 ) -> dict[str, Any]:
-    "What `prepare` would do. Writes nothing, and decodes nothing, so it cannot find damage within a video."
+    "What `prepare` would do. Writes nothing, and decodes no picture, so it cannot find damage within a video."
     remembered, fps, size = _recall(Path(source), Path(stream), fps, size, options)
     with encoded_as(remembered.intake.encoding):
         plan = _plan(Path(source), Path(stream), fps, size, remembered, write=False)
@@ -416,8 +458,8 @@ def _save_progress(plan: _Plan, folder: Path) -> float:
         folder,
         pending=[asdict(r) for r in plan.stored.values()],
         corrected=plan.old["corrected"] or not plan.earlier,
-        excluded=[],  # these two are of the last finished `prepare`, and may no longer be true
-        sound=[],
+        excluded=[],  # which is of the last finished `prepare`, and may no longer be true
+        sound=plan.sound,
     )
     return start + 20 * (time.monotonic() - start)
 
@@ -480,9 +522,9 @@ def _has_copies(plan: _Plan, folder: Path) -> bool:
     state = stored_state(folder)
     state["recordings"] = []  # all that will be stored is pending
     clips = plan.inventory.by_name
-    if plan.intake.child:  # another child's files are never opened
-        ours = name_key(plan.intake.child)
-        clips = {name: clip for name, clip in clips.items() if name_key(clip.child) in ("", ours)}
+    ours = chosen_children(plan.intake.child)
+    if ours:  # another child's files are never opened
+        clips = {name: clip for name, clip in clips.items() if name_key(clip.child) in {"", *ours}}
     state = sign(folder, state, clips, decode=plan.has_news)
     if plan.has_news:
         state = sign_as_cropped(folder, state, clips)
@@ -491,6 +533,15 @@ def _has_copies(plan: _Plan, folder: Path) -> bool:
     if copies:
         _save_progress(plan, folder)
     return bool(copies)
+
+
+def _check_duplicates(plan: _Plan, folder: Path) -> None:
+    "Refuse a newly decoded file that has the footage of another."
+    held = {r["frames"] for r in plan.old["recordings"]}
+    recordings = [plan.stored[job.name] for job in plan.jobs]
+    new = {name for r in recordings if r.frames not in held for name in r.files}
+    state = {"recordings": [asdict(r) for r in recordings], "pending": [], "fps": plan.fps}
+    check_duplicates(folder, state, new)
 
 
 def _store(plan: _Plan, folder: Path) -> bool:
@@ -504,6 +555,7 @@ def _store(plan: _Plan, folder: Path) -> bool:
         _decode(plan, folder)
         if _has_copies(plan, folder):
             return False
+        _check_duplicates(plan, folder)
         if recognise:
             _transcribe(plan, folder, recognise)
         recordings = [

@@ -29,6 +29,7 @@ def film(
     height, width, _ = picture(0).shape
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(path, "w", format, options=muxing) as out:
+        out.metadata["title"] = f"{path.parent.name}/{path.name}"  # so that no two are copies
         track = out.add_stream(codec, rate=10, width=width, height=height, options=options or {})
         if sound is not None:
             voice = out.add_stream("aac", rate=sound[0], layout="mono")

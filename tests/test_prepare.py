@@ -111,12 +111,15 @@ def test_gopro_chapters_share_one_clock(lab, out):
             "all.rttm": "SPEAKER GX020007 1 4 1 <NA> <NA> KCHI",
         },
     )
-    stream = prepare(lab, out, rttm=lab / "all.rttm")
+    stream = prepare(lab, out)
     assert [(r.n_frames, list(r.files)) for r in stream.recordings] == [
         (60, ["GX010007.MP4", "GX020007.MP4"]),
         (30, ["GX010008.MP4"]),
     ]
     assert said(stream) == [("a duck", 2)] and stream.utterances[0].start == stream.time(40) == 8
+    write(lab, {"GX010008.srt": srt((1, 2, "da da"))})
+    with pytest.raises(UserError, match="RTTM has nothing on GX010008.MP4"):
+        preview(lab, out, rttm=lab / "all.rttm")
 
 
 def test_mixed_shapes_and_turns_train_together(lab, out, tmp_path):
@@ -200,8 +203,9 @@ def test_what_is_excluded_is_not_on_the_disk(lab, out, tmp_path):
 
 def test_damaged_videos_are_named_together_and_skipped_on_request(lab, out, decoded):
     whole = film(lab / "a.mp4", picture=noise, movflags="faststart").read_bytes()
-    for name, data in {"b.mp4": whole[: len(whole) // 2], "c.mp4": b"", "d.mp4": whole}.items():
+    for name, data in {"b.mp4": whole[: len(whole) // 2], "c.mp4": b""}.items():
         (lab / name).write_bytes(data)
+    film(lab / "d.mp4")
     with pytest.raises(UserError, match=r"(?s)2 file.*b\.mp4.*c\.mp4.*--skip_damaged"):
         prepare(lab, out)
     with pytest.raises(UserError, match="is not finished"):
@@ -262,6 +266,8 @@ def save_frames(folder, shades):
 def test_folders_of_numbered_frames(lab, out):
     save_frames(lab, {f"day{day}/{n}.png": 2 * n for day in (2, 10) for n in range(40)})
     write(lab, {"day10.srt": srt((3, 4, "a ball"))})
+    with pytest.raises(UserError, match="day10.srt cannot be placed.*--frames_fps"):
+        prepare(lab, out)
     stream = prepare(lab, out, frames_fps=10)
     assert [(r.name, r.n_frames) for r in stream.recordings] == [("day2", 20), ("day10", 20)]
     assert said(stream) == [("a ball", 3)] and stream.first[0] == 35
@@ -355,7 +361,7 @@ def test_a_span_must_fit_its_chapter(lab, out):
 
 def test_a_picture_that_starts_after_its_sound(lab, out, capsys):
     film(lab / "a.mkv", start=2, sound=(8000, np.zeros(64_000, np.int16)))
-    write(lab, {"manifest.csv": "file,exclude\na,3-4"})
+    write(lab, {"manifest.csv": "file,exclude\na,3-4", "a.srt": srt((5, 6, "a duck"))})
     stream = prepare(lab, out)
     assert "s after its sound" in capsys.readouterr().err
     assert not any(1 <= stream.time(i) <= 4 for i in range(len(stream))) and len(stream) > 10
@@ -377,17 +383,45 @@ def test_a_manifest_is_never_misapplied_or_overlooked(lab, out):
 @pytest.mark.parametrize(
     "names",
     [
-        ["ann_2024-03-01", "bob_2024-03-02", "ann_2024-04-01", "bob_2024-04-02"],
+        ["ann_2024-03-01", "bob_2024-03-09"],
         ["ann/day1", "bob/day1"],
         ["P01_01", "P02_01"],
     ],
 )
-def test_names_that_hint_at_several_children(names, lab, out, capsys):
+def test_names_that_hint_at_several_children(names, lab, out):
     for name in names:
         film(lab / f"{name}.mp4", seconds=1)
-    preview(lab, out)
-    assert "may be different children" in capsys.readouterr().err
-    assert preview(lab, out, child=names[0][:3])["recordings"] == len(names) // 2
+    with pytest.raises(UserError, match="2 children.*--child all"):
+        prepare(lab, out)
+    assert preview(lab, out, child=names[0][:3])["recordings"] == 1
+    prepare(lab, out, child="all")
+    assert len(prepare(lab, out).recordings) == 2
+
+
+def test_a_misnamed_transcript_is_not_lost(lab, out):
+    film(lab / "day1.mp4", seconds=2)
+    write(lab, {"Day 1 final.srt": srt((1, 2, "a duck"))})
+    with pytest.raises(UserError, match="Day 1 final.srt matches no video"):
+        preview(lab, out)
+    write(lab, {"day1.srt": srt((1, 2, "a duck"))})
+    assert preview(lab, out)["utterances"] == 1
+
+
+def test_babyview_names(lab, out):
+    week = "05.08.2023-05.14.2023"
+    names = [
+        f"00990001_GL010042_{week}_05.13.2023-9.30am_processed",
+        f"00990001_LUNA_2023_05_14_H10M02S33_{week}_05.14.2023-NA",
+        "00990001_2023-06-01_1_rec9xQ_processed",
+    ]
+    for name in [*names, f"00990002_LUNA_2023_05_09_H10M02S33_{week}_05.09.2023-NA_processed"]:
+        film(lab / f"{name}.mp4", seconds=2)
+    write(lab, {"00990001_2023-06-01_1_rec9xQ.srt": srt((1, 2, "a duck"))})
+    with pytest.raises(UserError, match="2 children: 00990001, 00990002"):
+        preview(lab, out)
+    order = preview(lab, out, child="00990001")["order"]
+    assert [row["name"] for row in order] == [f"{name}.mp4" for name in names]
+    assert [row["utterances"] for row in order] == [0, 0, 1]
 
 
 def test_columns_in_milliseconds_are_named_once(lab, out, capsys):

@@ -2,6 +2,7 @@
 
 import base64
 import re
+import shutil
 from io import BytesIO
 from pathlib import Path
 
@@ -10,8 +11,10 @@ import numpy as np
 import pytest
 from camera import film, grey, srt, write
 
+import babycl.ingest.offsets
 import babycl.ingest.transcribe
-from babycl.ingest.sound import read_sound
+from babycl.core import UserError
+from babycl.ingest.sound import read_sound, speech_spans
 from babycl.learner import Learner
 from babycl.prepare import inspect, prepare, preview
 
@@ -50,9 +53,14 @@ def cues(starts, late=0):
     return srt(*((t + late, t + late + LENGTH, f"ball {i}") for i, t in enumerate(starts)))
 
 
+@pytest.fixture(scope="module")
+def day1(tmp_path_factory):
+    return talk(tmp_path_factory.mktemp("talk") / "day1.mp4")
+
+
 @pytest.fixture
-def lab(tmp_path):
-    return talk(tmp_path / "lab/day1.mp4").parent
+def lab(day1, tmp_path):
+    return shutil.copytree(day1.parent, tmp_path / "lab")
 
 
 def test_whisper_hears_only_the_speech(lab, tmp_path, monkeypatch, capsys):
@@ -78,23 +86,97 @@ def test_whisper_hears_only_the_speech(lab, tmp_path, monkeypatch, capsys):
     assert "empty file" not in said
 
 
-def test_each_transcript_is_checked_against_its_sound(lab, tmp_path, capsys):
-    for day in range(2, 5):
-        (lab / f"day{day}.mp4").write_bytes((lab / "day1.mp4").read_bytes())
+def again(lab, *days):
+    "The same sound and picture, in files that are not copies."
+    for day in days:
+        (lab / f"day{day}.mp4").write_bytes((lab / "day1.mp4").read_bytes() + bytes(day))
+
+
+def test_each_transcript_is_checked_against_its_sound(lab, tmp_path, capsys, monkeypatch):
+    out = tmp_path / "out"
+    again(lab, 2, 3, 4)
     film(lab / "day5.mp4")
     others = [0.5, 5, 16.5, 18.8, 27, 30, 39, 41.4, 47, 54]
-    texts = [cues(STARTS), cues(STARTS, late=7), cues(STARTS, late=-1.5), cues(others), cues([1])]
+    texts = [cues(STARTS), cues(STARTS, late=4), cues(STARTS, late=-1.5), cues(others), cues([1])]
     write(lab, {f"day{day}.srt": text for day, text in enumerate(texts, 1)})
 
-    right, late, early, wrong, mute = preview(lab, tmp_path / "out", check_sound=True)["sound"]
-    assert np.allclose([row["late"] for row in (right, late, early)], [0, 7, -1.5], atol=0.15)
+    right, late, early, wrong, mute = preview(lab, out, check_sound=True)["sound"]
+    assert np.allclose([row["late"] for row in (right, late, early)], [0, 4, -1.5], atol=0.15)
     assert "does not match" in wrong["verdict"] and "no sound track" in mute["verdict"]
-    shift = re.search(r"day2.mp4 is [\d.]+ s late.*a shift of (\S+)", capsys.readouterr().err)[1]
 
-    write(lab, {"manifest.csv": f"file,shift\nday2,{shift}"})
-    stream = prepare(lab, tmp_path / "out", check_sound=True)
-    assert np.allclose([u.start for u in stream.utterances], STARTS, atol=0.15)
-    assert inspect(stream.path)["sound"][0]["verdict"] == "matches the sound"
+    with pytest.raises(UserError, match=r"day2.mp4 is [\d.]+ s late") as refusal:
+        prepare(lab, out, skip_damaged=True)
+    assert not out.exists()
+    write(lab, {"manifest.csv": re.search(r"file,shift\n(.*\d\n)+", str(refusal.value))[0]})
+    stream = prepare(lab, out, fps=1)
+    assert len(stream.recordings) == 5
+    assert np.allclose([u.start for u in stream.utterances[:27]], STARTS * 3, atol=0.15)
+    assert "day1.mp4, like 2 other(s), matches the sound" in capsys.readouterr().err
+
+    write(lab, {"manifest.csv": "file,shift\nday2,4\nday3,keep"})
+    with pytest.raises(UserError, match=r"file,shift\nday2.mp4,-(4.0|3.9|4.1)\nIf"):
+        prepare(lab, out)
+    write(lab, {"manifest.csv": "file,shift\nday2,keep\nday3,keep"})
+    monkeypatch.delattr(babycl.ingest.offsets, "sound_during")  # the others have not changed
+    assert prepare(lab, out).utterances[9].start == 6
+    assert inspect(out)["sound"][0]["verdict"] == "matches the sound"
+
+
+def test_the_childs_own_speech_helps_to_place_a_transcript(lab, tmp_path):
+    rows = [f"{t + 4},{t + 4 + LENGTH},{'CHI' if i else 'MOT'},ball" for i, t in enumerate(STARTS)]
+    write(lab, {"day1.csv": "\n".join(["start,end,speaker,text", *rows])})
+    with pytest.raises(UserError, match="s late"):
+        preview(lab, tmp_path / "out", speakers="MOT")
+
+
+@pytest.mark.parametrize("kind", ["silence", "hiss", "rustling", "beeps"])
+def test_noise_never_blocks_a_transcript(kind, tmp_path):
+    rng = np.random.default_rng(0)
+    seconds = np.arange(59 * 8000) / 8000
+    sound = {
+        "silence": 0 * seconds,
+        "hiss": rng.normal(0, 3000, len(seconds)),
+        "rustling": rng.normal(0, 3000, len(seconds)) * np.repeat(rng.random(59) ** 4, 8000),
+        "beeps": 9000 * np.sin(4000 * seconds) * (seconds % 4 < 0.4),
+    }[kind]
+    film(tmp_path / "lab/a.mp4", 59, lambda t: grey(9, 16, 16), sound=(8000, sound.astype("i2")))
+    for starts in (STARTS, range(2, 56, 4), [7]):
+        write(tmp_path, {"lab/a.srt": cues(starts)})
+        [row] = preview(tmp_path / "lab", tmp_path / "out")["sound"]
+        assert row["shift"] is None
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "stereo_cancels/park.mp4",
+        "speech_on_other_track/walk.mp4",
+        "sound_format_changes/joined.ts",
+    ],
+)
+def test_speech_is_heard_however_the_camera_keeps_it(name, tmp_path):
+    video = Path(__file__).parent / "awkward-2" / name
+    [(_, sound)] = read_sound(video, ())
+    [span] = speech_spans(sound)
+    assert span == pytest.approx((0.7, 2), abs=0.3)
+    [row] = preview(video.parent, tmp_path / "out")["sound"]
+    assert re.search("matches the sound|too few utterances", row["verdict"])
+
+
+def test_a_damaged_packet_costs_only_itself(lab):
+    video = lab / "day1.mp4"
+    [(_, whole)] = read_sound(video, ())
+    with av.open(video) as container:
+        packet = next(each for each in container.demux(audio=0) if each.pts > 5 * 16_000)
+    data = bytearray(video.read_bytes())
+    data[packet.pos : packet.pos + packet.size] = b"\x5a" * packet.size
+    video.write_bytes(data)
+    with pytest.raises(av.FFmpegError):
+        sound_of(video)
+
+    [(_, sound)] = read_sound(video, ())
+    later = slice(6 * 16_000, None)
+    assert np.corrcoef(sound[later], whole[later])[0, 1] > 0.95
 
 
 def test_clips_have_their_sound_and_go_with_a_withdrawal(lab, tmp_path):

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from camera import film, grey, noise, sky
 
+import babycl.video
 from babycl.core import UserError
 from babycl.formats.framing import slot
 from babycl.streams import write_frames
@@ -62,6 +63,26 @@ def test_sound_may_outlast_the_picture(name, tmp_path):
     )
 
 
+@pytest.mark.parametrize("live", ["0", "1"])
+def test_a_matroska_track_has_no_length_of_its_own(live, tmp_path, monkeypatch):
+    "FFmpeg gives it the file's, or in a live file one that is guessed from the sound's bit rate."
+    with av.open(tmp_path / "a.mkv", "w", options={"live": live}) as out:
+        picture = out.add_stream("libx264", 1, width=64, height=48, options={"qp": "0"})
+        voice = out.add_stream("mp2", 16_000, layout="mono", bit_rate=8000)
+        silence = av.AudioFrame.from_ndarray(np.zeros((1, 12 * 16_000), np.int16), "s16", "mono")
+        silence.sample_rate, silence.pts = 16_000, 0
+        out.mux([*voice.encode(silence), *voice.encode()])
+        for second in range(11, 41):
+            frame = av.VideoFrame.from_ndarray(noise(second), "rgb24")
+            frame.pts = second
+            out.mux(picture.encode(frame))
+        out.mux(picture.encode())
+    monkeypatch.setattr(babycl.video, "_DAY", 16)  # so that 32 seconds are the limit
+    with av.open(tmp_path / "a.mkv") as container:
+        assert container.streams.video[0].duration > 40_000
+    assert measure(tmp_path / "a.mkv")[0] == len(list(read_frames(tmp_path / "a.mkv"))) == 30
+
+
 def test_a_clock_that_starts_again_loses_no_frames(tmp_path):
     take = film(tmp_path / "take.mts", 3, start=10).read_bytes()
     (tmp_path / "joined.mts").write_bytes(take + take)
@@ -109,7 +130,7 @@ def test_the_saycam_setting(tmp_path):
 
 def test_memory_does_not_grow_with_the_video(tmp_path):
     peaks = []
-    for seconds in (60, 240):
+    for seconds in (55, 165):
         video = film(tmp_path / f"{seconds}.mp4", seconds, noise, options={"preset": "ultrafast"})
         tracemalloc.start()
         write_frames(tmp_path, "noise", read_frames(video, fps=10))

@@ -115,9 +115,9 @@ def _write_video(
 def _clips(folder: Path, n: int) -> Path:
     folder.mkdir()
     _write_video(folder / "clip0.mkv", 2)
+    video = (folder / "clip0.mkv").read_bytes()
     for i in range(n):
-        if i:
-            shutil.copy(folder / "clip0.mkv", folder / f"clip{i}.mkv")
+        (folder / f"clip{i}.mkv").write_bytes(video + b"%d" % i)  # mere copies would be left out
         (folder / f"clip{i}.srt").write_text(f"1\n00:00:00,000 --> 00:00:01,000\nball {i}\n")
     return folder
 

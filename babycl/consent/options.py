@@ -19,7 +19,7 @@ from ..core import UserError, say
 from ..formats.framing import Framing
 from ..ingest.discover import Clip, Intake, Inventory
 from ..ingest.extract import Job, frames_of, thumbnail
-from ..ingest.manifest import Listing, only_withdraws, read_listings
+from ..ingest.manifest import Listing, only_amends, read_listings
 from ..streams import Recording, from_jpeg, open_frames
 from ..transcripts import as_names
 
@@ -49,9 +49,9 @@ def _as_given(name: str, value: Any, root: Path) -> Any:
     return root / value if is_inside else value
 
 
-def _is_list_of_withdrawals(path: Path) -> bool:
+def _is_list_of_amendments(path: Path) -> bool:
     try:
-        return only_withdraws(read_listings(path, []))
+        return only_amends(read_listings(path, []))
     except UserError:  # which is reported when it is read for its rows
         return False
 
@@ -78,7 +78,7 @@ class Remembered:
 
         now = {name: getattr(given, name) for name in _REMEMBERED}
         now = {name: _as_kept(name, x, root) for name, x in now.items() if x is not None}
-        if given.manifest and _is_list_of_withdrawals(
+        if given.manifest and _is_list_of_amendments(
             Path(given.manifest)
         ):  # which adds to the rest
             now["withdrawals"] = sorted({*self.before.get("withdrawals", []), now.pop("manifest")})
@@ -163,7 +163,7 @@ def _is_alike(stored: np.ndarray, now: np.ndarray) -> bool:
     return False
 
 # %% ../../nbs/api/consent/options.ipynb #7e1f73a3
-_FACTS = "age_days", "child", "transcript", "rotate", "crop", "shift"
+_FACTS = "age_days", "child", "transcript", "rotate", "crop", "shift", "keeps_times"
 
 
 def as_listed(inventory: Inventory) -> list[dict[str, Any]]:

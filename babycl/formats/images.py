@@ -53,6 +53,7 @@ class Stills:
 
     shots: list[tuple[float, Path]]  # In time order
     rate: float  # Images a second
+    is_guessed: bool = False  # Nothing gave the rate
 
     def kept(self, fps: float) -> list[tuple[float, Path]]:
         "The first image in each 1/`fps` seconds, or all if they are no denser than that."
@@ -97,8 +98,9 @@ def _by_the_clock(frames: list[tuple[int, Path]]) -> list[tuple[float, Path]] | 
         say(f"Taking the names of the images in {folder} to be times of day.")
         return [(time, path) for time, (_, path) in zip(seconds.tolist(), frames)]
     if frames[0][0] >= 10_000:
-        say(
-            f"Warning: the names in {folder} look like times of day, but are taken as frame numbers."
+        raise UserError(
+            f"The names in {folder} could be times of day or frame numbers. "
+            "Put the date in front, as in 20240315085900, or number the frames from 0."
         )
     return None
 
@@ -133,7 +135,7 @@ def numbered(images: list[Path], frames_fps: float | None, fps: float) -> Stills
             f"{last_path} would be over two days into its recording. Number the frames from 0."
         )
     shots = [(round((n - zero) / rate, 6), path) for n, path in frames]
-    return Stills(shots, rate / step)
+    return Stills(shots, rate / step, is_guessed=frames_fps is None)
 
 # %% ../../nbs/api/formats/images.ipynb #0288eae4
 _Shots = list[tuple[float, str]]  # each frame's time and file name

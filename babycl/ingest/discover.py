@@ -20,6 +20,7 @@ from ..core import UserError, say
 from ..formats.base import Entry
 from ..formats.framing import Framing, framing
 from ..formats.images import Stills, frame_number, numbered, read_index
+from .frame_times import find_time_files
 from babycl.ingest.manifest import (
     EVERYTHING,
     WHOLE_FILE,
@@ -28,7 +29,7 @@ from babycl.ingest.manifest import (
     Spans,
     could_be,
     name_key,
-    only_withdraws,
+    only_amends,
     read_manifests,
 )
 
@@ -38,7 +39,8 @@ class Intake:
     "How to read a lab's folder."
 
     manifest: str | Path | None = None  # A table of the recordings in order, with spans to exclude
-    child: str | None = None  # Whose recordings to take, if there are several children's
+    # Whose recordings to take, if there seem to be several children's; all, if there is only one
+    child: str | None = None
     birth_date: str | date | None = None  # As YYYY-MM-DD; gives ages to dated recordings
     rotate: int | None = None  # Turn every frame clockwise, by 90, 180 or 270 degrees
     crop: Sequence[float] | str | None = None  # Left,top,right,bottom as shares; or saycam
@@ -50,7 +52,7 @@ class Intake:
     speakers: Sequence[str] | None = None  # Keep only these speakers
     drop_speakers: Sequence[str] | None = None  # Leave these speakers out
     tiers: Sequence[str] | None = None  # The ELAN or Praat tiers that hold speech
-    # A file or folder of voice types, to leave out the child's own speech
+    # A file or folder of voice types, if not in the source, to leave out the child's own speech
     rttm: str | Path | None = None
     # Run Whisper here on videos with no transcript: openai/whisper-small, or the model named
     transcribe: str | bool | None = None
@@ -63,7 +65,9 @@ class Intake:
     gone: list[str] | str | None = None
     delete_weights: bool = False  # Delete the weights that saw something withdrawn
     encoding: str | None = None  # Of the text files that are not Unicode, such as gbk; or cp1252
-    check_sound: bool = False  # Say which transcripts are late, early or unlike the sound
+    check_sound: bool = (
+        False  # Check each transcript against more of its sound, and say how it fits
+    )
     listen: bool = False  # Put a few clips with their sound on the contact sheet
 
     def framing_for(self, row: Listing) -> Framing:
@@ -88,6 +92,9 @@ class Clip:
     remembered: Spans = ()  # Withdrawn earlier, though the manifest no longer says so
     shifts: tuple[float, ...] = ()  # That its transcript has had while something was withdrawn
     passed_over: dict[float, Any] = field(default_factory=dict)  # Thumbnails of excluded frames
+    time_files: list[Path] = field(default_factory=list)  # That may have its frames' true times
+    is_copy: bool = False  # Another file has the same bytes, and is taken
+    aliases: tuple[str, ...] = ()  # The stems of its copies
 
     @property
     def stem(self) -> str:
@@ -152,35 +159,65 @@ def _image_folders(
         )
     return {folder: images for folder, images in folders.items() if folder not in unused}
 
+# %% ../../nbs/api/ingest/discover.ipynb #a6ac8acb
+_EYE_WORDS = r"eyes?|pupils?"
+_CAMERA_WORDS = r"left|right|both|l|r|ir|cam|camera|video|stream|raw|view|ps|v"
+_SCENE_WORDS = r"scene|world|field|front|fullstream"
+
+
+def _words_in(stem: str) -> list[str]:
+    "In lower case. `eyeCam0` has eye and cam."
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", stem).lower())
+
+
+def _is_of_eyes(path: Path, has_scene_beside: bool) -> bool:
+    if re.match(r"(?i)neon sensor module|pi (left|right) v\d", path.stem):
+        return True
+    words = _words_in(path.stem)
+    camera = f"(?:{_CAMERA_WORDS})"
+    if any(re.fullmatch(f"{camera}?(?:{_EYE_WORDS}){camera}?", word) for word in words):
+        says_camera = re.search(
+            f"(?:{_EYE_WORDS}) ?{camera}\\b|\\b(?:left|right) ?eye", " ".join(words)
+        )
+        is_bare = len(words) == 1
+        is_scene = re.search(_SCENE_WORDS, path.stem.lower())
+        return bool(says_camera or is_bare or has_scene_beside) and not is_scene
+    return False
+
 # %% ../../nbs/api/ingest/discover.ipynb #14006491
 _VIDEO_SUFFIXES = (
     ".mp4 .m4v .mov .avi .mkv .webm .mts .m2ts .ts .mpg .mpeg .wmv .3gp .flv .ogv .mxf .dv .vob "
     ".mod .tod .m2t .asf .3g2 .f4v .qt"
 ).split()
+_OF_EYES = "Not used: these show the wearer's eyes"
 _NOT_TAKEN = {
-    "are a camera's previews": ".lrv .lrf",
-    "are raw 360° video, to be exported first": ".insv .360 .osv",
-    "are of a kind that babycl does not look for": (
+    "Not used: these are a camera's previews": ".lrv .lrf",
+    "Warning: these are raw 360° video, to be exported first": ".insv .360 .osv",
+    "Warning: these are of a kind that babycl does not look for": (
         ".h264 .264 .h265 .hevc .mjpeg .mjpg .m2v .y4m .rm .rmvb .divx .braw .r3d .vrs .bag"
     ),
 }
-_EYE_CAMERA = r"(?i)^eye_?[01]$|eye[ _-]?(cam|video)|^neon sensor module|^pi (left|right) v\d"
 
 
-def _why_not_taken(path: Path) -> str | None:
-    suffix = path.suffix.lower()
-    if suffix in _VIDEO_SUFFIXES:
-        return "seem to be of the wearer's eyes" if re.search(_EYE_CAMERA, path.stem) else None
-    return next((why for why, suffixes in _NOT_TAKEN.items() if suffix in suffixes.split()), None)
+def _not_taken(files: list[Path]) -> dict[Path, str]:
+    "What to say of each file that is a video of some kind, and is left out."
+    by_suffix = {suffix: why for why, suffixes in _NOT_TAKEN.items() for suffix in suffixes.split()}
+    videos = [path for path in files if path.suffix.lower() in _VIDEO_SUFFIXES]
+    with_scene = {path.parent for path in videos if re.search(_SCENE_WORDS, path.stem.lower())}
+    of_eyes = {path: _OF_EYES for path in videos if _is_of_eyes(path, path.parent in with_scene)}
+    return of_eyes | {
+        path: by_suffix[path.suffix.lower()] for path in files if path.suffix.lower() in by_suffix
+    }
 
 
 def _videos(source: Path, files: list[Path], listings: list[Listing]) -> list[Clip]:
     listed = {name_key(PurePosixPath(row.file).name) for row in listings}
+    not_taken = _not_taken(files)
     clips = []
     left_out = defaultdict(list)
     for path in files:
         is_video = path.suffix.lower() in _VIDEO_SUFFIXES
-        why = _why_not_taken(path)
+        why = not_taken.get(path)
         if why and not (
             name_key(path.name) in listed or is_video and name_key(path.stem) in listed
         ):
@@ -189,9 +226,10 @@ def _videos(source: Path, files: list[Path], listings: list[Listing]) -> list[Cl
             clips.append(Clip(path.relative_to(source).as_posix(), path))
 
     for why, names in left_out.items():
-        say(
-            f"Warning: these {why}, and are left out unless a manifest lists them: {', '.join(names)}."
-        )
+        say(f"{why}, and are left out unless a manifest lists them: {', '.join(names)}.")
+    time_files = find_time_files([clip.path for clip in clips], files)
+    for clip in clips:
+        clip.time_files = time_files[clip.path]
     return clips
 
 # %% ../../nbs/api/ingest/discover.ipynb #3b2e12cf
@@ -265,12 +303,15 @@ def _joined(first: Listing, second: Listing) -> Listing:
         return second
     spans = tuple(sorted({*first.exclude, *second.exclude}))
     framed = second if second.crop and not first.crop else first
+    timed = second if second.is_timed else first
     return first._replace(
         place=second.place if second.exclude else first.place,
         exclude=EVERYTHING if WHOLE_FILE in spans else spans,
         replaced=first.replaced or second.replaced,
         crop=framed.crop,
         rotate=framed.rotate,
+        shift=timed.shift,
+        keeps_times=timed.keeps_times,
     )
 
 
@@ -300,7 +341,7 @@ def _listed(
         [clip] = matches
         if clip.name not in met:
             chosen[i] = clip
-        elif not (only_withdraws([row]) or only_withdraws([met[clip.name]])):
+        elif not (only_amends([row]) or only_amends([met[clip.name]])):
             problems.append(UserError(f"{row.place}: {row.file} is listed twice. Keep one row."))
         met[clip.name] = row
         clip.listing = _joined(clip.listing, row)
@@ -332,7 +373,7 @@ def take_inventory(
     fps: float,
     known: Collection[str] = (),  # The files that the stream holds, or has withdrawn
     trusting: bool = False,  # Take a missing file that is excluded whole to have been deleted
-    withdrawals: Sequence[Path] = (),  # Tables that only exclude, beside the manifest
+    withdrawals: Sequence[Path] = (),  # Tables that only exclude or shift, beside the manifest
     last_listed: Sequence[Listing] = (),  # The rows that chose the stream's recordings before
     is_new: bool = True,  # Whether the stream holds nothing yet
 ) -> Inventory:
@@ -354,9 +395,9 @@ def take_inventory(
     if trusting:
         for rows in tables.values():
             rows[:] = [row._replace(deleted=row.exclude == EVERYTHING) for row in rows]
-    main = next((rows for rows in tables.values() if not only_withdraws(rows)), [*last_listed])
+    main = next((rows for rows in tables.values() if not only_amends(rows)), [*last_listed])
     others = [row for rows in tables.values() if rows is not main for row in rows]
-    others = [row for row in others if only_withdraws([row]) or row.crop]
+    others = [row for row in others if only_amends([row]) or row.crop]
 
     found = _find_clips(source, files, intake, fps, main + others)
     present = {clip.name for clip in found}

@@ -23,6 +23,7 @@ from PIL import Image
 from ..core import Pixels, UserError, clock, progress_bar, say
 from ..formats.images import Stills, read_image
 from .discover import Clip
+from .frame_times import check_frame_times
 from .manifest import SpanError, Spans, overlaps
 from ..streams import Recording, write_frames
 from ..video import lead_in, measure, read_frames
@@ -124,12 +125,8 @@ def _measure_stills(stills: Stills, exclude: Spans, fps: float) -> tuple[float, 
 def _measure_video(clip: Clip, fps: float) -> tuple[float, int, int, int]:
     "The same for a video, whose frames we can only estimate."
     seconds, width, height = measure(clip.path)
-    lead = lead_in(clip.path)
-    if lead > 0.5:
-        say(
-            f"Warning: the picture of {clip.name} starts {lead:.1f} s after its sound. "
-            "Times count from the first frame, so check its words on the contact sheet."
-        )
+    if not clip.listing.keeps_times:
+        check_frame_times(clip.path, clip.time_files)
     excluded = sum(min(end, seconds) - min(start, seconds) for start, end in clip.exclude)
     return seconds, width, height, max(0, math.ceil(fps * (seconds - excluded)))
 

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Spans', 'WHOLE_FILE', 'EVERYTHING', 'Listing', 'overlaps', 'not_covered', 'SpanError', 'describe_spans', 'name_key',
-           'could_be', 'one_date', 'read_listings', 'only_withdraws', 'read_manifests']
+           'could_be', 'one_date', 'read_listings', 'only_amends', 'read_manifests']
 
 # %% ../../nbs/api/ingest/manifest.ipynb #6bf5840d
 import math
@@ -15,10 +15,10 @@ from contextlib import contextmanager
 from datetime import date
 from difflib import get_close_matches
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..core import UserError, clock, say
-from ..formats.base import to_seconds
+from ..formats.base import OtherKindOfFile, to_seconds
 from ..formats.framing import framing
 from ..formats.sheets import read_sheet
 from .dates import read_date
@@ -45,6 +45,16 @@ class Listing(NamedTuple):
     shift: float = 0
     deleted: bool = False  # The file is excluded whole, and need not exist
     replaced: bool = False  # It is left out, but not withdrawn: another file has its footage
+    keeps_times: bool = False  # Its times are vouched for, and are not checked
+
+    @property
+    def facts(self) -> tuple[Any, ...]:
+        "What it says of the recording, apart from its times and exclusions."
+        return self.day, self.age_days, self.child, self.transcript, self.rotate, self.crop
+
+    @property
+    def is_timed(self) -> bool:
+        return bool(self.shift) or self.keeps_times
 
 
 def overlaps(spans: Spans, start: float, end: float) -> bool:
@@ -240,6 +250,7 @@ def _listing(place: str, cells: dict[str, str], problems: list[UserError]) -> Li
             framing(row["rotate"] or None, row["crop"].lower())
         except UserError as e:
             raise UserError(f"{place}: {e}") from None
+        keeps_times = row["shift"].lower() == "keep"
         return listing._replace(
             day=one_date(row["date"], place) if row["date"] else None,
             age_days=_age(row, place),
@@ -247,7 +258,8 @@ def _listing(place: str, cells: dict[str, str], problems: list[UserError]) -> Li
             transcript=row["transcript"].replace("\\", "/"),
             rotate=row["rotate"],
             crop=row["crop"].lower(),
-            shift=_shift(row["shift"], place),
+            shift=0 if keeps_times else _shift(row["shift"], place),
+            keeps_times=keeps_times,
         )
     return listing
 
@@ -283,9 +295,9 @@ def read_listings(
     return [row for row in rows if row.file]
 
 
-def only_withdraws(rows: list[Listing]) -> bool:
-    "Whether every row leaves something out. Such a table does not choose the recordings."
-    return all(row.exclude or row.replaced for row in rows)
+def only_amends(rows: list[Listing]) -> bool:
+    "Whether every row leaves something out, or only shifts. Such a table does not choose the recordings."
+    return all(row.exclude or row.replaced or row.is_timed and not any(row.facts) for row in rows)
 
 # %% ../../nbs/api/ingest/manifest.ipynb #c1149c81
 _TABLES = ".csv .tsv .txt .xlsx .xlsm .xls .xlsb .ods .numbers .gsheet .rtf .doc .docx".split()
@@ -331,9 +343,11 @@ def _check_unused(path: Path, used: list[Listing]) -> None:
     "Refuse to pass over a table that excludes more than the manifests in use."
     try:
         rows = read_listings(path, [])
-    except UserError:
-        say(f"Warning: {path} cannot be read, and is not used.")
+    except OtherKindOfFile:
+        say(f"Not used: {path} has no column called file.")
         return
+    except UserError as e:
+        raise SpanError(f"{e}\nIt may exclude something. Mend it, or move it away.") from None
     for row in rows:
         same = [each for each in used if could_be(row.file, each.file)]
         if not_covered(row.exclude, tuple(span for each in same for span in each.exclude)):

@@ -16,8 +16,9 @@ from ..core import UserError, say
 from ..formats.base import Entry, OtherKindOfFile, Utterance
 from ..formats.machines import Turns, read_rttm
 from .arrange import Survey
+from .dates import unprocessed
 from .discover import Clip, Intake, files_in
-from .manifest import name_key
+from .manifest import Spans, name_key
 from ..transcripts import TRANSCRIPT_SUFFIXES, as_names, read_entries, select_utterances
 
 # %% ../../nbs/api/ingest/match.ipynb #6e2e6acc
@@ -29,6 +30,7 @@ class Speech(NamedTuple):
     dropped: Counter[str]
     speakers: frozenset[str] = frozenset()  # All that could have been asked for, or dropped
     people: frozenset[str] = frozenset()  # What it calls those present
+    spans: Spans = ()  # When anybody speaks, whether or not their words are kept
 
 # %% ../../nbs/api/ingest/match.ipynb #a7300326
 _LABEL = r"(?i)(\.[a-z][\w-]*|[_ -](transcript(ion)?|processed|whisperx?|subtitles))$"
@@ -42,6 +44,10 @@ class _Finder:
         self.by_name = defaultdict(list)
         for clip in found.clips + found.others:
             self.by_name[self._key(PurePosixPath(clip.stem).name)].append(clip)
+        self.by_alias = defaultdict(list)
+        for clip in found.clips + found.others:
+            for alias in {unprocessed(clip.stem), *clip.aliases}:
+                self.by_alias[self._key(PurePosixPath(alias).name)].append(clip)
 
     @staticmethod
     def _key(stem: str) -> str:
@@ -52,7 +58,7 @@ class _Finder:
         stem = PurePosixPath(name).stem
         bare = re.sub(_LABEL, "", stem)  # without .en or _transcript
         for spelling in (name, stem, bare):
-            clips = self.by_name.get(self._key(spelling))
+            clips = self.by_name.get(self._key(spelling)) or self.by_alias.get(self._key(spelling))
             if clips:
                 return clips
         return []
@@ -96,6 +102,10 @@ def _candidates(found: Survey, given: str | Path | None) -> list[Path]:
     return files
 
 # %% ../../nbs/api/ingest/match.ipynb #77a7e446
+class _Stray(UserError):
+    "A transcript that is not named after a video, and cannot be read or names none inside."
+
+
 def _read_candidate(
     path: Path, intake: Intake, named_after_clip: bool
 ) -> dict[str, list[Entry]] | None:
@@ -104,13 +114,17 @@ def _read_candidate(
         return read_entries(path, as_names(intake.tiers), intake.columns)
     except UserError as e:
         other_kind = isinstance(e, OtherKindOfFile)
-        sidecar = other_kind and path.suffix.lower() in (".json", ".txt")  # a camera's, or notes
-        if named_after_clip and not sidecar:
+        may_be_notes = path.suffix.lower() in (".json", ".txt")  # or a camera's
+        if named_after_clip and not (other_kind and may_be_notes):
             raise
-        if other_kind and not named_after_clip:
-            say(f"Not used: {path} is not a transcript of a recording.")
-        else:
-            say(f"Warning: not used: {e}")
+        if not (other_kind or may_be_notes):
+            raise _Stray(str(e)) from e
+        is_plain = other_kind and not named_after_clip
+        say(
+            f"Not used: {path} is not a transcript of a recording."
+            if is_plain
+            else f"Not used: {e}"
+        )
         return None
 
 # %% ../../nbs/api/ingest/match.ipynb #823e2d68
@@ -134,13 +148,10 @@ def _offers(
             yield clip, by_video[video]
 
     missing = [video for video, clips in owners.items() if not clips]
-    if missing and len(owners) > 1:
-        say(
-            f"Warning: {path} speaks of {len(missing)} video(s) that are not here, "
-            f"such as {missing[0]}."
-        )
-    elif missing:
-        say(f"Warning: {path} matches no video, and is not used. Give it the name of its video.")
+    if missing and len(missing) == len(owners):
+        raise _Stray(f"{path} matches no video. Give it the name of its video, or move it away.")
+    if missing:
+        say(f"{path} speaks of {len(missing)} video(s) that are not here, such as {missing[0]}.")
 
 # %% ../../nbs/api/ingest/match.ipynb #2dc84893
 def _listed(clip: Clip, found: Survey, intake: Intake) -> tuple[Path, list[Entry]]:
@@ -184,15 +195,13 @@ def _only(clip: Clip, offers: list[tuple[Path, list[Entry]]]) -> tuple[Path, lis
 # %% ../../nbs/api/ingest/match.ipynb #70af3566
 def find_voices(found: Survey, rttm: str | Path | None) -> dict[str, Turns]:
     "Who speaks when in each clip, from an RTTM file or a folder of them."
-    if rttm is None:
-        unused = [path for path in found.files if path.suffix.lower() == ".rttm"]
-        if unused:
-            say(f"Not used: {unused[0]}. To leave out the child's own speech, pass it as --rttm.")
+    files = found.files
+    if rttm is not None:
+        files = files_in(Path(rttm)) if Path(rttm).is_dir() else [Path(rttm)]
+    files = [path for path in files if path.suffix.lower() == ".rttm" or path == Path(rttm or "")]
+    if not files and rttm is None:
         return {}
 
-    files = [Path(rttm)]
-    if Path(rttm).is_dir():
-        files = [path for path in files_in(Path(rttm)) if path.suffix.lower() == ".rttm"]
     find = _Finder(found)
     voices = {}
     for path in files:
@@ -201,15 +210,25 @@ def find_voices(found: Survey, rttm: str | Path | None) -> dict[str, Turns]:
                 voices[clip.name] = turns
 
     if not voices:
-        raise UserError(
-            f"{rttm} names none of the recordings. Its second field should be a video's name."
-        )
-    missing = [clip.name for clip in found.clips if clip.name not in voices]
-    if missing:
-        say(f"Warning: {rttm} has nothing on {len(missing)} recording(s), such as {missing[0]}.")
+        problem = f"{rttm or files[0]} names none of the recordings."
+        if rttm is not None:
+            raise UserError(f"{problem} Its second field should be a video's name.")
+        say(f"Not used: {problem}")
     return voices
 
+
+def _check_voices(clip: Clip, speech: Speech, voices: dict[str, Turns]) -> None:
+    "Refuse words whose speaker is unknown, where the other clips have their voice types."
+    if voices and clip.name not in voices and not all(u.speaker for u in speech.utterances):
+        raise UserError(
+            f"The RTTM has nothing on {clip.name}, so the child's own speech cannot be left out of "
+            f"{speech.path}. Run the voice type classifier on it."
+        )
+
 # %% ../../nbs/api/ingest/match.ipynb #c77f5722
+_USUAL_LENGTH = 1.5  # seconds, for an utterance with no end
+
+
 def select_speech(
     path: Path, entries: list[Entry], intake: Intake, turns: Turns | None, shift: float = 0
 ) -> Speech:
@@ -226,8 +245,13 @@ def select_speech(
         ]
     labels = {name for entry in entries for name in (entry.speaker, entry.role) if name}
     people = labels | {name for entry in entries for name in entry.people}
+    spans = tuple(
+        (entry.start + shift, (entry.end or entry.start + _USUAL_LENGTH) + shift)
+        for entry in entries
+        if entry.start is not None
+    )
     return Speech(
-        path, utterances, dropped, frozenset([*labels, *(turns or ())]), frozenset(people)
+        path, utterances, dropped, frozenset([*labels, *(turns or ())]), frozenset(people), spans
     )
 
 # %% ../../nbs/api/ingest/match.ipynb #304b728e
@@ -243,14 +267,22 @@ def _gather_offers(
     find = _Finder(found)
     offers = defaultdict(list)
     problems = []
+    strays = []
     for path in _candidates(found, intake.transcripts):
         if not wanted or path.name in in_manifest:
             continue
         try:
             for clip, entries in _offers(path, find, intake, wanted):
                 offers[clip.name].append((path, entries))
+        except _Stray as e:
+            strays.append(str(e))
         except UserError as e:
             problems.append(str(e))
+
+    if len(strays) <= len(wanted - offers.keys()):
+        return offers, problems + strays
+    for stray in strays:
+        say(f"Not used: {stray}")
     return offers, problems
 
 # %% ../../nbs/api/ingest/match.ipynb #5f8c5884
@@ -271,9 +303,9 @@ def find_speech(
                 entries = clip.said
             else:
                 continue
-            speech[clip.name] = select_speech(
-                path, entries, intake, voices.get(clip.name), clip.listing.shift
-            )
+            said = select_speech(path, entries, intake, voices.get(clip.name), clip.listing.shift)
+            _check_voices(clip, said, voices)
+            speech[clip.name] = said
         except UserError as e:
             problems.append(str(e))
     return speech, problems

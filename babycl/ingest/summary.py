@@ -9,7 +9,7 @@ __all__ = ['order_row', 'summarize', 'as_text', 'save_contact_sheets', 'excerpts
 import math
 import textwrap
 from base64 import b64encode
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 from functools import partial
@@ -26,7 +26,7 @@ from PIL import Image, ImageDraw, ImageOps
 from ..core import atomic, clock
 from ..formats.fonts import pil_font
 from .extract import Job
-from .sound import SAMPLE_RATE, has_sound, read_sound
+from .sound import SAMPLE_RATE, has_sound, sound_during
 from ..nets.words import tokenize
 from ..streams import MONTH, Recording, Stream, read_manifest
 
@@ -130,6 +130,16 @@ def _excluded_line(row: dict[str, Any]) -> str:
     return f"{line}: {row['frames']:,} frames and {row['utterances']:,} utterances."
 
 
+def _sound_lines(rows: list[dict[str, Any]]) -> Iterator[str]:
+    "A line for each verdict on the transcripts."
+    files = defaultdict(list)
+    for row in rows:
+        files[row["verdict"]].append(row["file"])
+    for verdict, names in files.items():
+        others = f", like {len(names) - 1:,} other(s)," if len(names) > 1 else ""
+        yield f"The transcript of {names[0]}{others} {verdict}."
+
+
 def _suspicious(title: str, rows: list[dict[str, Any]], detail: str) -> Iterator[str]:
     "Lines for the first five `rows`, if there are any. `title` takes their number."
     if rows:
@@ -152,8 +162,7 @@ def as_text(summary: dict[str, Any]) -> str:
             lines.append(f"{title}: {_counts(summary[key])}.")
     lines += [f"Skipped: {problem}" for problem in summary["skipped"]]
     lines += map(_excluded_line, summary["excluded"])
-    for row in summary["sound"]:
-        lines.append(f"The transcript of {row['file']} {row['verdict']}.".replace("?.", "?"))
+    lines += _sound_lines(summary["sound"])
 
     title = "Suspiciously long, in {} place(s). Check when these end:"
     lines += _suspicious(title, summary.get("long", []), "lasts {seconds:.0f} s")
@@ -257,13 +266,9 @@ def _sound_during(job: Job, start: float, end: float) -> np.ndarray:
     "The sound between two times of a recording, as far as the end of that chapter."
     i = int(np.searchsorted(job.starts, max(0, start), "right")) - 1
     clip = job.chapters[i]
-    first, stop = (round((time - job.starts[i]) * SAMPLE_RATE) for time in (start, end))
-    pieces = [np.zeros(0, np.float32)]
-    for offset, sound in read_sound(clip.path, clip.exclude):
-        if offset * SAMPLE_RATE >= stop:
-            break
-        pieces.append(sound[max(0, first - offset * SAMPLE_RATE) : stop - offset * SAMPLE_RATE])
-    return np.concatenate(pieces)
+    span = max(0, start - job.starts[i]), min(end - job.starts[i], job.lengths[i])
+    sounds = sound_during(clip.path, (span,), clip.exclude) if span[0] < span[1] else iter(())
+    return next(sounds, np.zeros(0, np.float32))
 
 
 def _as_mp4(stream: Stream, utterance: int, sound: np.ndarray) -> bytes:
