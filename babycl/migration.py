@@ -38,6 +38,7 @@ def _stream(manifest: dict[str, Any]) -> dict[str, Any]:
     unseen = {"fingerprint": "", "shift": 0, "former": [], "framing": None, "cleared": []}
     unsigned = {"signed": [], "as_cropped": "", "copy_of": ""}
     absent: dict[str, Any] = {
+        "language": "",
         "pending": [],
         "corrected": False,
         "checked": {},
@@ -75,6 +76,8 @@ def _options(stored: dict[str, Any]) -> dict[str, Any]:
     options = _LATER_OPTIONS | stored
     if options["schedule"] == "constant":  # which had no warm-up
         options["warmup"] = 0
+    if options["cache_views"]:  # which never swapped surrounds
+        options["surround"] = 0
     return options
 
 

@@ -25,6 +25,7 @@ from .consent.withdraw import delete_unused, drop_speakers, stored_state, withdr
 from .core import UserError, check_names, claim, guarded, progress_bar, say, write_json
 from .formats.base import encoded_as
 from .formats.framing import check_sampling
+from .formats.languages import settle_language
 from .formats.machines import Turns
 from babycl.ingest.align import (
     check_fit,
@@ -44,12 +45,13 @@ from babycl.ingest.transcribe import (
     Recogniser,
     saved_speech,
     saved_transcript,
+    spoken_language,
     transcribe_all,
     whisper,
 )
 from .plugins import as_paths
 from .streams import Recording, Stream, retired_hashes
-from .transcripts import OTHER_SPEAKER, as_names
+from .transcripts import OTHER_SPEAKER, OWN_VOICE, as_names
 from .video import is_mirrored_or_hdr, lead_in
 
 # %% ../nbs/api/prepare.ipynb #b5ae63c2
@@ -100,6 +102,7 @@ class _Plan:
     stored: dict[str, Recording] = field(default_factory=dict)  # Those that need no decoding
     earlier: dict[str, Recording] = field(default_factory=dict)  # All that it holds, by stamp
     sound: list[dict[str, Any]] = field(default_factory=list)  # A verdict on each transcript
+    language: str = ""  # Its code, if it is known
     has_news: bool = False  # Some file is newly withdrawn, or is to be decoded
 
     @property
@@ -266,6 +269,14 @@ def _check_speakers(plan: _Plan) -> None:
         )
 
 
+def _language(plan: _Plan) -> str:
+    texts = [u.text for speech in plan.speech.values() for u in speech.utterances]
+    stated = [speech.language for speech in plan.speech.values()]
+    if "language" not in plan.remembered.reset:
+        stated.append(plan.old["language"])  # which may be what Whisper heard
+    return settle_language(texts, stated, plan.intake.language)
+
+
 def _check_framing(plan: _Plan) -> None:
     stored = {r["name"]: Recording(**r) for r in plan.old["recordings"]}
     seen = plan.old["seen"]
@@ -370,6 +381,7 @@ def _plan(
         if plan.bad_transcripts and not intake.skip_damaged:
             raise _refusal(plan.bad_transcripts + plan.bad_videos)
         _check_speakers(plan)
+        plan.language = _language(plan)
     _check_framing(plan)
     _check_sound(plan, folder)
     if write or not intake.check_sound:  # a dry run that asks for the verdicts just gives them
@@ -422,12 +434,15 @@ def preview(
     megabytes = round(sum(job.bytes for job in plan.jobs) / 1e6, 1)
     utterances = [u for speech in plan.speech.values() for u in speech.utterances]
     speakers = Counter(u.speaker for u in utterances if u.speaker)
+    dropped = sum((speech.dropped for speech in plan.speech.values()), Counter[str]())
     summary = {
         "recordings": len(order),
         "hours": round(frames / plan.fps / 3600, 3),
         "frames": frames,
         "utterances": sum(row["utterances"] for row in order),
         "megabytes": megabytes,
+        "language": plan.language or None,
+        "dropped": dict(dropped.most_common()),
         "speakers": dict(speakers.most_common()),
         **_findings(plan),
         "order": order,
@@ -447,7 +462,8 @@ def _save(plan: _Plan, folder: Path, **changes: Any) -> None:
     "Write the old description, with these changes."
     options = {"options": plan.remembered.options, "unknown_options": []}
     sampling = {"fps": plan.fps, "size": plan.size}
-    write_json(folder / "stream.json", plan.old | options | sampling | changes)
+    language = {"language": plan.language}
+    write_json(folder / "stream.json", plan.old | options | sampling | language | changes)
 
 
 def _save_progress(plan: _Plan, folder: Path) -> float:
@@ -504,8 +520,10 @@ def _decode(plan: _Plan, folder: Path) -> None:
 # %% ../nbs/api/prepare.ipynb #490042db
 def _recogniser(plan: _Plan) -> Recogniser | None:
     model = "openai/whisper-small" if plan.intake.transcribe is True else plan.intake.transcribe
-    if model and _untranscribed(plan):
-        return whisper(str(model), plan.intake.language)
+    clips = [clip for clip, _ in _untranscribed(plan)]
+    if model and clips:
+        plan.language = plan.language or spoken_language(str(model), clips)
+        return whisper(str(model), plan.language)
     return None
 
 
@@ -544,6 +562,16 @@ def _check_duplicates(plan: _Plan, folder: Path) -> None:
     check_duplicates(folder, state, new)
 
 
+def _note_child_removed(plan: _Plan, recordings: list[Recording]) -> None:
+    "Say so if the stream held the child's own speech until now."
+    had = {r["name"]: r["speech"] for r in plan.old["recordings"] if OWN_VOICE not in r["dropped"]}
+    if any(OWN_VOICE in r.dropped and had.get(r.name, r.speech) != r.speech for r in recordings):
+        say(
+            "The stream no longer has the child's own speech. To carry on or score a run that "
+            "trained on that, prepare it again with --speakers all."
+        )
+
+
 def _store(plan: _Plan, folder: Path) -> bool:
     "False if it must be planned again."
     recognise = _recogniser(plan)
@@ -562,6 +590,7 @@ def _store(plan: _Plan, folder: Path) -> bool:
             store_speech(folder, plan.stored[job.name], job, plan.speech, plan.fps)
             for job in progress_bar("Storing the words", plan.jobs)
         ]
+        _note_child_removed(plan, recordings)
         entries = [asdict(r) for r in recordings]
         clips = [clip for job in plan.jobs for clip in job.chapters]
         _save(

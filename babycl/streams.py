@@ -145,6 +145,7 @@ def blank_manifest() -> dict[str, Any]:
         "format": FORMAT,
         "fps": 5,
         "size": 256,
+        "language": "",  # Its code. Empty if it is not known, and does not matter
         "recordings": [],  # Empty until a `prepare` has finished
         "pending": [],  # Decoded by one that has not
         "options": {},  # Those that `prepare` remembers
@@ -227,6 +228,7 @@ class Stream:
                 f"{path} is not finished. Run the same `babycl prepare` again to continue it."
             )
         self.fps: float = manifest["fps"]
+        self.language: str = manifest["language"]
         stored = {r["name"]: Recording(**r) for r in manifest["recordings"]}
         missing = [name for name in names or [] if name not in stored]
         if missing:

@@ -21,7 +21,7 @@ from ..ingest.discover import Clip, Intake, Inventory
 from ..ingest.extract import Job, frames_of, thumbnail
 from ..ingest.manifest import Listing, only_amends, read_listings
 from ..streams import Recording, from_jpeg, open_frames
-from ..transcripts import as_names
+from ..transcripts import EVERYONE, as_names
 
 # %% ../../nbs/api/consent/options.ipynb #77ff4b33
 _PATHS = "manifest", "transcripts", "rttm", "frames"
@@ -109,7 +109,8 @@ class Remembered:
     def check_options(self) -> None:
         "Refuse what would bring back a voice, or what we cannot tell would not."
         for name in ("speakers", "tiers"):
-            if name in self.before and _folded(self.options[name]) - _folded(self.before[name]):
+            before = _folded(self.before.get(name))
+            if before and EVERYONE not in before and _folded(self.options[name]) - before:
                 raise self._refusal(name, f"keeps only the {name} {', '.join(self.before[name])}.")
         for name in self.unknown:
             either = ("speakers", name) if name == "drop_speakers" else (name,)

@@ -13,7 +13,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ..core import UserError, clock, say
+from ..formats.languages import count_words
 from .discover import Clip
 from .extract import Job
 from .manifest import EVERYTHING, Spans, describe_spans, overlaps
@@ -39,10 +42,13 @@ def check_fit(speech: Speech, name: str, seconds: float) -> None:
             f"the video's {seconds:.0f} s, up to {starts[-1]:.0f} s. {cure}"
         )
     if len(starts) >= 10 and starts[-1] < seconds / 30:
-        say(
-            f"Warning: {speech.path} ends at {clock(starts[-1])} of {clock(seconds)}. "
-            "Are its times in minutes?"
-        )
+        ends = f"{speech.path} ends at {clock(starts[-1])} of {clock(seconds)}"
+        paces = [(u.end - u.start) / count_words(u.text) for u in speech.utterances]
+        if 0 < np.median(paces) < 0.1:  # seconds for each word
+            raise UserError(
+                f"{ends}, faster than anyone speaks. If its times are minutes, write them as seconds."
+            )
+        say(f"{ends}, so the rest has no words.")
 
 # %% ../../nbs/api/ingest/align.ipynb #dd98542b
 def _excluded(job: Job) -> Spans:

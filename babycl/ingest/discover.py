@@ -49,14 +49,14 @@ class Intake:
     # A folder, a file or a pattern such as "*.cha", if not all those found
     transcripts: str | Path | None = None
     columns: dict[str, str] | str | None = None  # A table's columns, as in start=Onset,text=Words
-    speakers: Sequence[str] | None = None  # Keep only these speakers
+    speakers: Sequence[str] | None = None  # Keep these, or all; by default all but the child
     drop_speakers: Sequence[str] | None = None  # Leave these speakers out
-    tiers: Sequence[str] | None = None  # The ELAN or Praat tiers that hold speech
+    tiers: Sequence[str] | None = None  # The tiers that hold speech, in ELAN, Praat or Datavyu
     # A file or folder of voice types, if not in the source, to leave out the child's own speech
     rttm: str | Path | None = None
     # Run Whisper here on videos with no transcript: openai/whisper-small, or the model named
     transcribe: str | bool | None = None
-    language: str | None = None  # For Whisper, such as en; by default it guesses
+    language: str | None = None  # Such as fr or ja; by default what the transcripts or Whisper say
     skip_damaged: bool = False  # Go on without the files that cannot be read
     restore: Sequence[str] | str | None = None  # Files whose earlier withdrawals are lifted
     # Options whose remembered values are dropped, such as crop or drop_speakers
@@ -64,7 +64,7 @@ class Intake:
     # Outputs that a withdrawal cannot reach, and that you know are gone; or their folder
     gone: list[str] | str | None = None
     delete_weights: bool = False  # Delete the weights that saw something withdrawn
-    encoding: str | None = None  # Of the text files that are not Unicode, such as gbk; or cp1252
+    encoding: str | None = None  # Of the text files that are not Unicode, such as cp1252 or gbk
     check_sound: bool = (
         False  # Check each transcript against more of its sound, and say how it fits
     )

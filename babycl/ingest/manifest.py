@@ -18,7 +18,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from ..core import UserError, clock, say
-from ..formats.base import OtherKindOfFile, to_seconds
+from ..formats.base import OtherKindOfFile, encoded_as, to_seconds
 from ..formats.framing import framing
 from ..formats.sheets import read_sheet
 from .dates import read_date
@@ -310,10 +310,11 @@ def _may_be_manifest(path: Path) -> bool:
     if "manifest" in name:
         return True
     try:
-        return bool(
-            re.search("consent|exclu|withdr", name)
-            and read_sheet(path, lambda columns: "exclude" in columns, "")
-        )
+        with encoded_as("latin-1"):  # the column's name is the same in any encoding
+            return bool(
+                re.search("consent|exclu|withdr", name)
+                and read_sheet(path, lambda columns: "exclude" in columns, "")
+            )
     except UserError:
         return False
 

@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from ..core import UserError, say
-from ..formats.base import Entry, OtherKindOfFile, Utterance
+from ..formats.base import Entry, NotUnicode, OtherKindOfFile, Utterance, encoded_as
 from ..formats.machines import Turns, read_rttm
 from .arrange import Survey
 from .dates import unprocessed
@@ -31,6 +31,7 @@ class Speech(NamedTuple):
     speakers: frozenset[str] = frozenset()  # All that could have been asked for, or dropped
     people: frozenset[str] = frozenset()  # What it calls those present
     spans: Spans = ()  # When anybody speaks, whether or not their words are kept
+    language: str = ""  # As it states it
 
 # %% ../../nbs/api/ingest/match.ipynb #a7300326
 _LABEL = r"(?i)(\.[a-z][\w-]*|[_ -](transcript(ion)?|processed|whisperx?|subtitles))$"
@@ -106,6 +107,16 @@ class _Stray(UserError):
     "A transcript that is not named after a video, and cannot be read or names none inside."
 
 
+def _is_transcript(path: Path, intake: Intake) -> bool:
+    "Whether a file that is not Unicode would be a transcript, in whatever encoding it has."
+    try:
+        with encoded_as("latin-1"):
+            read_entries(path, as_names(intake.tiers), intake.columns)
+    except UserError as e:
+        return not isinstance(e, OtherKindOfFile)
+    return True
+
+
 def _read_candidate(
     path: Path, intake: Intake, named_after_clip: bool
 ) -> dict[str, list[Entry]] | None:
@@ -117,7 +128,8 @@ def _read_candidate(
         may_be_notes = path.suffix.lower() in (".json", ".txt")  # or a camera's
         if named_after_clip and not (other_kind and may_be_notes):
             raise
-        if not (other_kind or may_be_notes):
+        is_table = isinstance(e, NotUnicode) and _is_transcript(path, intake)
+        if is_table or not (other_kind or may_be_notes or isinstance(e, NotUnicode)):
             raise _Stray(str(e)) from e
         is_plain = other_kind and not named_after_clip
         say(
@@ -250,9 +262,9 @@ def select_speech(
         for entry in entries
         if entry.start is not None
     )
-    return Speech(
-        path, utterances, dropped, frozenset([*labels, *(turns or ())]), frozenset(people), spans
-    )
+    speakers_present = frozenset([*labels, *(turns or ())])
+    language = ",".join(dict.fromkeys(entry.language for entry in entries))
+    return Speech(path, utterances, dropped, speakers_present, frozenset(people), spans, language)
 
 # %% ../../nbs/api/ingest/match.ipynb #304b728e
 def _gather_offers(

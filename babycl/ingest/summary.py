@@ -29,6 +29,7 @@ from .extract import Job
 from .sound import SAMPLE_RATE, has_sound, sound_during
 from ..nets.words import tokenize
 from ..streams import MONTH, Recording, Stream, read_manifest
+from ..transcripts import OWN_VOICE
 
 # %% ../../nbs/api/ingest/summary.ipynb #a313b2cc
 def _said_in(stream: Stream, utterance: int) -> str:
@@ -43,7 +44,9 @@ def _repeats(stream: Stream) -> list[dict[str, Any]]:
     pairs = zip(names, stream.utterances)
 
     runs: list[dict[str, Any]] = []
-    for (name, _), group in groupby(pairs, key=lambda pair: (pair[0], tokenize(pair[1].text))):
+    for (name, _), group in groupby(
+        pairs, key=lambda pair: (pair[0], tokenize(pair[1].text, stream.language))
+    ):
         run = [utterance for _, utterance in group]
         if len(run) >= 5:
             first = run[0]
@@ -83,13 +86,14 @@ def summarize(stream: Stream) -> dict[str, Any]:
 
     dropped = sum((Counter(r.dropped) for r in stream.recordings), Counter[str]())
     speakers = Counter(u.speaker for u in stream.utterances if u.speaker)
-    words = Counter(word for u in stream.utterances for word in tokenize(u.text))
+    words = Counter(word for u in stream.utterances for word in tokenize(u.text, stream.language))
     manifest = read_manifest(stream.path)
     return {
         "recordings": len(stream.recordings),
         "hours": round(len(stream) / stream.fps / 3600, 3),
         "frames": len(stream),
         "utterances": len(stream.utterances),
+        "language": stream.language or None,
         "dropped": dict(dropped.most_common()),
         "skipped": manifest["skipped"],
         "excluded": manifest["excluded"],
@@ -160,6 +164,15 @@ def as_text(summary: dict[str, Any]) -> str:
     for key, title in _TITLES.items():
         if summary.get(key):
             lines.append(f"{title}: {_counts(summary[key])}.")
+    own = summary["dropped"].get(OWN_VOICE)
+    if own:
+        share = own / (own + summary["utterances"])
+        lines.append(
+            f"The child's own speech, {own:,} utterances or {share:.0%}, is left out. "
+            "--speakers all keeps it."
+        )
+    if summary["language"]:
+        lines.append(f"Language: {summary['language']}.")
     lines += [f"Skipped: {problem}" for problem in summary["skipped"]]
     lines += map(_excluded_line, summary["excluded"])
     lines += _sound_lines(summary["sound"])
