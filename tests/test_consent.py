@@ -16,11 +16,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
+from babycl.consent.origins import Withdrawn
 from babycl.core import UserError
 from babycl.experiment import train
 from babycl.prepare import inspect, prepare, preview
+from babycl.running.export import save_model
 from babycl.running.follow import follow
 from babycl.running.monitors import Pause
+from babycl.runs import load_model
 from babycl.streams import Stream
 from babycl.trainer import Callback
 
@@ -500,6 +503,35 @@ def test_images_whose_times_have_moved_are_refused(tmp_path):
     (tmp_path / "lab/walk/20240315120000.jpg").unlink()
     with pytest.raises(UserError, match="was at 3 s when a span was withdrawn, and is now at 2 s"):
         prepare(tmp_path / "lab", tmp_path / "out")
+
+
+def test_a_video_that_has_changed_under_its_spans_is_refused(lab, out):
+    write(lab, {"manifest.csv": listing("2-4")})
+    prepare(lab, out)
+    film(lab / "day2.mp4", 7)
+    with pytest.raises(UserError, match="day2.mp4 has changed since.*--restore day2.mp4"):
+        prepare(lab, out)
+    assert len(prepare(lab, out, restore="day2.mp4")) == len(prepare(lab, out)) == 84
+
+
+@pytest.mark.parametrize("place", ["run", "far/away/run"])
+def test_a_run_with_no_origin_is_known_by_its_recordings(place, lab, out, tmp_path, monkeypatch):
+    "As release 0.1 left them."
+    monkeypatch.setenv("BABYCL_CACHE", str(tmp_path / "cache"))
+    run = tmp_path / place
+    train(out, run, hours=12 / 3600, snapshots=0, k=1, **TINY)
+    (run / ".origin.json").unlink()
+    for folder in (out / "made", tmp_path / "cache"):
+        shutil.rmtree(folder)
+
+    write(lab, {"manifest.csv": "file,exclude\nday3,2-4"})
+    prepare(lab, out)
+    assert load_model(run)
+    write(lab, {"manifest.csv": "file,exclude\nday2,2-4"})
+    prepare(lab, out)
+    for weights in (run, run / "model.safetensors"):
+        with pytest.raises(Withdrawn):
+            save_model(weights, tmp_path / "model")
 
 
 def test_a_run_is_stopped_by_a_withdrawal_and_by_nothing_else(lab, out, tmp_path):

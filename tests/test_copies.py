@@ -128,6 +128,34 @@ def test_nothing_is_deleted_on_a_doubt(lab, out):
     assert len(prepare(lab, out, restore="day3.mp4")) == len(prepare(lab, out)) == 192
 
 
+def test_restoring_a_copy_lifts_only_its_own_spans(lab, out):
+    film(lab / "day3.mp4", 20, lambda t: scene(3 if t < 6 else 1)(t))
+    withdraw(lab, "day1,8-12", "day3,2-4")
+    prepare(lab, out)
+    withdraw(lab, "day1,8-12")
+    for _ in range(2):
+        left = seconds(prepare(lab, out, restore="day3"), "day3")
+        assert left[3] == 5 and not left.keys() & {8, 9, 10, 11}
+
+
+@pytest.mark.parametrize("restored", ["day1", "day3"])
+def test_restoring_answers_no_question_that_was_not_asked(restored, lab, out):
+    withdraw(lab, "day1,1-2;8-12")
+    prepare(lab, out)
+    film(lab / "day3.mp4", 2.6, lambda t: scene(1)(t + 8))
+    withdraw(lab, "day1,8-12")
+    with pytest.raises(UserError, match="day3.mp4 may have footage"):
+        prepare(lab, out, restore=restored)
+
+
+def test_other_footage_under_a_withdrawn_name_can_be_restored(lab, out):
+    withdraw(lab, "day1.mp4,all")
+    prepare(lab, out)
+    film(lab / "day1.mkv", 4, scene(3))
+    assert len(prepare(lab, out)) == 100
+    assert len(prepare(lab, out, restore="day1.mkv")) == len(prepare(lab, out)) == 120
+
+
 def test_a_copy_with_the_span_cut_out_loses_nothing(lab, out):
     film(lab / "day3.mp4", 14, lambda t: scene(1)(t if t < 7 else t + 6))
     withdraw(lab, "day1,8-12")

@@ -272,6 +272,24 @@ def test_sorted_frames_and_a_renamed_report_are_missed(project):
         withdraw(SPAN)
 
 
+def test_only_a_word_folder_with_withdrawn_frames_is_missed(prepared, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(prepared, tmp_path / "project"))
+    export_frames("stream", ["ball", "cup", "duck"], "frames")
+    shutil.rmtree("frames/duck")
+    Path("frames/ball").rename("frames/toy")
+    withdraw("day2.mp4,16-17.9")  # of the ball alone
+    assert not list(Path("frames").glob("*/day2_0016*")) and list(Path("frames").glob("toy/*"))
+
+    Path("frames/duck.csv").unlink()
+    export_frames("stream", ["duck"], "frames", limit=14)
+    shutil.rmtree("frames/cup")
+    for _ in range(2):
+        with pytest.raises(UserError, match="frames/cup has been moved or deleted"):
+            withdraw(SPAN)
+    withdraw(SPAN, gone=["frames/cup", "frames/duck.csv"])
+    assert not remains()
+
+
 def test_only_what_names_the_stream_is_touched(prepared, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(prepared, tmp_path / "project"))
     train("stream", "run", **TINY)

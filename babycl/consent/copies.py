@@ -7,7 +7,6 @@ __all__ = ['stored_files', 'stored_footage', 'sign', 'sign_as_cropped', 'delete_
            'settle_copies']
 
 # %% ../../nbs/api/consent/copies.ipynb #d07af199
-import hashlib
 import json
 import math
 from collections import defaultdict
@@ -30,7 +29,7 @@ from babycl.consent.exclusions import (
     spans_in,
 )
 from .footage import Footage, Signature, find_copies, signature_of
-from ..core import Pixels, UserError, atomic, make_folder, progress_bar, say
+from ..core import Pixels, UserError, atomic, make_folder, progress_bar, say, short_hash
 from ..formats.framing import Framing
 from ..ingest.discover import Clip, Intake, Inventory
 from ..ingest.extract import Job, frames_of, thumbnail
@@ -53,12 +52,11 @@ _AROUND = 15  # seconds
 
 def _file_of(folder: Path, name: str, view: int = 0) -> Path:
     "View 0 is the footage as it was stored."
-    key = hashlib.sha256(name.encode(errors="replace")).hexdigest()[:24]
-    return folder / "withdrawn" / f"{key}-{view}.npz"
+    return folder / "withdrawn" / f"{short_hash(name)}-{view}.npz"
 
 
 def _views_of(folder: Path, name: str) -> list[Path]:
-    return sorted(folder.glob(f"withdrawn/{_file_of(folder, name).name.split('-')[0]}-*.npz"))
+    return sorted(folder.glob(f"withdrawn/{short_hash(name)}-*.npz"))
 
 
 def _read_signature(path: Path) -> Signature:
@@ -153,7 +151,7 @@ def sign_as_cropped(folder: Path, state: dict[str, Any], clips: dict[str, Clip])
     framings = [Framing(), *(Framing(turn, crop) for crop in crops for turn in (0, 90, 180, 270))]
     withdrawn = dict(state["withdrawn"])
     for name, entry in state["withdrawn"].items() if crops else []:
-        wanted = hashlib.sha256(repr([entry["spans"], crops]).encode()).hexdigest()[:12]
+        wanted = short_hash(repr([entry["spans"], crops]))
         if name in clips and not entry["copy_of"] and entry["as_cropped"] != wanted:
             views = _decoded(clips[name], framings, _around(withdrawn, name), state["fps"])
             for i, thumbnails in enumerate(views, 1):
@@ -178,12 +176,21 @@ class Copy(NamedTuple):
     original: str
     spans: Spans  # On its own clock
     sure: bool = True
+    by_name: bool = False  # Its name is the only evidence
+
+    @property
+    def is_proven(self) -> bool:
+        return self.sure and not self.by_name
 
 
 def _key(entry: dict[str, Any]) -> str:
     "Tells one state of a file's withdrawals from another."
-    facts = json.dumps([entry["fingerprint"], entry["spans"]])
-    return hashlib.sha256(facts.encode()).hexdigest()[:12]
+    return short_hash(json.dumps([entry["fingerprint"], entry["spans"]]))
+
+
+def _is_cleared(copy: Copy, state: dict[str, Any]) -> bool:
+    key = _key(state["withdrawn"][copy.original])
+    return not copy.is_proven and key in seen_entry(state["seen"], copy.name)["cleared"]
 
 
 def _originals(withdrawn: FileTable) -> FileTable:
@@ -204,12 +211,16 @@ def _by_bytes_or_name(state: dict[str, Any], inventory: Inventory) -> Iterator[C
     for clip in inventory.found if by_stem else []:
         is_new = not is_stored(clip, state, stored)
         now = fingerprint(clip)
-        names = [*by_bytes[now]] if now and (is_new or not clip.stills) else []
+        same_bytes = by_bytes[now] if now and (is_new or not clip.stills) else []
+        names = [*same_bytes]
         if is_new:
             names += by_stem[name_key(clip.stem)]
             names += [name for name in never_seen if could_be(name, clip.name)]
         for name in sorted(set(names) - {clip.name}):
-            yield Copy(clip.name, name, spans_in(state["withdrawn"], name))
+            spans = spans_in(state["withdrawn"], name)
+            copy = Copy(clip.name, name, spans, by_name=name not in same_bytes)
+            if not _is_cleared(copy, state):
+                yield copy
 
 
 def _as_copy(name: str, original: str, footage: Footage, match: Any, whole: bool) -> Copy | None:
@@ -233,7 +244,7 @@ def by_footage(folder: Path, state: dict[str, Any]) -> tuple[list[Copy], dict[st
     signed = json.dumps(
         [(name, entry["signed"], entry["as_cropped"]) for name, entry in originals.items()]
     )
-    digest = hashlib.sha256(signed.encode()).hexdigest()[:12]
+    digest = short_hash(signed)
     checked = {r["frames"]: digest for r in state["recordings"] + state["pending"]}
     files = [each for each in stored_files(state) if state["checked"].get(each[0].frames) != digest]
     views = [(name, view) for name in originals for view in _views_of(folder, name) if files]
@@ -249,12 +260,12 @@ def by_footage(folder: Path, state: dict[str, Any]) -> tuple[list[Copy], dict[st
             continue
         for original, signature in signatures:
             spans = spans_in(withdrawn, original)
-            is_cleared = _key(withdrawn[original]) in seen_entry(state["seen"], name)["cleared"]
-            if is_cleared or WHOLE_FILE in spans_in(withdrawn, name):
+            if WHOLE_FILE in spans_in(withdrawn, name):
                 continue
             for match in find_copies(footage, signature, spans, is_original=name == original):
                 copy = _as_copy(name, original, footage, match, WHOLE_FILE in spans)
-                if copy and not_covered(((match.start, match.end),), own):
+                is_news = not_covered(((match.start, match.end),), own)
+                if copy and is_news and not _is_cleared(copy, state):
                     copies.append(copy)
                     checked.pop(recording.frames, None)
     return copies, checked
@@ -291,8 +302,8 @@ def settle_copies(
     clips = inventory.by_name
     for name in clips:
         if any(could_be(given, name) for given in as_names(intake.restore) or []):
-            keys = [_key(entry) for original, entry in withdrawn.items() if original != name]
-            seen[name] = seen_entry(seen, name) | {"cleared": keys}
+            entry = seen_entry(seen, name)
+            seen[name] = entry | {"cleared": entry["suspected"]}
     state = state | {"seen": seen}
 
     stored = {name for r in state["recordings"] for name in r["files"]}
@@ -303,13 +314,16 @@ def settle_copies(
     in_doubt = set()  # originals
     for copy in [*_by_bytes_or_name(state, inventory), *shown]:
         clip = clips.get(copy.name) or Clip(copy.name, inventory.root / copy.name)
-        is_cleared = _key(withdrawn[copy.original]) in seen_entry(seen, copy.name)["cleared"]
-        if is_cleared or copy[:2] in settled and copy in shown:
+        if copy[:2] in settled and copy in shown:
             continue
         if copy not in shown:  # the same bytes have the same clock, to the frame
             settled.add(copy[:2])
         if not not_covered(copy.spans, spans_in(withdrawn, copy.name)):
             continue
+        if not copy.is_proven:
+            entry = seen_entry(seen, copy.name)
+            keys = {*entry["suspected"], _key(state["withdrawn"][copy.original])}
+            seen[copy.name] = entry | {"suspected": sorted(keys)}
         is_whole = WHOLE_FILE in spans_in(withdrawn, copy.original)
         came_since = WHOLE_FILE in spans_in(before, copy.original) and not is_stored(
             clip, state, stored
@@ -331,5 +345,5 @@ def settle_copies(
     withdrawn |= {name: before[name] for name in in_doubt if name in before}
 
     pending = [r for r in state["pending"] if not questions.keys() & r["files"].keys()]
-    changes = {"withdrawn": withdrawn, "checked": checked, "pending": pending}
+    changes = {"withdrawn": withdrawn, "seen": seen, "checked": checked, "pending": pending}
     return state | changes, list(questions.values())

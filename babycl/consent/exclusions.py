@@ -7,7 +7,6 @@ __all__ = ['FileTable', 'spans_in', 'seen_entry', 'fingerprint', 'note', 'framin
            'chapters_of', 'remind', 'is_stored', 'update_withdrawn']
 
 # %% ../../nbs/api/consent/exclusions.ipynb #90d814f2
-import hashlib
 import math
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -18,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core import UserError, say
+from ..core import UserError, say, short_hash
 from ..ingest.dates import gopro_prefix, read_name
 from ..ingest.discover import Clip, Intake, Inventory
 from ..ingest.extract import stamp, widen_spans
@@ -45,13 +44,8 @@ def spans_in(withdrawn: FileTable, name: str) -> Spans:
 
 def seen_entry(seen: FileTable, name: str) -> dict[str, Any]:
     "A file's entry in `seen`, or a blank one."
-    return seen.get(name) or {
-        "fingerprint": "",
-        "shift": 0,
-        "former": [],
-        "framing": None,
-        "cleared": [],
-    }
+    blank = {"fingerprint": "", "shift": 0, "former": [], "framing": None}
+    return blank | {"suspected": [], "cleared": []} | seen.get(name, {})
 
 
 def fingerprint(clip: Clip) -> str:
@@ -62,7 +56,7 @@ def fingerprint(clip: Clip) -> str:
             start = file.read(2**16)
             size = file.seek(0, 2)
             file.seek(max(0, size - 2**16))
-            return hashlib.sha256(b"%d" % size + start + file.read()).hexdigest()[:24]
+            return short_hash(b"%d" % size + start + file.read())
     except (OSError, IndexError):
         return ""
 
@@ -168,18 +162,19 @@ def check_clock(clip: Clip, withdrawn: FileTable) -> list[str]:
     if WHOLE_FILE in spans_in(withdrawn, clip.name):
         return []
     entry = withdrawn[clip.name]
+    cure = f"Put it back as it was, or correct its spans and add --restore {clip.name}."
     times = {path.name: seconds for seconds, path in clip.stills.shots} if clip.stills else {}
     for image, seconds in entry["anchors"].items():
         if times.get(image, seconds) != seconds:
             return [
                 f"{clip.name}: {image} was at {seconds:g} s when a span was withdrawn, and is now at "
-                f"{times[image]:g} s. Put the folder back as it was, or correct its spans and add "
-                f"--restore {clip.name}."
+                f"{times[image]:g} s. {cure}"
             ]
-    if not clip.stills and fingerprint(clip) not in ("", entry["fingerprint"]):
-        say(
-            f"Warning: {clip.name} has changed since a span was withdrawn from it. Check its spans."
-        )
+    was = entry["fingerprint"]
+    if clip.is_wanted and not clip.stills and was and fingerprint(clip) != was:
+        with suppress(UserError):  # a file that is gone or damaged brings nothing back
+            measure(clip.path)
+            return [f"{clip.name} has changed since a span was withdrawn from it. {cure}"]
     return []
 
 # %% ../../nbs/api/consent/exclusions.ipynb #491f0cab
@@ -282,6 +277,10 @@ def update_withdrawn(
         if spans or name in withdrawn and clip.listing.file:
             last_known = "" if clip.path.exists() else seen_entry(seen, name)["fingerprint"]
             note(withdrawn, clip, spans, last_known)
+    for name in withdrawn.keys() & before.keys():
+        if withdrawn[name]["fingerprint"] == before[name]["fingerprint"]:
+            # What is restored only in part keeps its hashes, since the stream lacks those frames.
+            withdrawn[name] = withdrawn[name] | {"signed": before[name]["signed"]}
 
     present = {clip.name for clip in inventory.found}
     excluded = [clip for clip in inventory.found if clip.listing.exclude]

@@ -7,7 +7,6 @@ __all__ = ['shown', 'purge']
 
 # %% ../../nbs/api/consent/purge.ipynb #a895f7ce
 import csv
-import hashlib
 import json
 import re
 import shutil
@@ -17,12 +16,20 @@ from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 from pickle import UnpicklingError
-from typing import Any
+from typing import Any, NamedTuple
 
 from PIL import Image
 
-from .origins import Entry, Origin, holding_list, origin_file, read_origin, stream_id
-from ..core import atomic, read_json, say, write_json
+from babycl.consent.origins import (
+    TAG_IN_NAME,
+    Entry,
+    Origin,
+    holding_list,
+    origin_file,
+    read_origin,
+    stream_id,
+)
+from ..core import atomic, read_json, say, short_hash, write_json
 from ..formats.sheets import write_table
 from ..nets.words import tokenize
 from babycl.streams import (
@@ -86,7 +93,10 @@ class _Left:
         return float(start) in starts if start else bool(starts)
 
 # %% ../../nbs/api/consent/purge.ipynb #48d048ad
-_CHANGED = "has been changed"  # and so it is not gone, whatever the user says
+class _Problem(NamedTuple):
+    path: Path
+    what: str = "has been moved or deleted"
+    is_there: bool = False  # And so it is not gone, whatever the user says
 
 
 def _filter_table(path: Path, keeps: Callable[[dict[str, str]], bool], to: Path) -> int:
@@ -106,31 +116,15 @@ def _filter_table(path: Path, keeps: Callable[[dict[str, str]], bool], to: Path)
     return gone
 
 
-def _delete_frames(folder: Path, cut: list[Pin], left: _Left) -> int:
-    names = {pin.frames[:12]: pin.name.lstrip("'") for pin in cut}
-    gone = 0
-    for path in sorted(folder.rglob("*")):
-        if path.name.endswith(".jpg.part") and "babycl-" in path.name:
-            path.unlink()
-        if path.suffix.lower() in (".jpg", ".jpeg") and path.is_file():
-            comment = None
-            with suppress(OSError), Image.open(path) as image:
-                comment = image.info.get("comment")
-            in_comment = re.search(r"babycl-(\w{12})-\d+ at ([\d.]+)", repr(comment))
-            in_name = re.search(r"_([\d.]+)s_babycl-(\w{12})-", path.name)  # after editing
-            tag = in_comment.groups() if in_comment else in_name.groups()[::-1] if in_name else ()
-            if tag and tag[0] in names:
-                within = 1e-5 if in_comment else 0.051
-                if not any(abs(t - float(tag[1])) < within for t in left.times(names[tag[0]])):
-                    path.unlink()
-                    gone += 1
-    return gone
+def _written_again(folder: Path, origin: Origin) -> set[str]:
+    "The files that later outputs have in that folder."
+    others = filter(None, map(read_origin, folder.glob(".*.origin.json")))
+    return {name for other in others if other.begun > origin.begun for name in other.files}
 
 
-def _purge_files(
-    folder: Path, origin: Origin, cut: list[Pin], left: _Left
-) -> Iterator[tuple[Path, str]]:
-    "Yields each file that could not be purged, and why."
+def _purge_files(folder: Path, origin: Origin, cut: list[Pin], left: _Left) -> Iterator[_Problem]:
+    "Yields each file that could not be purged."
+    not_ours = _written_again(folder, origin)
     names = {pin.name.lstrip("'") for pin in cut}
 
     def keeps(row: dict[str, str]) -> bool:
@@ -146,9 +140,9 @@ def _purge_files(
             continue
         path.with_name(f"{path.name}.part").unlink(missing_ok=True)
         filtered = path.with_name(f"{path.name}.filtered")
-        size = path.stat().st_size if path.exists() else None
+        size = path.stat().st_size if path.exists() and name not in not_ours else None
         if size not in sizes:
-            yield path, "has been moved or deleted" if size is None else _CHANGED
+            yield _Problem(path) if size is None else _Problem(path, "has been changed", True)
         elif size is not None and origin.kind == "tables" and path.suffix == ".csv":
             gone = _filter_table(path, keeps, filtered)
             may_become(name, filtered.stat().st_size)
@@ -160,15 +154,55 @@ def _purge_files(
             path.unlink()
             say(f"Deleted {shown(path)}.")
 
-    tagged = [
-        pin for source in origin.sources for pin in source.pins if pin.name.lstrip("'") in names
-    ]
-    pictures = _delete_frames(folder, tagged, left) if origin.name.startswith("frames-") else 0
-    for table in (folder / name for name in origin.files if origin.name.startswith("frames-")):
-        if not table.with_suffix("").exists():
-            yield table.with_suffix(""), "has been moved or deleted"
-    if pictures:
-        say(f"Deleted {pictures:,} picture(s) from {shown(folder)}.")
+# %% ../../nbs/api/consent/purge.ipynb #aa6f9b5a
+_TAG_IN_COMMENT = re.compile(r"babycl-(?P<frames>\w{12})-(?P<position>\d+) at (?P<seconds>[\d.]+)")
+
+
+def _tag_of(path: Path) -> re.Match[str] | None:
+    "An editor may have dropped the comment, and a person may have changed the name."
+    comment = None
+    with suppress(OSError), Image.open(path) as image:
+        comment = image.info.get("comment")
+    return _TAG_IN_COMMENT.search(repr(comment)) or TAG_IN_NAME.search(path.name)
+
+
+def _purge_pictures(
+    folder: Path, origin: Origin, cut: list[Pin], left: _Left
+) -> Iterator[_Problem]:
+    names = {pin.name for pin in cut}
+    used = (pin for source in origin.sources for pin in source.pins if pin.name in names)
+    recordings = {pin.frames[:12]: pin.name.lstrip("'") for pin in used}
+
+    def withdrawn_frame(tag: re.Match[str] | None) -> tuple[str, str] | None:
+        if not tag or tag["frames"] not in recordings:
+            return None
+        within = 0.051 if tag.re is TAG_IN_NAME else 1e-5  # a name has tenths of a second
+        times = left.times(recordings[tag["frames"]])
+        is_left = any(abs(time - float(tag["seconds"])) < within for time in times)
+        return None if is_left else (tag["frames"], tag["position"])
+
+    deleted = {}
+    for path in sorted(folder.rglob("*")):
+        if path.name.endswith(".jpg.part") and TAG_IN_NAME.search(path.name):
+            path.unlink()
+        elif path.suffix.lower() in (".jpg", ".jpeg") and path.is_file():
+            if frame := withdrawn_frame(_tag_of(path)):
+                path.unlink()
+                deleted[path.relative_to(folder).as_posix()] = frame
+    if deleted:
+        say(f"Deleted {len(deleted):,} picture(s) from {shown(folder)}.")
+
+    moved = [frame for name, frame in deleted.items() if name not in origin.pictures]
+    kept = []
+    for name in origin.pictures:
+        frame = withdrawn_frame(TAG_IN_NAME.search(name))
+        if frame is None:
+            kept.append(name)
+        elif not (folder / name).parent.exists() and frame not in moved:
+            kept.append(name)
+            yield _Problem((folder / name).parent)
+    origin.pictures = kept
+    write_json(origin_file(folder, origin.name), origin.model_dump())
 
 # %% ../../nbs/api/consent/purge.ipynb #a67b0ca3
 def _struck(words: Sequence[str], said: Collection[str]) -> list[str]:
@@ -260,7 +294,7 @@ class _Purge:
         self.gone = [Path(path).expanduser().resolve() for path in gone]
         self.delete_weights = delete_weights
         self.retired = retired_hashes(read_manifest(stream))
-        self.digest = hashlib.sha256(json.dumps(self.retired).encode()).hexdigest()[:24]
+        self.digest = short_hash(json.dumps(self.retired))
         self.left = _Left(stream)
         self.marked: list[Path] = []
         self.problems: list[str] = []
@@ -275,7 +309,9 @@ class _Purge:
             return
         if origin is None:
             place = folder / entry.name if Path(entry.name).suffix else folder
-            if entry.marked == self.digest or not self.lacks([(place, "is no longer there")]):
+            if entry.marked == self.digest or not self.lacks(
+                [_Problem(place, "is no longer there")]
+            ):
                 file.unlink()
             return
 
@@ -283,15 +319,22 @@ class _Purge:
         cut = withdrawn_among([pin for source in own for pin in source.pins], self.retired)
         if origin.kind == "weights":
             self._weights(file, entry, folder, origin, bool(cut))
-        elif cut and not self.lacks(_purge_files(folder, origin, cut, self.left)):
-            self._now_as_the_stream(file, entry, folder, origin, cut)
+        elif cut:
+            problems = list(_purge_files(folder, origin, cut, self.left))
+            if origin.pictures:
+                problems += _purge_pictures(folder, origin, cut, self.left)
+            if not self.lacks(problems):
+                self._now_as_the_stream(file, entry, folder, origin, cut)
 
-    def lacks(self, problems: Iterable[tuple[Path, str]]) -> bool:
+    def _is_said_gone(self, path: Path) -> bool:
+        return any(path.is_relative_to(each) for each in self.gone)
+
+    def lacks(self, problems: Iterable[_Problem]) -> bool:
         "Note the problems, but for those with what the user says is gone."
         left = [
-            f"{shown(path)} {problem}"
-            for path, problem in problems
-            if problem is _CHANGED or not any(path.is_relative_to(each) for each in self.gone)
+            f"{shown(problem.path)} {problem.what}"
+            for problem in problems
+            if problem.is_there or not self._is_said_gone(problem.path)
         ]
         self.problems += left
         return bool(left)
@@ -310,8 +353,14 @@ class _Purge:
             # The old hashes stay, for the pictures' tags, but with no frames to their name.
             earlier = [replace(pin, n_frames=0) if pin in cut else pin for pin in source.pins]
             source.pins = entry.pins = earlier + now
-        there = {name: folder / name for name in origin.files if (folder / name).exists()}
-        origin.files = {name: origin.files[name] for name in there}
+        there = {name for name in origin.files if (folder / name).exists()}
+        ours = there - _written_again(folder, origin)
+        origin.files = {name: sizes for name, sizes in origin.files.items() if name in ours}
+        origin.pictures = [
+            name
+            for name in origin.pictures
+            if (folder / name).parent.exists() or not self._is_said_gone(folder / name)
+        ]
         write_json(file, entry.model_dump())
         write_json(origin_file(folder, origin.name), origin.model_dump())
 
@@ -358,7 +407,7 @@ def purge(
             try:
                 work.visit(file, entry)
             except (OSError, ValueError, KeyError, RuntimeError, UnpicklingError) as e:
-                if not work.lacks([(Path(entry.folder), f"cannot be purged ({e})")]):
+                if not work.lacks([_Problem(Path(entry.folder), f"cannot be purged ({e})")]):
                     file.unlink()
     for original in sorted(work.originals):
         say(

@@ -27,6 +27,7 @@ from babycl.consent.exclusions import (
     spans_in,
     update_withdrawn,
 )
+from .origins import holding_list
 from ..core import UserError, atomic, claim, make_folder, read_json, say, write_json
 from ..formats.base import read_text
 from ..formats.subtitles import without_cues
@@ -242,6 +243,9 @@ def _commit(folder: Path, old: dict[str, Any], new: dict[str, Any]) -> None:
     if new["retired"] != old["retired"] or new["recordings"] != old["recordings"]:
         for sheet in folder.glob("contact_sheet.*"):
             sheet.unlink()
+    if new["retired"] != old["retired"]:
+        with holding_list(folder):  # so that a run with no origin can find this stream
+            pass
     if new != old:
         write_json(folder / "stream.json", new)
     delete_unused(folder, new["recordings"] + new["pending"])
