@@ -36,14 +36,14 @@ def seconds(stream, name):
     return {t: n for t, n in enumerate(counts.tolist()) if n}
 
 
-def copy(lab, how):
+def copy(lab, how, length=23):
     "Returns the seconds by which its clock is behind."
     if how == "bytes":
         shutil.copy(lab / "day1.mp4", lab / "day3.mp4")
-    elif how == "converted":
+    elif how == "converted":  # and longer, or it would be refused as the same video twice
         film(
             lab / "day3.avi",
-            20,
+            length,
             lambda t: scene(1)(t)[::2, ::2].copy(),
             codec="mpeg4",
             options={"b": "200k"},
@@ -54,7 +54,16 @@ def copy(lab, how):
     return 3 if how == "trimmed and turned" else 0
 
 
-@pytest.mark.parametrize("how", ["bytes", "converted", "trimmed and turned"])
+def test_a_span_of_a_copy_that_was_left_out_goes_from_the_original(lab, out):
+    copy(lab, "bytes")
+    assert len(prepare(lab, out).recordings) == 2
+    withdraw(lab, "day3,8-12")
+    stream = prepare(lab, out)
+    assert not seconds(stream, "day1").keys() & {8, 9, 10, 11} and len(stream.recordings) == 2
+    assert {u.text for u in stream.utterances} & {"word7", "word8", "word11"} == {"word7"}
+
+
+@pytest.mark.parametrize("how", ["converted", "trimmed and turned"])
 @pytest.mark.parametrize("when", ["stored first", "added later", "all at once"])
 def test_a_span_goes_from_a_copy(how, when, lab, out):
     behind = 0 if when == "added later" else copy(lab, how)
@@ -81,13 +90,13 @@ def test_a_file_withdrawn_whole_does_not_come_back_as_a_copy(how, was_stored, la
         prepare(lab, out)
     withdraw(lab, "day1,all")
     prepare(lab, out)
-    copy(lab, how)
+    copy(lab, how, length=20)
     (lab / "day1.mp4").unlink()
     assert [r.name for r in prepare(lab, out).recordings] == ["day2.mp4"]
     assert len(list(out.glob("data/*.arrow"))) == 1
 
 
-@pytest.mark.parametrize("how", ["bytes", "converted"])
+@pytest.mark.parametrize("how", ["bytes", "trimmed and turned"])
 @pytest.mark.parametrize("answer", ["withdraw", "duplicate"])
 def test_a_stored_copy_of_a_whole_file_is_asked_about(how, answer, lab, out):
     copy(lab, how)
@@ -99,11 +108,13 @@ def test_a_stored_copy_of_a_whole_file_is_asked_about(how, answer, lab, out):
     assert len(Stream(out).recordings) == 2
 
     if answer == "withdraw":
-        withdraw(lab, "day1,all", f"{Stream(out).recordings[1].name},all")
+        withdraw(lab, "day1,all", f"{next(lab.glob('day3.m*')).name},all")
         assert len(prepare(lab, out).recordings) == 1
     else:
         withdraw(lab, "day1,replaced")
-        assert len(prepare(lab, out, restore="day1")) == len(prepare(lab, out)) == 200
+        for restore in ("day1", None):
+            stream = prepare(lab, out, restore=restore)
+            assert len(stream) == (200 if how == "bytes" else 170)
 
 
 @pytest.mark.parametrize("case", ["cropped later", "by its row", "turned"])
@@ -165,6 +176,6 @@ def test_a_copy_with_the_span_cut_out_loses_nothing(lab, out):
 def test_restoring_the_original_restores_its_copy_and_drops_the_hashes(lab, out):
     copy(lab, "converted")
     withdraw(lab, "day1,8-12")
-    assert len(prepare(lab, out)) < 260 and list(out.glob("withdrawn/*"))
+    assert len(prepare(lab, out)) < 275 and list(out.glob("withdrawn/*"))
     (lab / "manifest.csv").unlink()
-    assert len(prepare(lab, out, restore="day1")) == 300 and not list(out.glob("withdrawn/*"))
+    assert len(prepare(lab, out, restore="day1")) == 315 and not list(out.glob("withdrawn/*"))

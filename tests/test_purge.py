@@ -378,8 +378,8 @@ def latest_run():
 STEPS = {
     "add": lambda n: add(4),
     "copy": lambda n: shutil.copy("lab/day2.mp4", "lab/day5.mp4"),
-    "convert": lambda n: film(
-        Path("lab/day6.avi"), 40, picture(2, step=2), codec="mpeg4", options={"b": "200k"}
+    "convert": lambda n: film(  # longer, or it would be refused as the same video twice
+        Path("lab/day6.avi"), 42, picture(2, step=2), codec="mpeg4", options={"b": "200k"}
     ),
     "prepare": lambda n: prepare("lab", "stream"),  # with fewer options than at first
     "train": lambda n: train("stream", f"run{n}", **TINY),
