@@ -43,7 +43,7 @@ def _check_loss(name: str, needs: str, parts: Parts) -> None:
             f"{problem}, and a batch has {rows}. {cure}, which babycl and babycl-plus read."
         )
     # A share leaves no room if the stream has too little to offer, which is no fault of the method.
-    counted = all(isinstance(getattr(parts.config, size), int) for size in sizes)
+    counted = all(isinstance(getattr(parts.config, size, None), int) for size in sizes)
     if counted and _room(buffer) < 2:
         cure = f"Raise {' or '.join(sizes)}"
         raise UserError(f"{problem}, and their memory has no room for them. {cure}.")
