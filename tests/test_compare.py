@@ -132,9 +132,7 @@ def test_command_adds_seeds_without_training_again(shell, tmp_path, stream, tria
     }
     assert "Points above cl-cvcl k=1" in done.stderr
     for row in rows(tmp_path / "comparison/custom/scores.csv"):
-        alone = evaluate(tmp_path / "comparison/runs" / row["run"], afc=trials)["afc"][
-            "accuracy_of_all"
-        ]
+        alone = evaluate(tmp_path / "comparison/runs" / row["run"], afc=trials)["afc"]["accuracy"]
         assert float(row["score"]) == pytest.approx(alone)
 
 

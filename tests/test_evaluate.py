@@ -1,6 +1,7 @@
 """Scoring and looking into a run, from the shell."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -8,23 +9,34 @@ from PIL import Image
 
 from babycl.demo import example_run
 from babycl.eval.probes import usual_layer
+from babycl.eval.store import saved_scores
 from babycl.eval.vectors import export_vectors
 from babycl.evaluation import evaluate
 from babycl.experiment import train
 from babycl.explore import explore
 from babycl.running.export import save_model
-from babycl.runs import load_model
+from babycl.runs import Run, load_model
 from babycl.synthetic.counterparts import counterparts
 
 
-def test_eval_gives_a_key_and_a_table_for_each_evaluation(shell, tmp_path, room, trials):
+@pytest.fixture(scope="module")
+def classes(room, tmp_path_factory):
+    "Two toys, with a split."
+    folder = tmp_path_factory.mktemp("classes")
+    for split, images in dict(train=room.dev, test=room.test).items():
+        for toy in ("ball", "cup"):
+            shutil.copytree(images / toy, folder / split / toy)
+    return folder
+
+
+def test_eval_gives_a_key_and_a_table_for_each_evaluation(shell, tmp_path, room, trials, classes):
     made = counterparts()
     paths = dict(
         afc=trials,
-        probe=room.dev,
-        svm=room.dev,
+        probe=classes,
+        svm=classes,
         knn=room.dev,
-        linear=room.dev,
+        linear=classes,
         pointing=made.scenes,
     )
     paths |= dict(
@@ -48,6 +60,30 @@ def test_eval_gives_a_key_and_a_table_for_each_evaluation(shell, tmp_path, room,
         0 <= scores[n]["accuracy"] <= 1 for n in paths if n != "development"
     )
     assert all((tmp_path / "scores" / f"{name}.csv").stat().st_size > 100 for name in paths)
+
+
+def test_scores_are_kept_apart_by_their_origin(stream, trials, tmp_path):
+    def listed():
+        return {(s.title, s.test_set.split()[0]): s.score for s in saved_scores(Run(run))}
+
+    run = tmp_path / "run"
+    options = dict(method="cl-cvcl", preset="tiny", segment_seconds=120, k=1, snapshots=0)
+    train(stream, run, stop_after=2, **options)
+    evaluate(run, afc=trials, out=True)
+    assert list(listed()) == [("4AFC, before the run's end", trials.name)]
+    train(stream, run, **options)
+    assert not listed()
+
+    other = shutil.copytree(trials, tmp_path / "other")
+    (other / "ball").rename(other / "zebra")
+    first, second = (evaluate(run, afc=each, out=True)["afc"] for each in (trials, other))
+    assert listed() == {
+        ("4AFC", trials.name): first["accuracy"],
+        ("4AFC", "other"): second["accuracy"],
+    }
+    latest = json.loads((run / "eval/afc.json").read_text())
+    assert "zebra" in latest["unknown_words"] and latest["finished"]
+    assert len(list(run.glob("eval/afc-*/afc.csv"))) == 3
 
 
 def test_eval_suggests_a_flag(shell):
@@ -92,12 +128,12 @@ def test_explorer_opens_any_run(options, remembers, tmp_path, stream, trials):
     "options, layer",
     [({}, "embedding"), (dict(mm_weight=0), "features"), (dict(mm_frac=0), "features")],
 )
-def test_only_a_trained_projection_is_read(options, layer, stream, room, tmp_path):
+def test_only_a_trained_projection_is_read(options, layer, stream, classes, tmp_path):
     run = tmp_path / "run"
     train(stream, run, preset="tiny", segment_seconds=60, k=1, snapshots=2, **options)
     save_model(run, tmp_path / "shared")
     for weights in (run, min(run.glob("snapshots/*")), tmp_path / "shared"):
         assert usual_layer(load_model(weights)) == layer
-    assert evaluate(run, probe=room.dev)["probe"]["layer"] == layer
+    assert evaluate(run, probe=classes)["probe"]["layer"] == layer
     exported = export_vectors(run, stream, tmp_path / "vectors", every=60)
     assert exported["layer"] == layer and bool(exported["words"]) == (layer == "embedding")

@@ -6,6 +6,7 @@
 __all__ = ['COSTS', 'interval', 'summarize', 'differences', 'aligned', 'as_table']
 
 # %% ../../nbs/api/compare/intervals.ipynb #34357329
+import math
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -50,8 +51,8 @@ def summarize(
         for cost in COSTS:
             spent = [row[cost] for row in rows.values()]
             line[cost] = None if None in spent else round(float(np.mean(spent)))
-        unknown = [row.get("unknown_words") for row in rows.values()]
-        line["unknown_words"] = max((n for n in unknown if n is not None), default=None)
+        coverages = [row["coverage"] for row in rows.values() if row.get("coverage") is not None]
+        line["coverage"] = float(np.mean(coverages)) if coverages else None
         summary.append(line)
     return summary
 
@@ -77,6 +78,10 @@ def _plain(text: str) -> str:
     return re.sub(r"[\\`*_|<>\[\]$&~]", lambda found: "\\" + found[0], one_line)
 
 
+def _has_guesses(row: Mapping[str, Any]) -> bool:
+    return row.get("coverage") not in (None, 1)
+
+
 def _cell(row: Mapping[str, Any] | None, sign: str = "") -> str:
     "Such as `60.0 ± 24.8 (43.4)`: the mean, half its interval, and the paper's figure."
     if row is None:
@@ -86,8 +91,8 @@ def _cell(row: Mapping[str, Any] | None, sign: str = "") -> str:
         text += f" ± {100 * (row['high'] - row['mean']):.1f}"
     if row.get("paper") is not None:
         text += f" ({100 * row['paper']:.1f})"
-    if row.get("unknown_words"):
-        text += f", {row['unknown_words']} unknown"
+    if _has_guesses(row):
+        text += f", covers {math.floor(100 * row['coverage'])} %"
     return text
 
 # %% ../../nbs/api/compare/intervals.ipynb #c3b06d3a
@@ -121,8 +126,8 @@ def as_table(summary: _Rows, gaps: _Rows = ()) -> str:
     if any(row["paper"] is not None for row in summary):
         note += " In brackets is the paper's figure, on its own data."
 
-    if any(row.get("unknown_words") for row in summary):
-        note += " Unknown words count as guesses."
+    if any(map(_has_guesses, summary)):
+        note += " A model covers the trials whose words it knows, and the rest count as guesses."
     parts = [_markdown(summary, extras), note]
     if gaps:
         parts.append(_markdown(gaps, {}, "+"))

@@ -191,10 +191,7 @@ class _Report:
             point = row | job.config.model_dump(include={"method", "long", "short_frac"})
             curve = scorer.along(job.run, job.config, results["updates"])
             self.curves += [point | each for each in curve]
-        for measure, score in scores.items():
-            found = {"measure": measure, "score": score, **costs, "run": job.run.name}
-            found["unknown_words"] = scorer.unknown_words(job.run, measure, job.file(weights))
-            self.scores.append(row | found)
+        self.scores += [{**row, **found, **costs, "run": job.run.name} for found in scores]
         self.scores.sort(key=lambda row: self.order.index(row["setting"]))
         self.done += 1
 
@@ -203,8 +200,8 @@ class _Report:
         setting = f"{name} (reference)"
         self.order.append(setting)
         for row in rows:
-            found = {"measure": row["measure"], "score": row["score"], **dict.fromkeys(COSTS)}
-            self.scores.append({"setting": setting, "seed": None, **found, "run": None} | row)
+            costs = dict.fromkeys(COSTS)
+            self.scores.append({"setting": setting, "seed": None, **row, **costs, "run": None})
 
     def save(self, plot: bool) -> dict[str, Any]:
         summary = summarize(self.scores, self.paper)
@@ -264,8 +261,11 @@ def _shared_options(given: dict[str, Any], on_playroom: bool) -> dict[str, Any]:
     return shared | given
 
 
-def _check_jobs(jobs: list[_Job], scorer: Scorer, cluster: str | None, plugged: set[str]) -> None:
+def _check_jobs(
+    jobs: list[_Job], stream: Stream, scorer: Scorer, cluster: str | None, plugged: set[str]
+) -> None:
     for job in jobs:
+        scorer.check_unseen(job.config, stream, job.setting)
         if not scorer.titles(job.config):
             raise UserError(
                 f"{job.setting} learns no words, and every benchmark given needs some. Add --probe."
@@ -319,12 +319,14 @@ def compare(
         shared = {**chosen.defaults, **shared}
     jobs = _plan(chosen, seeds, shared, data, out / "runs", weights)
     columns = choose_columns(chosen.measures, paths, on_playroom=not stream)
+    # Only the trunk's features are trained in methods with and without words alike.
+    layer = "features" if len({job.config.has_words for job in jobs}) > 1 else None
     make_scorer = partial(
-        Scorer, columns, shared.get("alias", ""), images, train_lines, exam_epochs
+        Scorer, columns, shared.get("alias", ""), images, train_lines, exam_epochs, layer
     )
     scorer = make_scorer()
     executor = make_executor(cluster, resources, out / "jobs") if cluster else None
-    _check_jobs(jobs, scorer, cluster, plugged)
+    _check_jobs(jobs, data, scorer, cluster, plugged)
 
     against = against or (chosen.against if chosen.against in order else order[0])
     paper = _published_beside(sweep, columns)

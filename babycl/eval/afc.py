@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['credit', 'wilson', 'share', 'Unscorable', 'check_finite', 'embed_images', 'embed_files', 'embed_words',
-           'similarities', 'has_words', 'knows', 'knows_some', 'tie_unknown', 'afc']
+           'similarities', 'has_words', 'knows', 'known_part', 'tie_unknown', 'with_coverage', 'afc']
 
 # %% ../../nbs/20_afc.ipynb #60251be8
 import math
@@ -109,50 +109,72 @@ def knows(model: Any, text: str) -> bool:
     return vocab is None or vocab.knows(text)
 
 
-def knows_some(model: Any, text: str) -> bool:
-    "Whether the model knows at least one word of `text`."
-    vocab = _vocabulary(model)
-    return vocab is None or any(vocab.encode(text))
+def known_part(model: Any, text: str) -> str:
+    "`text`, without the words that the model does not know."
+    if knows(model, text):
+        return text
+    vocab = model.vocab
+    return " ".join(word for word in vocab.read(text).tokens if vocab.index.get(word))
 
 
 def tie_unknown(cosines: np.ndarray, known: Any) -> np.ndarray:
     "`cosines`, all alike where `known` is false. The two are broadcast together."
     return np.where(known, cosines, 0)
 
+# %% ../../nbs/20_afc.ipynb #144584f6
+def with_coverage(
+    correct: Any,  # (trials,), each from 0 to 1
+    chance: Any,  # What a guess earns, in each trial or in all
+    known: Any,  # (trials,): whether the model knows the trial's words
+    independent: int | None = None,  # How many of the known trials are; by default all
+) -> dict[str, Any]:
+    "The scores of any evaluation that asks about words."
+    known = np.asarray(known, bool)
+
+    def of_all(score: Any) -> float:
+        return float(np.where(known, score, chance).mean())
+
+    of_known = float(np.asarray(correct)[known].mean()) if known.any() else None
+    ends = [0.0, 0.0] if of_known is None else wilson(of_known, independent or int(known.sum()))
+    return {
+        "accuracy": of_all(correct),
+        "interval": [of_all(end) for end in ends],
+        "chance": float(np.mean(chance)),
+        "trials": len(known),
+        "coverage": float(known.mean()),
+        "with_unknown_words": int((~known).sum()),
+        "accuracy_of_known": of_known,
+    }
+
 # %% ../../nbs/20_afc.ipynb #cb8b1e68
-def _accuracy(scored: list[tuple[Trial, float]]) -> dict[str, Any]:
-    "The mean score of some trials, with an interval that counts their distinct targets."
-    if not scored:
-        return {"accuracy": None, "interval": None, "trials": 0}
-    accuracy = sum(correct for _, correct in scored) / len(scored)
-    targets = {trial.images[0] for trial, _ in scored}
-    return {"accuracy": accuracy, "interval": wilson(accuracy, len(targets)), "trials": len(scored)}
+def _word_scores(scored: list[tuple[Path, float]]) -> dict[str, Any]:
+    "From each trial's target and score. The interval counts distinct targets."
+    targets, correct = zip(*scored)
+    accuracy = sum(correct) / len(correct)
+    interval = wilson(accuracy, len(set(targets)))
+    return {"accuracy": accuracy, "interval": interval, "trials": len(scored)}
 
 
 def _summary(trials: Sequence[Trial], cosines: np.ndarray, known: np.ndarray) -> dict[str, Any]:
-    "The scores in one mode. `cosines` is (trials, choices), and `known` says which trials count."
-    correct = credit(tie_unknown(cosines, known[:, None]))
+    "The scores in one mode. `cosines` is (trials, choices), and `known` is (trials,)."
+    correct = credit(cosines)
     by_word = defaultdict(list)
     for i in np.flatnonzero(known).tolist():
-        by_word[trials[i].words[0]].append((trials[i], float(correct[i])))
+        by_word[trials[i].words[0]].append((trials[i].images[0], float(correct[i])))
 
-    scored = list(chain.from_iterable(by_word.values()))
-    chance = 1 / cosines.shape[1]
-    of_known = _accuracy(scored)
-    ends = of_known["interval"] or [chance, chance]
-    return {
-        "accuracy_of_all": float(correct.mean()),
-        "interval_of_all": [float(np.where(known, end, chance).mean()) for end in ends],
-        **of_known,
-        "unscored": int((~known).sum()),
-        "per_word": {word: _accuracy(by_word[word]) for word in sorted(by_word)},
+    targets = {target for target, _ in chain.from_iterable(by_word.values())}
+    scores = with_coverage(correct, 1 / cosines.shape[1], known, len(targets))
+    return scores | {
+        "accuracy_of_all": scores["accuracy"],
+        "interval_of_all": scores["interval"],
+        "per_word": {word: _word_scores(by_word[word]) for word in sorted(by_word)},
     }
 
 # %% ../../nbs/20_afc.ipynb #d6056d1f
 def _trial_rows(
     mode: str, trials: Sequence[Trial], cosines: np.ndarray, known: np.ndarray
 ) -> Iterator[dict[str, Any]]:
-    correct = credit(cosines)
+    correct = credit(tie_unknown(cosines, known[:, None]))
     for i, trial in enumerate(trials):
         yield {
             "mode": mode,
@@ -194,7 +216,6 @@ def afc(
     write_table(csv, chain(image_rows, text_rows))
     return {
         **_summary(trials, *image_mode),
-        "chance": 1 / shown.shape[1],
         "unknown_words": [word for word in words if not known[word_id[word]]],
         "text": _summary(trials, *text_mode),
     }

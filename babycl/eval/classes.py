@@ -8,12 +8,14 @@ __all__ = ['Row', 'Classes', 'as_classes', 'read_classes']
 # %% ../../nbs/api/eval/classes.ipynb #434df8fd
 import re
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from ..core import UserError, say
+from .splits import groups_of, places_of
 from .trials import find_image, word_folders
 from ..formats.base import read_text
 from ..formats.machines import load_json
@@ -28,6 +30,17 @@ class Classes(NamedTuple):
 
 # %% ../../nbs/api/eval/classes.ipynb #48ccefe8
 Row = tuple[Path, str, bool]  # an image, its class, and whether it is to be scored
+
+
+def _check_events(images: Sequence[Path], labels: Sequence[str], where: str | Path) -> None:
+    groups = groups_of(places_of(images, labels), labels)
+    events = Counter(label for group in groups for label in {labels[i] for i in group})
+    for label, count in events.items():
+        if count < 2:
+            raise UserError(
+                f"{where}: the images of {label} are all from one event, so a probe would be tested "
+                "on what it learned from. Add some from another time, or remove that class."
+            )
 
 
 def as_classes(rows: list[Row], where: str | Path) -> Classes:
@@ -46,6 +59,8 @@ def as_classes(rows: list[Row], where: str | Path) -> Classes:
         raise UserError(
             f"{where} has {counts[rarest]} image(s) of {rarest} to learn from. A probe needs {least} of each class."
         )
+    if not has_split:
+        _check_events(images, labels, where)
     return Classes(list(images), np.array(labels), np.array(is_test) if has_split else None)
 
 # %% ../../nbs/api/eval/classes.ipynb #7215aa21
@@ -84,7 +99,7 @@ def _list_split(file: Path, names: list[str], train_lines: int | None) -> list[b
     if set(top_folders) in ({"train", "val"}, {"train", "test"}):
         return [folder != "train" for folder in top_folders]
     say(
-        f"{file} marks no split, so random ones are used. If its training lines come first, give --train_lines."
+        f"{file} marks no split, so it is split by recording. If its training lines come first, give --train_lines."
     )
     return [False] * len(names)
 

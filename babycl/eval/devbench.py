@@ -27,6 +27,11 @@ def _group_by(rows: Sequence[dict[str, Any]], column: str) -> dict[str, list[dic
     return groups
 
 
+def _coverage(rows: Sequence[dict[str, Any]]) -> dict[str, float]:
+    known = sum(row["known"] for row in rows)
+    return {"coverage": known / len(rows), "with_unknown_words": len(rows) - known}
+
+
 def _macro_average(groups: dict[str, dict[str, Any]]) -> dict[str, float]:
     "The mean accuracy and chance level, with each group weighing the same."
     return {
@@ -45,8 +50,7 @@ def devbench(
 
     chance = {item.task: pick(np.ones((len(item.images), len(item.texts)))) for item in items}
     tasks = {task: tally(group, chance[task]) for task, group in _group_by(rows, "task").items()}
-    unknown = sum(not row["known"] for row in rows)
-    return {**_macro_average(tasks), "with_unknown_words": unknown, "tasks": tasks}
+    return {**_macro_average(tasks), **_coverage(rows), "tasks": tasks}
 
 # %% ../../nbs/24_devbench.ipynb #64e84e1b
 def _machine_rule(cosines: np.ndarray) -> float:  # (images, texts)
@@ -83,5 +87,4 @@ def machine_devbench(
     by_kind = by_kind or {"lexical": tasks}
 
     kinds = {kind: _macro_average(scores) for kind, scores in by_kind.items()}
-    unknown = sum(not row["known"] for row in rows)
-    return {**_macro_average(kinds), **kinds, "with_unknown_words": unknown, "tasks": tasks}
+    return {**_macro_average(kinds), **kinds, **_coverage(rows), "tasks": tasks}

@@ -18,8 +18,9 @@ import torch.nn.functional as F
 from PIL import Image
 
 from ..core import UserError, progress_bar
-from .afc import Unscorable, check_finite, knows, share
+from .afc import Unscorable, check_finite, knows, tie_unknown, with_coverage
 from .boxes import Scene, read_boxes
+from .receptive import Centres, at_pixels, cell_centres
 from ..formats.images import read_image
 from ..formats.sheets import write_table
 
@@ -36,7 +37,7 @@ def grad_cam(
     images: Sequence[Image.Image],
     words: Sequence[str],  # One for each image
 ) -> np.ndarray:
-    "(n, rows, columns): the heat over each image's central square."
+    "(n, rows, columns): the heat at each place of each image's maps."
     with torch.no_grad():
         batch = torch.stack([model.preprocess(image) for image in images])
         word_vectors = model.encode_text(list(words))
@@ -53,18 +54,28 @@ def grad_cam(
 
 # %% ../../nbs/26_gradcam.ipynb #df708a71
 @torch.no_grad()
+def _heat_at_places(
+    model: Any, images: Sequence[Image.Image], words: Sequence[str]
+) -> tuple[np.ndarray, Centres, str]:
+    "The (n, rows, columns) heat, where those places are, and the kind of map."
+    batch = torch.stack([model.preprocess(image) for image in images])
+    own = model.word_maps(batch, list(words)) if hasattr(model, "word_maps") else None
+    if own is not None:
+        centres = cell_centres(lambda: model.word_maps(batch[:1], [words[0]]))
+        return own.cpu().double().numpy(), centres, "own"
+    centres = cell_centres(lambda: model.feature_maps(batch[:1]))
+    return grad_cam(model, images, words), centres, "Grad-CAM++"
+
+# %% ../../nbs/26_gradcam.ipynb #625f1632
 def heat_maps(
     model: Any,  # As for `grad_cam`, or with `preprocess` and `word_maps`
     images: Sequence[Image.Image],  # Of any size
     words: Sequence[str],  # One for each image
 ) -> tuple[np.ndarray, str]:
-    "(n, rows, columns): the heat over each image's central square; and its kind, own or Grad-CAM++."
-    if hasattr(model, "word_maps"):
-        batch = torch.stack([model.preprocess(image) for image in images])
-        own = model.word_maps(batch, list(words))
-        if own is not None:
-            return own.cpu().double().numpy(), "own"
-    return grad_cam(model, images, words), "Grad-CAM++"
+    "(n, height, width): the heat at each pixel that the model sees; and its kind, own or Grad-CAM++."
+    heat, centres, kind = _heat_at_places(model, images, words)
+    size = model.preprocess(images[0]).shape[-2:]
+    return at_pixels(heat, centres, size), kind
 
 # %% ../../nbs/26_gradcam.ipynb #afab3dfc
 def _covered(scene: Scene, word: str, size: tuple[int, int], n: int = 96) -> np.ndarray:
@@ -84,13 +95,14 @@ def _covered(scene: Scene, word: str, size: tuple[int, int], n: int = 96) -> np.
     return covered
 
 # %% ../../nbs/26_gradcam.ipynb #1dbba8f3
-def _point(heat: np.ndarray, covered: np.ndarray) -> dict[str, float]:
+def _point(heat: np.ndarray, centres: Centres, covered: np.ndarray) -> dict[str, float]:
     "One trial's scores, for pointing at the hottest place, at random, and at the centre."
     check_finite(heat, "maps")
-    middles = [((np.arange(n) + 0.5) / n * len(covered)).astype(int) for n in heat.shape]
-    in_box = covered[np.ix_(*middles)]  # (rows, columns), as `heat` is
+    n = len(covered)
+    points = [np.round(each * n, 6).astype(int).clip(0, n - 1) for each in centres]
+    in_box = covered[np.ix_(*points)]  # (rows, columns), as `heat` is
     hottest = np.isclose(heat, heat.max(), rtol=1e-9, atol=0)  # a tie is a guess among the tied
-    centre = len(covered) // 2
+    centre = n // 2
     return {
         "correct": in_box[hottest].mean(),
         "chance": in_box.mean(),
@@ -99,14 +111,12 @@ def _point(heat: np.ndarray, covered: np.ndarray) -> dict[str, float]:
 
 # %% ../../nbs/26_gradcam.ipynb #9fccee2b
 def _pointing_trials(
-    model: Any, scenes: Sequence[Scene]
+    scenes: Sequence[Scene],
 ) -> Iterator[tuple[Path, Image.Image, str, np.ndarray]]:
     "The path, picture, word and mask of each trial that can be scored."
     for scene in progress_bar("Scenes", scenes):
         image = read_image(scene.image)
         for word in sorted({box.name for box in scene.boxes}):
-            if not knows(model, word):
-                continue
             covered = _covered(scene, word, image.size)
             if covered.any():
                 yield scene.image, image, word, covered
@@ -117,22 +127,24 @@ def pointing(
 ) -> dict[str, Any]:
     "How often a word's hottest point is on the thing."
     scenes = read_boxes(scenes) if isinstance(scenes, str | Path) else scenes
-    trials = _pointing_trials(model, scenes)
+    trials = _pointing_trials(scenes)
     rows: list[dict[str, Any]] = []
     while batch := list(islice(trials, 32)):
         paths, images, words, masks = zip(*batch)
-        heats, kind = heat_maps(model, images, words)
+        heats, centres, kind = _heat_at_places(model, images, words)
         for path, word, heat, mask in zip(paths, words, heats, masks):
-            rows.append({"image": str(path), "word": word, **_point(heat, mask)})
+            known = knows(model, word)
+            marks = _point(tie_unknown(heat, known), centres, mask)
+            rows.append({"image": str(path), "word": word, "known": int(known), **marks})
     if not rows:
-        raise UserError(
-            "The model knows none of the objects' names. Name the categories with words that it has heard."
-        )
+        raise UserError("No box is in its picture's central square. Check the boxes' units.")
     write_table(csv, rows)
 
-    correct = [row["correct"] for row in rows]
-    chance = [row["chance"] for row in rows]
-    centre = float(np.mean([row["centre"] for row in rows]))
+    columns = {name: [row[name] for row in rows] for name in rows[0]}
     possible = sum(len({box.name for box in scene.boxes}) for scene in scenes)
-    unscored = possible - len(rows)
-    return {**share(correct, chance), "centre": centre, "unscored": unscored, "maps": kind}
+    return with_coverage(columns["correct"], columns["chance"], columns["known"]) | {
+        "centre": float(np.mean(columns["centre"])),
+        "unknown_words": sorted({row["word"] for row in rows if not row["known"]}),
+        "unscored": possible - len(rows),
+        "maps": kind,
+    }

@@ -17,10 +17,11 @@ from babycl.eval.afc import (
     credit,
     embed_images,
     embed_words,
-    knows_some,
+    known_part,
+    knows,
     similarities,
     tie_unknown,
-    wilson,
+    with_coverage,
 )
 from ..formats.sheets import write_table
 from ..nets.words import tokenize
@@ -63,16 +64,16 @@ def _trial_row(stream: Stream, utterance: int, known: bool, correct: float) -> d
 
 # %% ../../nbs/21_matching.ipynb #544cd7d1
 def matching(model: Any, stream: Stream, csv: str | Path | None = None) -> dict[str, Any]:
-    "How often an utterance picks its own frame out of four. One with no known word counts as a guess."
+    "How often an utterance picks its own frame out of four."
     drawn = matching_trials(stream)
     ids, trials = np.unique(drawn, return_inverse=True)
     trials = trials.reshape(drawn.shape)  # (trials, 4) positions in `ids`
 
-    texts = [stream.utterances[i].text for i in ids]
+    texts = [known_part(model, stream.utterances[i].text) for i in ids]
     middles = progress_bar("Frames", [stream.middle(i) for i in ids])
     frames = embed_images(model, (Image.fromarray(stream.image(frame)) for frame in middles))
     similarity = similarities(frames, embed_words(model, texts))  # (frames, utterances)
-    known = np.array([knows_some(model, text) for text in texts])
+    known = np.array([knows(model, text) for text in texts])
 
     target = trials[:, 0]
     cosines = similarity[trials, target[:, None]]  # (trials, 4); the right frame comes first
@@ -80,12 +81,6 @@ def matching(model: Any, stream: Stream, csv: str | Path | None = None) -> dict[
     rows = (_trial_row(stream, ids[i], known[i], score) for i, score in zip(target, correct))
     write_table(csv, rows)
 
-    accuracy = float(correct.mean())
     tested = np.unique(target)
-    return {
-        "accuracy": accuracy,
-        "interval": wilson(accuracy, len(tested)),
-        "chance": 1 / cosines.shape[1],
-        "utterances": len(tested),
-        "without_known_words": int((~known[tested]).sum()),
-    }
+    scores = with_coverage(correct, 1 / cosines.shape[1], known[target], int(known[tested].sum()))
+    return scores | {"utterances": len(tested)}

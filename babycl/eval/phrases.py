@@ -13,7 +13,15 @@ from typing import Any
 
 import numpy as np
 
-from .afc import credit, embed_files, embed_words, knows, share, similarities
+from babycl.eval.afc import (
+    credit,
+    embed_files,
+    embed_words,
+    knows,
+    similarities,
+    tie_unknown,
+    with_coverage,
+)
 from .items import Item, read_vtwt, read_winoground
 from ..formats.sheets import write_table
 
@@ -57,6 +65,7 @@ def mark_items(
         shown = np.stack([image_vectors[path] for path in item.images])
         said = np.stack([text_vectors[text] for text in item.texts])
         cosines = similarities(shown, said)  # (images, texts)
+        known = all(knows(model, text) for text in item.texts)
         row = {
             "item": item.name,
             "task": item.task,
@@ -64,21 +73,16 @@ def mark_items(
             "image": str(item.images[0]),
             "texts": "|".join(item.texts),
             "cosines": " ".join(f"{c:.6f}" for c in cosines.flat),
-            "known": int(all(knows(model, text) for text in item.texts)),
+            "known": int(known),
         }
-        scores = {name: float(rule(cosines)) for name, rule in rules.items()}
+        scores = {name: float(rule(tie_unknown(cosines, known))) for name, rule in rules.items()}
         rows.append(row | scores)
     return rows
 
 # %% ../../nbs/23_phrases.ipynb #7b2bfc89
 def tally(rows: Sequence[dict[str, Any]], chance: float, rule: str = "correct") -> dict[str, Any]:
     "The accuracy by one rule, over rows from `mark_items`."
-    known = [row[rule] for row in rows if row["known"]]
-    return {
-        **share([row[rule] for row in rows], chance),
-        "with_unknown_words": len(rows) - len(known),
-        "accuracy_of_known": float(np.mean(known)) if known else None,
-    }
+    return with_coverage([row[rule] for row in rows], chance, [row["known"] for row in rows])
 
 # %% ../../nbs/23_phrases.ipynb #2941551c
 def vtwt(
@@ -123,10 +127,12 @@ def winoground(
     "BabyCL's three scores and BabyVLM's five."
     items = read_winoground(items) if isinstance(items, str | Path) else items
     rules: dict[str, Any] = {}
+    guess = {}
     for paper, definitions in _SCORES.items():
-        for name, (comparisons, _) in definitions.items():
+        for name, (comparisons, chance) in definitions.items():
             rules[f"{paper}_{name}"] = partial(_holds, comparisons=comparisons)
-    rows = mark_items(model, items, rules)
+            guess[f"{paper}_{name}"] = chance
+    rows = [row if row["known"] else row | guess for row in mark_items(model, items, rules)]
     write_table(csv, rows)
 
     scores: dict[str, Any] = {paper: {} for paper in _SCORES}

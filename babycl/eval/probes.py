@@ -15,9 +15,10 @@ from typing import Any
 
 import numpy as np
 
-from ..core import UserError, progress_bar, rng_for, unit_rows
+from ..core import UserError, progress_bar, unit_rows
 from .afc import check_finite, has_words, share
 from .classes import Classes, as_classes, read_classes
+from .splits import folds_of, places_of
 from .trials import Trial
 from ..formats.images import read_image
 from ..formats.sheets import write_table
@@ -56,31 +57,24 @@ def _all_features(model: Any, classes: Classes, layer: str) -> np.ndarray:
 Fit = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray, Sequence[Any]], np.ndarray]
 
 
-def _folds(y: np.ndarray) -> np.ndarray:
-    "One of five folds for each image, with each class dealt out evenly."
-    noise = rng_for(0, 0, "folds").random(len(y))
-    order = np.lexsort([noise, y])  # by class, and at random within each
-    return order.argsort() % 5
-
-
-def _choose(x: np.ndarray, y: np.ndarray, train: np.ndarray, fit: Fit, grid: Sequence[Any]) -> int:
-    "The index of the setting that does best on a fifth of `train`, after learning from the rest."
-    if len(grid) < 2:
-        return 0
-    is_validation = _folds(y[train]) == 0
+def _choose(
+    x: np.ndarray,
+    y: np.ndarray,
+    train: np.ndarray,  # The rows to learn from
+    folds: np.ndarray,  # The fold of each of those
+    fit: Fit,
+    grid: Sequence[Any],
+) -> int:
+    "The index of the setting that does best on one fold of `train`, after learning from the rest."
+    is_validation = folds == folds.max()
     validation = train[is_validation]
-    predictions = fit(x, y, train[~is_validation], validation, grid)  # (settings, validation)
+    rest = train[~is_validation]
+    if len(grid) < 2 or len(np.unique(y[rest])) < 2:
+        return 0
+    predictions = fit(x, y, rest, validation, grid)  # (settings, validation)
     return int((predictions == y[validation]).sum(1).argmax())
 
 # %% ../../nbs/22_probes.ipynb #b5121e75
-def _test_masks(y: np.ndarray, is_test: np.ndarray | None) -> list[np.ndarray]:
-    "For each split, which images it tests."
-    if is_test is not None:
-        return [is_test]
-    folds = _folds(y)
-    return [folds == fold for fold in range(5)]
-
-
 def _image_row(image: Path, label: str, chosen: str) -> dict[str, Any]:
     return {"image": str(image), "label": label, "chosen": chosen, "correct": int(label == chosen)}
 
@@ -94,14 +88,21 @@ def read_out(
 ) -> dict[str, Any]:
     "The accuracy of a classifier whose setting was chosen without the test images."
     names, y = np.unique(classes.labels, return_inverse=True)
-    masks = _test_masks(y, classes.is_test)
+    places = places_of(classes.images, y)
+    if classes.is_test is None:
+        folds = folds_of(places, y)
+        masks = [folds == fold for fold in np.unique(folds)]  # each says which images are tested
+    else:
+        masks = [classes.is_test]
+
     predictions = np.zeros((len(grid), len(y)), int)  # (settings, images)
     guess = np.zeros_like(y)  # (images,), at the chosen setting
     chosen = []
     for is_test in progress_bar("Splits", masks):
         train = np.flatnonzero(~is_test)
         test = np.flatnonzero(is_test)
-        best = _choose(x, y, train, fit, grid)
+        inner_folds = folds_of([places[i] for i in train], y[train])
+        best = _choose(x, y, train, inner_folds, fit, grid)
         predictions[:, test] = fit(x, y, train, test, grid)
         guess[test] = predictions[best, test]
         chosen.append(grid[best])
@@ -114,7 +115,7 @@ def read_out(
     chance = max(Counter(truth).values()) / len(truth)  # always naming the commonest class
     return {
         **share(correct, chance),
-        "split": "5 folds" if classes.is_test is None else "given",
+        "split": f"{len(masks)} folds" if classes.is_test is None else "given",
         "chosen": chosen,
         "best_on_test": float((predictions[:, scored] == truth).mean(1).max()),
         "per_class": {str(names[c]): float(correct[truth == c].mean()) for c in np.unique(truth)},

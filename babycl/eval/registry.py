@@ -40,12 +40,13 @@ class Evaluation(NamedTuple):
     words: bool = True  # Whether the model must have some
     reads_maps: bool = False  # Whether the model must have `feature_maps`
     needs_run: bool = False  # Whether it reads a run's own records
+    options: tuple[str, ...] = ()  # The `Settings` that its scorer reads
 
 # %% ../../nbs/api/eval/registry.ipynb #ca4da6cd
 EVALUATIONS = {
     "afc": Evaluation(
         "4AFC: a folder of images for each word, or a trial file of CVCL's or BabyVLM's",
-        measures={"4AFC": ("accuracy_of_all",)},
+        measures={"4AFC": ("accuracy",)},
     ),
     "vtwt": Evaluation(
         "the Visual Two-Word Test: its CSV or its folder",
@@ -76,6 +77,7 @@ EVALUATIONS = {
         "logistic regression: class folders, a list file or iNaturalist's JSON",
         measures={"Probe": ("accuracy",)},
         words=False,
+        options=("layer",),
     ),
     "svm": Evaluation("a linear SVM, on the same", measures={"SVM": ("accuracy",)}, words=False),
     "knn": Evaluation(
@@ -85,6 +87,7 @@ EVALUATIONS = {
         "a linear classifier trained by LARS, for sets too large for memory",
         measures={"Linear": ("accuracy",)},
         words=False,
+        options=("epochs",),
     ),
     "detection": Evaluation(
         "AP50 of a fine-tuned Faster R-CNN: boxes to train on, and to test on",
@@ -92,6 +95,7 @@ EVALUATIONS = {
         measures={"AP50": ("ap50",)},
         words=False,
         reads_maps=True,
+        options=("epochs",),
     ),
     "holdout": Evaluation(
         "matching utterances to frames, in the recordings that the run held out",

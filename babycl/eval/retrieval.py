@@ -15,6 +15,7 @@ import numpy as np
 from ..consent.origins import making, source_of
 from ..core import UserError, unit_rows
 from .afc import embed_words, has_words, knows, similarities
+from .store import check_out
 from .vectors import frame_vectors, spaced_frames
 from ..formats.sheets import write_table
 from ..streams import Stream
@@ -101,6 +102,8 @@ def search(
 ) -> list[dict[str, Any]]:
     "The frames that the model finds closest to `word`."
     check_word(model, word)
+    if csv:
+        check_out(Path(csv).parent)
     frames = spaced_frames(stream, every)
     query = embed_words(model, [word])[0]
     batches = frame_vectors(model, stream, frames, "embedding")

@@ -8,7 +8,9 @@ __all__ = ['Seen', 'video_hashes', 'with_recordings', 'frames_seen', 'refuse_see
 
 # %% ../../nbs/api/eval/seen.ipynb #55e0fb3a
 import re
-from collections.abc import Iterable, Mapping
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +20,8 @@ from ..core import UserError
 from ..streams import Pin, Stream, read_manifest
 
 # %% ../../nbs/api/eval/seen.ipynb #434f0f7d
-Seen = Mapping[str, int]  # For each hash, how many frames from the recording's start
+# For each recording's two hashes, with a space between, how many frames from its start
+Seen = Mapping[str, int]
 
 
 def video_hashes(stream: Path) -> dict[str, str]:
@@ -36,19 +39,32 @@ def with_recordings(seen: Seen, used: Iterable[Pin], stream: Path | None = None)
     videos = video_hashes(stream) if stream else {}
     more = dict(seen)
     for pin in used:
-        for key in filter(None, (pin.frames, videos.get(pin.name))):
-            more[key] = max(pin.n_frames, more.get(key, 0))
+        key = f"{pin.frames} {videos.get(pin.name, '')}".strip()
+        more[key] = max(pin.n_frames, more.get(key, 0))
     return more
 
 # %% ../../nbs/api/eval/seen.ipynb #e9a0d233
+def _counter(seen: Seen) -> Callable[[str, str], int]:
+    "From the hashes of a recording's frames and video to how many of its frames are seen."
+    lengths: Counter[str] = Counter()
+    preparations = defaultdict(set)
+    for key, count in seen.items():
+        frames, _, video = key.partition(" ")
+        lengths[frames[:12]] = max(count, lengths[frames[:12]])  # as short as in a frame's tag
+        preparations[video[:12]].add(frames[:12])
+
+    def count_seen(frames: str, video: str) -> int:
+        in_another = video and preparations[video[:12]] - {frames[:12]}
+        return sys.maxsize if in_another else lengths[frames[:12]]
+
+    return count_seen
+
+
 def frames_seen(seen: Seen, stream: Stream) -> list[int]:
     "For each recording of `stream`, how many of its first frames are among those `seen`."
+    count_seen = _counter(seen)
     videos = video_hashes(stream.path)
-    counts = []
-    for recording in stream.recordings:
-        by_video = recording.n_frames if videos[recording.name] in seen else 0
-        counts.append(min(recording.n_frames, seen.get(recording.frames, by_video)))
-    return counts
+    return [min(r.n_frames, count_seen(r.frames, videos[r.name])) for r in stream.recordings]
 
 
 def refuse_seen_recordings(seen: Seen, held_out: Stream, init: object) -> None:
@@ -105,14 +121,8 @@ def read_tags(images: Iterable[Path]) -> dict[Path, Tag]:
 # %% ../../nbs/api/eval/seen.ipynb #fa485748
 def refuse_seen_frames(seen: Seen, tags: Mapping[Path, Tag], who: object) -> None:
     "Stop if `who`, which has `seen` those recordings, cannot be tested on these pictures."
-    lengths = {key[:12]: count for key, count in seen.items()}
-
-    def is_seen(tag: Tag) -> bool:
-        if tag.frames in lengths:
-            return tag.position < lengths[tag.frames]
-        return tag.video in lengths
-
-    found = [path for path, tag in tags.items() if is_seen(tag)]
+    count_seen = _counter(seen)
+    found = [path for path, tag in tags.items() if tag.position < count_seen(tag.frames, tag.video)]
     if found:
         raise UserError(
             f"{len(found):,} of the test images, such as {found[0]}, are frames that {who} is "

@@ -18,6 +18,7 @@ from ..core import UserError, say
 from .hub import is_hub_name, load_hub_model
 from .probes import usual_layer
 from .registry import EVALUATIONS
+from .seen import Seen, with_recordings
 from ..nets.devices import pick_device
 from ..plugins import Plugins
 from ..runs import Run, load_model
@@ -32,6 +33,12 @@ class Subject(NamedTuple):
     path: Path | None = None  # Of its weights, if babycl wrote them
     run: Run | None = None  # The run that they are in
     trunk: nn.Module | None = None  # As for `load_model`
+
+    @property
+    def seen(self) -> Seen:
+        "The recordings that it has learned from, or that its run will."
+        recordings = self.run.record.recordings if self.run else []
+        return with_recordings(getattr(self.model, "seen", {}), recordings)
 
 
 def open_subject(

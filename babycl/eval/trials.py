@@ -6,8 +6,10 @@
 __all__ = ['Trial', 'word_folders', 'find_image', 'read_trials']
 
 # %% ../../nbs/api/eval/trials.ipynb #5931068f
+import mimetypes
 from collections import defaultdict
 from collections.abc import Mapping
+from difflib import get_close_matches
 from itertools import product
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
@@ -37,6 +39,17 @@ def _visible_files(folder: Path) -> list[Path]:
     return files
 
 
+def _check_formats(files: list[Path]) -> None:
+    "Refuse a picture that would be left out of the test. Other files are passed over."
+    for path in (path for path in files if path.suffix.lower() not in IMAGE_SUFFIXES):
+        kind, _ = mimetypes.guess_type(path)
+        if kind and kind.startswith("image/"):
+            raise UserError(
+                f"{path}: babycl does not read this kind of picture. "
+                "Save it as JPEG or PNG, or remove it."
+            )
+
+
 def word_folders(folder: Path) -> dict[str, list[Path]]:
     "The images in each subfolder of `folder`."
     found = {}
@@ -44,15 +57,11 @@ def word_folders(folder: Path) -> dict[str, list[Path]]:
         if not sub.is_dir() or sub.name.startswith((".", "__MACOSX")):
             continue
         files = _visible_files(sub)
+        _check_formats(files)
         found[sub.name] = [p for p in files if p.suffix.lower() in IMAGE_SUFFIXES]
         if not found[sub.name]:
             raise UserError(
                 f"{sub} holds no image ({' '.join(IMAGE_SUFFIXES)}). Add some, or remove the folder."
-            )
-        others = [p for p in files if p.suffix.lower() not in (*IMAGE_SUFFIXES, ".db", ".ini")]
-        if others:
-            say(
-                f"Warning: {len(others)} file(s) such as {others[0]} are not used. Save images as JPEG or PNG."
             )
     return found
 
@@ -175,9 +184,15 @@ def read_trials(
     else:
         trials = _read_trial_file(path, Path(images) if images else None)
 
-    unused = spoken.keys() - {word for trial in trials for word in trial.words}
-    if unused:
-        say(f"Warning: {path} has no category {min(unused)}, so that alias is not used.")
+    categories = {word for trial in trials for word in trial.words}
+    for unused in sorted(spoken.keys() - categories):
+        meant = {word.lower(): word for word in categories - spoken.keys()}
+        near = get_close_matches(unused.lower(), meant, 1, cutoff=0.85)
+        if near:
+            raise UserError(
+                f"alias: {path} has no category {unused}. Did you mean {meant[near[0]]}?"
+            )
+        say(f"{path} has no category {unused}, so that alias is not used.")
     return [
         Trial(tuple(spoken.get(word, word) for word in trial.words), trial.images)
         for trial in trials
