@@ -61,7 +61,7 @@ def _utterances(written: np.ndarray) -> np.ndarray:
 def _chance(written: np.ndarray, heard: np.ndarray) -> float:
     "At most the probability of their agreement, were the utterances at random. Both are (steps,)."
     lengths = np.diff(_utterances(written))  # (utterances, 1)
-    places = np.arange(0, len(heard), 2)
+    places = np.arange(len(heard))
     running = np.cumsum(np.r_[0, heard, heard])  # twice, to wrap round the end
     sums = running[places + lengths] - running[places]  # (utterances, places)
     spread = math.sqrt(sums.var(1).sum())
@@ -118,7 +118,7 @@ def _lag(spans: Spans, heard: np.ndarray, start: float) -> _Lag | None:
     return _Lag(late, is_offset=False) if _chance(written[best : best + n], heard) < 0.01 else None
 
 # %% ../../nbs/api/ingest/offsets.ipynb #6bf3456d
-_SAMPLES = 20, 120, 480  # seconds
+_SAMPLES = 15, 60, 480  # seconds
 _FURTHEST = 600  # seconds past the video's end at which an utterance may still be its own
 
 
@@ -138,6 +138,7 @@ def _verdict(
     samples: tuple[int, ...],
 ) -> tuple[_Lag | None, str]:
     "The lag if it is clear, and the end of a sentence about the transcript."
+    lag = None
     for seconds in samples:
         start, end = _busiest(spans, seconds, length)
         sound = listen(start, max(end, start + 1))
@@ -145,6 +146,8 @@ def _verdict(
             return None, "cannot be checked: there is no sound track"
         heard = _loudness(sound)
         if heard.std() < 0.5:
+            if seconds == _SAMPLES[0] and seconds < length:
+                continue  # a late transcript may have sent us to a pause
             return None, "cannot be checked: no voice stands out in the sound"
         lag = _lag(spans, heard, start)
         if lag and not lag.is_offset:
