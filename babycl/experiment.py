@@ -19,7 +19,6 @@ from .core import UserError, claim, say
 from .eval.matching import matching_trials
 from .nets.devices import default_preset, pick_device, resources
 from .nets.distributed import joined
-from .nets.words import language_hint
 from .running.forecast import forecast
 from .running.lifecycle import Training
 from .running.resume import check_same, new_config, recordings_of, resumed_config
@@ -98,9 +97,6 @@ def _warn(trainer: Trainer, config: Config, stream: Stream) -> None:
         trainer.warn(
             f"no word is said {config.min_count} times, so none can be learned. Lower min_count."
         )
-    hint = "" if config.language else language_hint([u.text for u in stream.utterances])
-    if hint:
-        trainer.warn(f"the transcript's words may be split wrongly. Try --language {hint}.")
 
 # %% ../nbs/api/experiment.ipynb #f93fea2f
 def _already_finished(run: Run, training: Training) -> dict[str, Any]:

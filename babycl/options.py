@@ -230,7 +230,7 @@ class Options(RunningOptions):
     max_words: _Natural = 20_000
     "Room in an online vocabulary"
     language: Annotated[str, Field(pattern="^([a-z]{2,3})?$")] = ""
-    "The transcript's, such as fr, tr, ja, zh or th, for splitting it into words; most need none"
+    "Such as fr or ja, for splitting text into words; by default the stream's"
     shuffle_utterances: bool = False
     "A control: pair each utterance with the frames of another"
     optimizer: Literal["adamw", "sgd"] = "adamw"

@@ -246,7 +246,8 @@ def test_a_buffer_of_ids_is_refused_by_a_memory_of_pages():
 
 def test_a_loss_with_no_weight_trains_no_projection(stream, room, tmp_path):
     register("mute", "babycl")(lambda parts: setattr(parts.objectives["cross_modal"], "weight", 0))
-    results = train(stream, tmp_path, method="mute", dev=room.dev, stop_after=4, **TINY)
+    options = TINY | dict(method="mute", dev=room.dev, segmenter="fixed", stop_after=2)
+    results = train(stream, tmp_path, **options)
     model = load_model(tmp_path, "best")
     assert not model.projection_trained
     assert results["best"]["dev"] == quick_probe(read_trials(room.dev), room.dev)(model)

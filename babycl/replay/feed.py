@@ -8,7 +8,7 @@ __all__ = ['Frame', 'as_picture', 'Feed']
 # %% ../../nbs/api/replay/feed.ipynb #7b7559f7
 import heapq
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict
 from io import BytesIO
 from pathlib import Path
@@ -176,6 +176,7 @@ class Feed(Source):
         self.begun: list[Pin] = []  # the recordings of a followed stream
         self.reached: float | None = None  # the time in the last of those; None if it is finished
         self.items: Iterator[_Item] = iter(())
+        self.check_text: Callable[[str], None] | None = None  # may refuse what is said
         self._order = _InOrder()
 
     def give(self, frames: Iterable[Any], utterances: Iterable[Any]) -> None:
@@ -208,6 +209,8 @@ class Feed(Source):
             yield Arrival.of_frame(self.cursor - 1, [(frame.time, jpeg)])
 
     def hear(self, utterance: Utterance) -> Arrival:
+        if self.check_text:
+            self.check_text(utterance.text)
         self.said += 1
         return Arrival.of_pair(self.said - 1, [utterance._replace(speaker=None)])
 

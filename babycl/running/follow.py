@@ -161,12 +161,15 @@ def follow(
     run = Path(run)
     if "fps" in options:
         raise UserError(f"The frame rate is that of {stream}. Leave fps out.")
-    fps = read_manifest(stream)["fps"]
+    manifest = read_manifest(stream)
+    fps = manifest["fps"]
 
     with claim(run, "config.json"):
         begun = Run.begun(run)
         if begun and begun.record.endless:  # whatever else is wrong with this command
             Withdrawals(begun, stream, lambda: begun.record.recordings).recordings()
+        if not begun and options.get("language") is None:
+            options["language"] = manifest["language"] or None
         config, size = endless_config(options, size, begun)
         feed = Following(stream, fps, size, poll_seconds)
         training = feed.training = Training(config, options, feed, None, edit, trunk, bool(begun))

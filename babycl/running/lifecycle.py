@@ -24,8 +24,9 @@ from ..definitions import definition_hash
 from ..eval.matching import matching
 from ..eval.seen import read_tags, refuse_seen_frames, refuse_seen_recordings, with_recordings
 from ..folds import Remainder, reached
+from ..formats.languages import LanguageCheck
 from ..nets.distributed import current_team
-from ..recipes.parts import apply_edit, make_parts
+from ..recipes.parts import apply_edit, make_parts, suited_to
 from ..record import Endless, Record
 from ..replay.feed import Feed
 from ..replay.sources import Chronological, Playback
@@ -86,7 +87,9 @@ class Training(Callback):
         resuming: bool = False,  # A checkpoint will bring the weights
     ):
         if isinstance(data, Stream):
-            config = config.for_stream(len(data) / data.fps)
+            config = suited_to(config, data)
+        elif config.has_words and not (config.language or resuming):
+            data.check_text = LanguageCheck()
         self.config = config
         self.options = options
         self.data = data

@@ -16,6 +16,7 @@ from pathlib import Path
 
 from ..config import Config
 from ..core import UserError, check_names
+from ..recipes.parts import suited_to
 from ..record import Record
 from .callbacks import DevSet
 from .resume import new_config, recordings_of
@@ -47,7 +48,7 @@ def runs_in(root: Path) -> list[Run]:
     return [run for run in found if run]
 
 
-def _is_same(run: Run, wanted: Record, stream_seconds: float) -> bool:
+def _is_same(run: Run, wanted: Record, data: Stream) -> bool:
     stored = run.record
     if (stored.options.method, stored.options.seed) != (wanted.options.method, wanted.options.seed):
         return False
@@ -56,7 +57,7 @@ def _is_same(run: Run, wanted: Record, stream_seconds: float) -> bool:
     learning = stored.learning()
     given = {name: learning[name] for name in [*stored.given, "preset"] if name in learning}
     try:
-        today = stored.model_copy(update={"options": new_config(given).for_stream(stream_seconds)})
+        today = stored.model_copy(update={"options": suited_to(new_config(given), data)})
     except UserError:  # such as a lost `init`
         return False
     return not today.differences(wanted)
@@ -71,8 +72,7 @@ def run_folder(
 ) -> Path:
     "The folder in `root` that has this run, or else a new one for it."
     data, held_out = recordings_of(config, stream)
-    seconds = len(data) / data.fps
-    config = config.for_stream(seconds)
+    config = suited_to(config, data)
     follows_dev = config.schedule == "plateau" and config.dev
     dev = DevSet(config) if best or follows_dev else None
     wanted = Record.of(
@@ -83,7 +83,7 @@ def run_folder(
     )
 
     begun = runs_in(Path(root)) if begun is None else begun
-    same = [run for run in begun if _is_same(run, wanted, seconds)]
+    same = [run for run in begun if _is_same(run, wanted, data)]
     usable = [run for run in same if not (best and dev) or dev.chose_best_of(run)]
     if usable:
         return max(usable, key=lambda run: run.finished).path

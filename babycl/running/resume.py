@@ -10,6 +10,7 @@ from typing import Any
 
 from ..config import Config, make_config
 from ..core import UserError
+from ..formats.languages import language_code
 from ..methods import METHODS, use_plugins
 from ..nets.devices import default_preset
 from ..plugins import how_to_supply
@@ -19,9 +20,17 @@ from ..runs import Run
 from ..streams import Stream, select
 
 # %% ../../nbs/api/running/resume.ipynb #cdb980b4
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    "Those that the user chose, with a language's name as its code."
+    given = {name: value for name, value in options.items() if value is not None}
+    if given.get("language"):
+        given["language"] = language_code(str(given["language"]))
+    return given
+
+
 def new_config(options: dict[str, Any]) -> Config:
     "The config of a new run, with the preset that suits the device."
-    given = {name: value for name, value in options.items() if value is not None}
+    given = _given(options)
     if "preset" not in given:  # or the device may be another machine's
         given["preset"] = default_preset(given.get("device"))
     config = make_config(**given)
@@ -41,8 +50,7 @@ def resumed_config(run: Run, options: dict[str, Any]) -> Config:
 
     chosen = set() if run.record.endless else set(run.record.given) - {"preset"}
     remembered = {name: x for name, x in run.record.learning().items() if name not in chosen}
-    given = {name: value for name, value in options.items() if value is not None}
-    return make_config(**remembered | given)
+    return make_config(**remembered | _given(options))
 
 # %% ../../nbs/api/running/resume.ipynb #a4f6d672
 def recordings_of(c: Config, stream: Stream, begun: Run | None = None) -> tuple[Stream, Stream]:
