@@ -10,6 +10,7 @@ import hashlib
 import json
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -100,7 +101,27 @@ def _faults(record: dict[str, Any]) -> list[str]:
     return [] if "pooling" in options else [fault for fault in had if had[fault]]
 
 # %% ../nbs/api/migration.ipynb #f89def79
-def _config(record: dict[str, Any]) -> dict[str, Any]:
+def _record_near(weights: Path) -> dict[str, Any]:
+    "The record of the run that `weights` is, or is in. Empty if none: they may lie in any folder."
+    for folder in (weights, *weights.absolute().parents[:2]):
+        with suppress(UserError):
+            record = read_json(folder / "config.json")
+            return record if isinstance(record, dict) and "recordings" in record else {}
+    return {}
+
+
+def _lengths(record: dict[str, Any]) -> dict[str, int]:
+    return {pin["frames"]: pin["n_frames"] for pin in record.get("recordings", [])}
+
+
+def _seen_before(init: str, path: Path) -> dict[str, int]:
+    "What the `init` weights saw. Only their path was kept, as typed, so we try each folder above."
+    places = [folder / Path(init).expanduser() for folder in path.absolute().parents[1:]]
+    found = [place for place in places if init and place.exists()]
+    return _lengths(_record_near(found[0])) if found else {}
+
+
+def _config(record: dict[str, Any], path: Path) -> dict[str, Any]:
     if "model_type" in record:  # an exported model's, which is unchanged
         return record
     edits = dict(record["edits"])
@@ -122,25 +143,23 @@ def _config(record: dict[str, Any]) -> dict[str, Any]:
         "edit": edit,
         "dev_set": record.get("dev_images", record["options"]["dev"]),
         "schedule_set": dev_images or dev_names,
+        "seen_before": _seen_before(record["options"]["init"], path),
         "endless": record.get("endless"),
         "faults": _faults(record),
         "unverified": unverified,
     }
 
 # %% ../nbs/api/migration.ipynb #a52faf67
-def _had_no_cross_modal_loss(weights: Path) -> bool:
-    files = [folder / "config.json" for folder in weights.absolute().parents[:2]]
-    try:
-        record = next(read_json(file) for file in files if file.is_file())
-        options = record["options"]
-        early = record["format"] == 1 and "method" not in record
-        return early and 0 in (options["mm_weight"], options["mm_frac"])
-    except (StopIteration, UserError, KeyError, TypeError):  # it may lie in any folder
-        return False
+def _had_no_cross_modal_loss(record: dict[str, Any]) -> bool:
+    early = record.get("format") == 1 and "method" not in record
+    return early and 0 in (record["options"]["mm_weight"], record["options"]["mm_frac"])
 
 
 def _weights(notes: dict[str, Any], path: Path) -> dict[str, Any]:
-    notes = {"language": "", "projection_trained": not _had_no_cross_modal_loss(path)} | notes
+    record = _record_near(path)
+    seen = _seen_before(record["options"]["init"], path) | _lengths(record) if record else {}
+    projection_trained = not _had_no_cross_modal_loss(record)
+    notes = {"language": "", "projection_trained": projection_trained, "seen": seen} | notes
     if "exam" in notes:  # the best weights, and the hashes of the trials that chose them
         names = notes.pop("exam")
         notes["dev_set"] = notes.pop("dev_images", names)
@@ -231,7 +250,7 @@ def migrate(
     "`stored`, as the present format has it."
     from_format_1: dict[str, Callable[[dict[str, Any]], dict[str, Any]]] = {
         "stream": _stream,
-        "config": _config,
+        "config": lambda record: _config(record, path),
         "weights": lambda notes: _weights(notes, path),
         "checkpoint": lambda state: _checkpoint(state, path),
     }

@@ -94,8 +94,8 @@ def describe_spans(spans: Spans) -> str:
 
 
 def name_key(name: str) -> str:
-    "One spelling for names that differ in letter case, or in how a system stores accents."
-    return unicodedata.normalize("NFC", name).casefold()
+    "One spelling for names that differ in letter case, or in how accents and spaces are stored."
+    return unicodedata.normalize("NFC", name).casefold().replace("\xa0", " ").replace("\u202f", " ")
 
 
 def could_be(listed: str, name: str) -> bool:
