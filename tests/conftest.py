@@ -1,3 +1,4 @@
+import compileall
 import os
 import shutil
 import subprocess
@@ -5,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from forked import SCRIPTS, run_forked
+from forked import SCRIPTS, run_forked, skip_syncing
 from hypothesis import settings
 
 from babycl.core import locked, short_hash
@@ -18,6 +19,8 @@ os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PAT
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # `make test` runs two processes side by side
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
+skip_syncing()
+compileall.compile_dir(ROOT / "babycl", quiet=1)  # once, even where Python is told to keep no .pyc
 
 
 def digest_of(*patterns):
@@ -26,24 +29,28 @@ def digest_of(*patterns):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def room(request):
-    "One playroom for all tests and their subprocesses, filmed again when its own code changes."
+def playroom_cache(request):
+    "One for all tests and their subprocesses. The playroom is filmed again when its code changes."
     root = request.config.cache.mkdir("playroom")
     cache = root / digest_of("playroom.py", "synthetic/*.py", "video.py", "streams.py")
     for stale in set(root.iterdir()) - {cache}:
         shutil.rmtree(stale, ignore_errors=True)  # another test process may be at it too
     os.environ |= {"BABYCL_CACHE": str(cache), "BABYCL_EXAMPLE": "tiny"}
-    room = playroom()
 
     # After any other change, its transcripts are read again, and its example run is trained again.
-    up_to_date = room.path / f"code-{digest_of('**/*.py')}"
-    with locked(cache / "code.lock"):
+    up_to_date = cache / f"code-{digest_of('**/*.py')}"
+    with locked(cache / "lock"):
         if not up_to_date.exists():
-            for stale in [*room.path.glob("run-*"), *room.path.glob("code-*")]:
+            for stale in [*cache.glob("*/run-*"), *cache.glob("code-*")]:
                 shutil.rmtree(stale, ignore_errors=True)
-            prepare(room.videos, room.stream, manifest=room.path / "manifest.csv")
+            for room in set(cache.glob("playroom*")) - set(cache.glob("*.part")):
+                prepare(room / "videos", room / "stream", manifest=room / "manifest.csv")
             up_to_date.mkdir()
-    return room
+
+
+@pytest.fixture(scope="session")
+def room():
+    return playroom()
 
 
 @pytest.fixture(scope="session")

@@ -13,11 +13,17 @@ from babycl.streams import Stream
 WORDS = srt(*((t + 0.1, t + 0.9, f"word{t}") for t in range(20)))
 
 
-@pytest.fixture
-def lab(tmp_path):
+@pytest.fixture(scope="module")
+def two_days(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("two days")
     for day in (1, 2):
-        film(tmp_path / f"lab/day{day}.mp4", 20, scene(day))
-    return tmp_path / "lab"
+        film(folder / f"day{day}.mp4", 20, scene(day))
+    return folder
+
+
+@pytest.fixture
+def lab(two_days, tmp_path):
+    return shutil.copytree(two_days, tmp_path / "lab")
 
 
 @pytest.fixture
