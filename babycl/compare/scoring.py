@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, reduce
 from operator import getitem
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from .settings import BENCHMARKS, MEASURES, Measure
 from ..config import Config
@@ -134,7 +134,7 @@ class Scorer:
         images: Any = None,
         train_lines: Any = None,
         epochs: int | None = None,  # For the evaluations that train; None for the papers'
-        layer: Literal["features"] | None = None,  # For the probe; None for each model's usual one
+        layer: str | None = None,  # For the probe; None for each model's usual one
     ):
         self._columns = []
         for title, (name, path) in columns.items():

@@ -19,6 +19,7 @@ from ..consent.origins import making, source_of
 from ..core import UserError, atomic, make_folder, say
 from .seen import Seen, Tag, frames_seen, video_hashes, with_recordings
 from .store import check_out
+from ..formats.languages import settle_language
 from ..formats.sheets import write_table
 from ..nets.words import padded_words, tokenize
 from ..runs import Run, read_saved
@@ -105,7 +106,7 @@ def export_frames(
     out: str | Path = "frames",  # Gets `<word>/*.jpg`, and `<word>.csv` with where each came from
     run: str | Path | None = None,  # Take only what this run did not train on
     limit: int = 50,  # For each word, spread over the stream
-    language: str = "",  # As for `tokenize`; by default the run's
+    language: str = "",  # As for `tokenize`; by default the run's or the stream's
 ) -> dict[str, int]:
     "Export a frame for each time a word is said. Returns how many for each word."
     check_out(Path(out))
@@ -114,6 +115,7 @@ def export_frames(
     if run:
         seen = _seen_by(Run(run))
         language = language or Run(run).options.language
+    language = language or data.language or settle_language([u.text for u in data.utterances])
     phrases = {" ".join(tokenize(word, language)): word for word in words}
     found = _find_phrases(data, _unseen_utterances(data, seen), phrases, language)
     folders = {phrase: Path(out, re.sub(r"[<>]", "", phrase)[:60]) for phrase in found}

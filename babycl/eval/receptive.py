@@ -46,7 +46,7 @@ _ARGUMENTS = {
 def _as_layer(function: str, given: dict[str, Any]) -> dict[str, Any]:
     "The arguments for `_Grid.after`."
     if function == "pad":
-        left, _, top, *_ = *given["pad"], 0
+        left, _, top = [*given["pad"], 0][:3]
         return {"kernel_size": 1, "padding": (top, left)}
 
     layer = {name: given[name] for name in ("stride", "padding", "dilation") if given.get(name)}

@@ -138,6 +138,12 @@ class SavedScore(NamedTuple):
     beside: dict[str, Any]  # What the evaluation gave with it, such as its interval
 
 
+def _dev_set(run: Run) -> str:
+    latest = run.best().get("dev_set", run.record.dev_set)  # it may have carried on with others
+    name = Path(run.options.dev).name if latest == run.record.dev_set else "dev trials"
+    return f"{name} ({latest[:4]})"
+
+
 def _held_out(run: Run) -> str:
     recordings = [(pin.frames, pin.speech) for pin in run.record.held_out]
     return f"held-out recordings ({contents_hash(recordings)[:4]})"
@@ -158,8 +164,7 @@ def saved_scores(run: Run) -> list[SavedScore]:
     results = run.results()
     current = _current(run)
     if "dev" in results:
-        dev = f"{Path(run.options.dev).name} ({run.record.dev_set[:4]})"
-        found.append(SavedScore("Dev score", dev, results["dev"], {}))
+        found.append(SavedScore("Dev score", _dev_set(run), results["dev"], {}))
     if "holdout" in results and all(origin.evaluation != "holdout" for origin, _ in current):
         holdout = results["holdout"]
         found.append(SavedScore("Holdout", _held_out(run), holdout["accuracy"], holdout))

@@ -10,9 +10,10 @@ import mimetypes
 from collections import defaultdict
 from collections.abc import Mapping
 from difflib import get_close_matches
-from itertools import product
+from itertools import chain, product
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 
@@ -88,13 +89,16 @@ def find_image(name: str, file: Path, images: str | Path | None = None) -> Path:
     "The image that `file` calls `name`."
     written = PureWindowsPath(name)  # takes either slash
     parts = [part for part in written.parts if part != written.anchor]
-    tails = [parts[i:] for i in range(max(1, len(parts) - 1))]  # the longest first
+    tails = ["/".join(parts[i:]) for i in range(max(1, len(parts) - 1))]  # the longest first
+    # A Mac may store an accent apart from its letter.
+    spellings = [(tail, normalize("NFC", tail), normalize("NFD", tail)) for tail in tails]
+    tails = list(dict.fromkeys(chain.from_iterable(spellings)))
 
     named = [Path(images)] if images else []
     beside = [file.parent, file.parent / "images"]
     for roots in (named, beside):
         for tail, root in product(tails, roots):
-            path = root.joinpath(*tail)
+            path = root / tail
             if path.is_file():
                 return path
     if Path(name).is_file():
