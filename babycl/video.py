@@ -176,8 +176,8 @@ class _Skipper:
 # %% ../nbs/api/video.ipynb #69cbb52e
 def _has_guessed_length(container: _Container) -> bool:
     "A live recording states none. FFmpeg may then divide its size by the bit rate of the sound alone."
-    known = sum(track.bit_rate or 0 for track in container.streams.audio if track.codec_context)
-    return math.isclose(container.bit_rate or 0, known, rel_tol=0.01)
+    rates = [track.bit_rate or 0 for track in container.streams.audio if track.codec_context]
+    return math.isclose(container.bit_rate or 0, sum(rates), rel_tol=0.01)
 
 
 def _check_whole(

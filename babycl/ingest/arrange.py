@@ -62,14 +62,16 @@ def twice(first: str, second: str) -> str:
     )
 
 # %% ../../nbs/api/ingest/arrange.ipynb #c5804703
+def _described(clip: Clip) -> tuple[Any, ...] | None:
+    "What the manifest says of a clip, if anything."
+    facts = *clip.listing.facts, clip.listing.shift
+    return facts if any(facts) else None
+
+
 def _without_copies(clips: list[Clip], stored: Collection[str]) -> list[Clip]:
     def preference(clip: Clip) -> Any:
         day = min(read_name(clip.stem).dates.values(), default=date.max)
-        return clip.name not in stored, not said_of(clip), day, len(clip.name), clip.name
-
-    def said_of(clip: Clip) -> Any:
-        facts = *clip.listing.facts, clip.listing.shift
-        return facts if any(facts) else None
+        return clip.name not in stored, not _described(clip), day, len(clip.name), clip.name
 
     for group in _alike(clips):
         kept, *others = sorted(group, key=preference)
@@ -77,7 +79,7 @@ def _without_copies(clips: list[Clip], stored: Collection[str]) -> list[Clip]:
             if are_numbered_apart(kept.name, clip.name):
                 continue
             if filecmp.cmp(kept.path, clip.path, shallow=False):
-                if clip.name in stored or said_of(clip) not in (None, said_of(kept)):
+                if clip.name in stored or _described(clip) not in (None, _described(kept)):
                     raise UserError(twice(kept.name, clip.name))
                 say(f"Not used: {clip.name} is a copy of {kept.name}.")
                 kept.aliases += (clip.stem,)

@@ -160,29 +160,19 @@ def _image_folders(
     return {folder: images for folder, images in folders.items() if folder not in unused}
 
 # %% ../../nbs/api/ingest/discover.ipynb #a6ac8acb
-_EYE_WORDS = r"eyes?|pupils?"
-_CAMERA_WORDS = r"left|right|both|l|r|ir|cam|camera|video|stream|raw|view|ps|v"
-_SCENE_WORDS = r"scene|world|field|front|fullstream"
-
-
-def _words_in(stem: str) -> list[str]:
-    "In lower case. `eyeCam0` has eye and cam."
-    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", stem).lower())
+_CAMERA = r"(?:left|right|l|r|ir|cam|camera|video|stream)"
+_SCENE = r"scene|world|field|front|fullstream"
 
 
 def _is_of_eyes(path: Path, has_scene_beside: bool) -> bool:
-    if re.match(r"(?i)neon sensor module|pi (left|right) v\d", path.stem):
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", path.stem).lower()  # eyeCam0 is eye cam0
+    words = " ".join(re.findall(r"[^\W\d_]+", spaced))
+    if re.match(r"neon sensor module|pi (left|right) v\b", words):
         return True
-    words = _words_in(path.stem)
-    camera = f"(?:{_CAMERA_WORDS})"
-    if any(re.fullmatch(f"{camera}?(?:{_EYE_WORDS}){camera}?", word) for word in words):
-        says_camera = re.search(
-            f"(?:{_EYE_WORDS}) ?{camera}\\b|\\b(?:left|right) ?eye", " ".join(words)
-        )
-        is_bare = len(words) == 1
-        is_scene = re.search(_SCENE_WORDS, path.stem.lower())
-        return bool(says_camera or is_bare or has_scene_beside) and not is_scene
-    return False
+    if re.search(_SCENE, words):
+        return False
+    says_camera = re.search(rf"\beyes? ?{_CAMERA}\b|\b(left|right|l|r) ?eye\b|^eyes?$", words)
+    return bool(says_camera or has_scene_beside and re.search(r"\beyes?\b", words))
 
 # %% ../../nbs/api/ingest/discover.ipynb #14006491
 _VIDEO_SUFFIXES = (
@@ -203,7 +193,7 @@ def _not_taken(files: list[Path]) -> dict[Path, str]:
     "What to say of each file that is a video of some kind, and is left out."
     by_suffix = {suffix: why for why, suffixes in _NOT_TAKEN.items() for suffix in suffixes.split()}
     videos = [path for path in files if path.suffix.lower() in _VIDEO_SUFFIXES]
-    with_scene = {path.parent for path in videos if re.search(_SCENE_WORDS, path.stem.lower())}
+    with_scene = {path.parent for path in videos if re.search(_SCENE, path.stem.lower())}
     of_eyes = {path: _OF_EYES for path in videos if _is_of_eyes(path, path.parent in with_scene)}
     return of_eyes | {
         path: by_suffix[path.suffix.lower()] for path in files if path.suffix.lower() in by_suffix

@@ -109,6 +109,11 @@ def _mono(frame: av.AudioFrame) -> np.ndarray:
     return np.dot(sound, weights.astype(np.float32))
 
 # %% ../../nbs/api/ingest/sound.ipynb #8d148eae
+def _between(packets: Iterator[_Packet], start: float, end: float) -> Iterator[_Packet]:
+    later = dropwhile(lambda packet: packet.end < start, packets)
+    return takewhile(lambda packet: packet.start < end, later)
+
+
 def _track_during(path: Path, track: int, spans: Spans) -> Iterator[np.ndarray]:
     "One track's mono sound in each of `spans`."
     starts = clock_starts(path)
@@ -117,13 +122,12 @@ def _track_during(path: Path, track: int, spans: Spans) -> Iterator[np.ndarray]:
         for start, end in spans:
             run_up = start - 0.2  # a decoder takes a packet or two to settle
             if run_up > 0 and not may_be_joined(container):
-                container.seek(round((starts[0][1] + run_up) * av.time_base))
-                packets = _packets(container, track, starts)
-            later = dropwhile(lambda packet, time=run_up: packet.end < time, packets)
-            during = takewhile(lambda packet, time=end: packet.start < time, later)
+                with suppress(av.FFmpegError):  # it has no index
+                    container.seek(round((starts[0][1] + run_up) * av.time_base))
+                    packets = _packets(container, track, starts)
 
             sound = np.zeros(round((end - start) * SAMPLE_RATE), np.float32)
-            for seconds, run in _runs(_frames(during)):
+            for seconds, run in _runs(_frames(_between(packets, run_up, end))):
                 place = round((seconds - start) * SAMPLE_RATE)
                 piece = _mono(run)[max(0, -place) :]
                 room = sound[max(0, place) :][: len(piece)]
