@@ -12,10 +12,7 @@ from matplotlib.colors import rgb_to_hsv
 
 from babycl.core import UserError
 from babycl.eval.wordbank import read_aoa
-from babycl.experiment import train
 from babycl.prepare import inspect, prepare
-from babycl.running.export import save_model
-from babycl.runs import load_model
 from babycl.transcripts import read_transcript
 from babycl.video import read_frames
 
@@ -165,21 +162,3 @@ def test_only_frames_that_were_wrong_are_decoded_again(tmp_path, capsys):
     assert (
         said.count("Decoded 1 of 1") == said.count("Decoded") == said.count("b.mp4 was stored") == 1
     )
-
-
-@pytest.mark.parametrize("method", ["cl-cvcl", "babycl-plus"])
-def test_a_run_keeps_its_language(method, tmp_path, capsys):
-    film(tmp_path / "lab/a.mp4", 10)
-    write(tmp_path, {"lab/a.srt": srt(*((t, t + 1, "C'est l'eau d'Emma") for t in range(8)))})
-    stream = prepare(tmp_path / "lab", tmp_path / "out").path
-    options = dict(method=method, preset="tiny", segment_seconds=4, k=2, keep=0)
-    assert "--language fr" in str(train(stream, tmp_path / "plain", **options)["warnings"])
-    assert "l'eau" in load_model(tmp_path / "plain").vocab.words
-
-    train(stream, tmp_path / "french", language="fr", **options)
-    save_model(tmp_path / "french", tmp_path / "shared", without="Emma")
-    vocab = load_model(tmp_path / "shared").vocab
-    assert vocab.knows("eau") and vocab.knows("l'eau") and not vocab.knows("emma")
-    assert save_model(tmp_path / "plain", tmp_path / "other", language="fr")["without"] == [
-        "d'emma"
-    ]

@@ -15,8 +15,9 @@ from unicodedata import normalize
 import regex
 
 from ..core import UserError, say
+from ..formats.languages import language_code
 from ..nets.words import tokenize
-from ..streams import Stream, read_manifest
+from ..streams import Stream
 
 # %% ../../nbs/api/consent/names.ipynb #291fb20a
 _NOBODY = frozenset(
@@ -59,7 +60,7 @@ def _people(stream: Stream, language: str) -> set[str]:
 _NEWER = """alfie archer archie aria aurora bella bonnie cooper ezra felix finn flora freddie harper
     heidi iris ivy jasper layla lily luna maisie maya milo nora nova olive ollie otis pearl penny
     phoebe poppy rosie rowan ruby scarlet sienna stella theo toby violet willow wren"""
-_ALSO_CALLED = {"no": "nb", "hr": "hbs", "sr": "hbs", "bs": "hbs"}
+_ALSO_CALLED = {"no": "nb", "fil": "tl", "hr": "hbs", "sr": "hbs", "bs": "hbs"}
 
 
 @cache
@@ -115,6 +116,13 @@ def _forms(names: Collection[str], words: Iterable[str]) -> set[str]:
     return {word for word, whole in parts.items() if plain & {whole, *whole.split("'")}}
 
 
+def _holding(names: Collection[str], words: Iterable[str]) -> set[str]:
+    "The words that have one of `names` in them."
+    plain = map(without_accents, names)
+    patterns = ["^" * (len(name) < 4 and name.isascii()) + regex.escape(name) for name in plain]
+    return {word for word in words if any(regex.search(x, without_accents(word)) for x in patterns)}
+
+
 def _named(given: Sequence[str] | str, words: Sequence[str], language: str) -> set[str]:
     typed = (given if isinstance(given, str) else " ".join(given)).split()
     names = {  # in `Emma's`, the ending is not what is meant
@@ -142,9 +150,8 @@ def left_out(
     language: str = "",  # Of the lists, if it is another
 ) -> set[str]:
     "The words to leave out. It says which."
-    stated = [read_manifest(stream.path)["options"].get("language") for stream in streams]
-    codes = [code for code in stated if code and len(code) <= 3]  # Whisper takes "english" too
-    language = next(filter(None, [language, split_as, *codes]), "en")
+    given = language and language_code(language)
+    language = next(filter(None, [given, split_as, *(each.language for each in streams)]), "en")
 
     particles = "n't", "'ll", "'re", "'ve", "aujourd'hui"
     alone = [word for word in words if word not in particles and not word.endswith("'")]
@@ -155,8 +162,14 @@ def left_out(
             names |= _capitalised((u.text for u in stream.utterances), split_as)
     names = {name for name in names - _NOBODY if len(name) > 1 or not name.isascii()}
     found = {word for word in alone if names & {word, *word.split("'")}}
-    found -= _named(keep, words, split_as)
+    if not given and len(found) > max(20, len(words) / 2):
+        raise UserError(
+            f"Most words are not in the list for {language}, and would be left out as names. "
+            "Give their language, as in --language de."
+        )
     asked = _named(without, words, split_as)
+    found |= _holding(asked, words)
+    found -= _named(keep, words, split_as)
 
     if found - asked:
         listed = [word for word in words if word in found - asked]
@@ -165,15 +178,6 @@ def left_out(
             f"Left out, since they may be names: {', '.join(listed[:200])}{more}. "
             "--keep WORD brings one back."
         )
-    if len(found) > max(20, len(words) / 2):
-        say(f"Most words are not in the list for {language}. If that is wrong, give --language.")
     if _word_list(language) is None:
         say(f"There is no word list for {language}, so a rare name may STAY. Read the words over.")
-    for name in sorted(asked):
-        longer = [word for word in words if without_accents(name) in without_accents(word)]
-        kept = [word for word in longer if word not in found | asked]
-        if kept:
-            say(
-                f"Warning: these hold {name}, and STAY unless you name them too: {', '.join(kept)}."
-            )
     return found | asked

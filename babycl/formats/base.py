@@ -163,19 +163,21 @@ def read_text(path: Path) -> str:
             continue
         except UnicodeError:
             text = None
-        if text is not None and "\0" not in text:  # which UTF-16 with no mark is full of
+        # UTF-16 with no mark can pass for UTF-8 that is full of zeros.
+        if text is not None and text.count("\0") <= len(text) / 10:
             return re.sub(r"\r*\n|\r", "\n", text)
         tried = encoding
     raise _refusal(path, data, tried)
 
 # %% ../../nbs/api/formats/base.ipynb #d99831fa
 _CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]?\d(?:\.\d*)?)")
+_FULL_WIDTH = str.maketrans("０１２３４５６７８９．，：", "0123456789.,:")
 _NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)(e[-+]?\d{1,2})?")
 
 
 def to_seconds(cell: str, place: str) -> float | None:
     "The time in `cell`, or None if it is blank."
-    text = cell.strip().lower()
+    text = cell.strip().lower().translate(_FULL_WIDTH)
     if text in ("", "na", "n/a", "#n/a", "nan", "null", "none", "-"):
         return None
 

@@ -52,8 +52,8 @@ def language_code(name: str) -> str:
 # %% ../../nbs/api/formats/languages.ipynb #8985d062
 _SIGNS = {
     "": r"(?i)\w(n't|'s|'re|'ll|'ve|'m)\b",  # English
-    "fr": r"(?i)\b([cdjlmnst]|qu|jusqu)'[aeiouhàâéèêîôœ]",
-    "it": r"(?i)\b(l|c|d|un|[dn]ell|[ds]?[au]ll|quest|quell|dov|cos|com)'[aeiouhàèé]",
+    "fr": r"(?i)\b([cdjlmnst]|qu|jusqu)'[aeiouhàâéêîôœ]",
+    "it": r"(?i)\b(l|c|d|un|[dn]ell|[ds]?[au]ll|quest|quell|dov|cos|com)'[aeiouh]|\bè\b",
     "tr": "[İı]",
 }
 _SCRIPTS = {  # the likeliest language of each. Japanese has Han too, and so comes first
