@@ -74,8 +74,13 @@ def _like_labels(name: str, entries: list[Entry], beside_sentences: bool) -> boo
     if _seconds_per_word(entries) > (10 if named_for_speech(name) else 4):
         return True
     texts = _texts(entries)
-    stands_out = not has_sentences(entries) or len(set(texts)) <= len(texts) / 5
-    return beside_sentences and stands_out and not named_for_speech(name)
+    different = len(set(texts))
+    if beside_sentences:
+        stands_out = not has_sentences(entries) or different <= len(texts) / 5
+        return stands_out and not named_for_speech(name)
+    only_letters = all(re.fullmatch("[a-z]", text) for text in texts)
+    is_repeated = len(texts) >= 4 and different <= min(4, len(texts) / 2)
+    return only_letters or (is_repeated and not has_sentences(entries))
 
 # %% ../../nbs/api/formats/tiers.ipynb #501ddee8
 def _largest_units(tiers: dict[str, list[Entry]]) -> dict[str, list[Entry]]:
