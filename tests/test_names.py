@@ -1,5 +1,7 @@
 """A report and an exported model hold no name unless it is asked for. The lab's tables hold every word."""
 
+import shutil
+
 import pytest
 from camera import film, scene, write
 
@@ -42,11 +44,21 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("suffix, text, names", CASES.values(), ids=CASES)
-def test_names_are_left_out_of_what_is_sent(suffix, text, names, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+@pytest.fixture(scope="module")
+def three_days(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("days")
     for day in (1, 2, 3):
-        film(tmp_path / f"lab/day{day}.mp4", 60, scene(day))
+        film(folder / f"day{day}.mp4", 60, scene(day))
+    return folder
+
+
+@pytest.mark.parametrize("suffix, text, names", CASES.values(), ids=CASES)
+def test_names_are_left_out_of_what_is_sent(
+    suffix, text, names, three_days, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(three_days, "lab")
+    for day in (1, 2, 3):
         write(tmp_path, {f"lab/day{day}.{suffix}": text})
     prepare("lab", "stream", fps=1, size=16)
     train("stream", "run", preset="tiny", segment_seconds=10, k=1, snapshots=3, device="cpu")
