@@ -154,11 +154,11 @@ def test_a_change_to_learning_is_refused_and_harms_nothing(change, stream, tmp_p
     assert {path: path.read_bytes() for path in tmp_path.glob("*.*")} == before
 
 
-def test_a_run_outlives_new_recordings(videos, stream, tmp_path):
+def test_a_run_outlives_new_recordings(room, videos, stream, tmp_path):
     train(stream, tmp_path / "whole", **TINY)
     train(stream, tmp_path / "run", **TINY, stop_after=9)
     more = shutil.copytree(videos, tmp_path / "videos")
-    shutil.copy(more / "month06.mp4", more / "month30.mp4")
+    shutil.copy(max(room.videos.glob("*.mp4")), more)
     grown = prepare(more, shutil.copytree(stream, tmp_path / "stream"), fps=1, size=32)
     assert len(grown.recordings) == 4
     train(grown.path, tmp_path / "run", **TINY)
