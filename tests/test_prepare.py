@@ -159,7 +159,7 @@ def test_a_kill_loses_only_what_was_being_decoded(room, out, tmp_path, decoded):
     words = ["babycl", "prepare", room.videos, out, "--fps", "1", "--size", "32"]
     process = subprocess.Popen(words, stdout=subprocess.DEVNULL)
     while process.poll() is None and not (
-        (out / "stream.json").exists() and "month" in (out / "stream.json").read_text()
+        (out / "stream.json").exists() and "n_frames" in (out / "stream.json").read_text()
     ):
         time.sleep(0.002)
     process.kill()

@@ -5,6 +5,7 @@ import re
 import shutil
 from io import BytesIO
 from pathlib import Path
+from types import SimpleNamespace
 
 import av
 import numpy as np
@@ -70,6 +71,7 @@ def test_whisper_hears_only_the_speech(lab, tmp_path, monkeypatch, capsys):
         heard.append(len(sound) / 16_000)
         return {"text": " Look at the ball."}
 
+    pipeline.model = SimpleNamespace(generation_config=SimpleNamespace(is_multilingual=False))
     monkeypatch.setattr(babycl.ingest.transcribe, "load_whisper", lambda model: pipeline)
     talk(lab / "day2.mp4", starts=[])
     film(lab / "day3.mp4")
