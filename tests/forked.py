@@ -13,7 +13,7 @@ CAN_FORK = sys.platform == "linux"  # elsewhere, forking after torch is unsafe
 SCRIPTS = {"babycl", "nbdev-test", "papermill"} if CAN_FORK else set()
 LIBRARIES = """
     torch torchvision matplotlib.pyplot scipy.stats sklearn.linear_model nbdev.test papermill.cli
-    cyclopts faker simplemma babycl.playroom babycl.experiment babycl.evaluation babycl.report.page
+    faker simplemma babycl.cli babycl.playroom babycl.experiment babycl.evaluation babycl.report.page
 """.split()
 
 

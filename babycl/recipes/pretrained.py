@@ -56,7 +56,7 @@ def _likely_arch(weights: dict[str, Tensor]) -> str:
     width, _, patch, _ = weights["patch_embed.proj.weight"].shape
     size = {192: "tiny", 384: "small", 768: "base", 1024: "large"}.get(width)
     kind = "dinov2" if "blocks.0.ls1.gamma" in weights else "224"
-    kind = f"reg4_{kind}" if "reg_token" in weights else kind
+    kind = f"reg4_{kind}" if weights.keys() & {"reg_token", "register_tokens"} else kind
     return f" It looks like timm:vit_{size}_patch{patch}_{kind}." if size else ""
 
 # %% ../../nbs/api/recipes/pretrained.ipynb #c8322956
