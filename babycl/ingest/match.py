@@ -121,23 +121,21 @@ def _read_candidate(
     path: Path, intake: Intake, named_after_clip: bool
 ) -> dict[str, list[Entry]] | None:
     "A file's entries by video, or None if it is passed over."
+    may_be_notes = path.suffix.lower() in (".json", ".txt")  # or a camera's
     try:
         return read_entries(path, as_names(intake.tiers), intake.columns)
-    except UserError as e:
-        other_kind = isinstance(e, OtherKindOfFile)
-        may_be_notes = path.suffix.lower() in (".json", ".txt")  # or a camera's
-        if named_after_clip and not (other_kind and may_be_notes):
+    except OtherKindOfFile as e:
+        if named_after_clip and not may_be_notes:
             raise
-        is_table = isinstance(e, NotUnicode) and _is_transcript(path, intake)
-        if is_table or not (other_kind or may_be_notes or isinstance(e, NotUnicode)):
+        why = str(e) if named_after_clip else f"{path} is not a transcript of a recording."
+    except UserError as e:
+        if named_after_clip:
+            raise
+        if _is_transcript(path, intake) if isinstance(e, NotUnicode) else not may_be_notes:
             raise _Stray(str(e)) from e
-        is_plain = other_kind and not named_after_clip
-        say(
-            f"Not used: {path} is not a transcript of a recording."
-            if is_plain
-            else f"Not used: {e}"
-        )
-        return None
+        why = str(e)
+    say(f"Not used: {why}")
+    return None
 
 # %% ../../nbs/api/ingest/match.ipynb #823e2d68
 def _offers(
