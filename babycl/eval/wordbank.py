@@ -20,7 +20,7 @@ from ..formats.wordbank import read_items
 
 # %% ../../nbs/api/eval/wordbank.ipynb #b4e6caf8
 def _folded(text: str) -> str:
-    return normalize("NFC", text).casefold().replace("’", "'")
+    return " ".join(normalize("NFC", text).casefold().replace("’", "'").split())
 
 
 def _forms(item: str) -> Iterator[str]:

@@ -183,7 +183,10 @@ class Item(NamedTuple):
 
 def read_items(path: Path) -> list[Item]:
     "The items that have an age."
-    needs = "word and aoa, or word and a column for each month. Summarise the children in that way."
+    needs = (
+        "word and aoa, or word and a column for each month. Give the columns those names. "
+        "A child-by-word table must be summarised first."
+    )
     sheet = read_sheet(path, _has_words_and_ages, needs)
     if any(re.fullmatch(_CHILD, name) for name in sheet.columns):
         raise _per_child(path)
