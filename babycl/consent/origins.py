@@ -147,7 +147,7 @@ def _streams_around(run: Path) -> Iterator[list[Path]]:
     "Groups of stream folders, the likeliest to be the run's first."
     for pattern in ("../*", "../../streams/*", "../../*"):
         yield [file.parent for file in run.glob(f"{pattern}/stream.json")]
-    notes = cache_folder().glob("streams/[!.]*")
+    notes = filter(Path.is_file, cache_folder().glob("streams/" + "[0-9a-f]" * 24))
     yield [Path(os.fsdecode(note.read_bytes())) for note in notes]
 
 
