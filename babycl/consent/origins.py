@@ -120,11 +120,12 @@ def _merged(sources: Iterable[Source]) -> list[Source]:
 class Withdrawn(UserError):
     "Something was made from footage that has since been withdrawn."
 
-    def __init__(self, what: object, more: str = ""):
+    def __init__(self, what: object, more: str = "", is_listed: bool = True):
+        deleting = "`babycl prepare` with --delete_weights deletes such weights."
         super().__init__(
             f"{what} rests on footage or speech that has since been withdrawn, so it may not be "
             f"used. {more}Start again in a new folder. "
-            "`babycl prepare` with --delete_weights deletes such weights."
+            + (deleting if is_listed else "Delete this one yourself.")
         )
 
 
@@ -165,7 +166,7 @@ def _refuse_by_record(run: Path) -> None:
             except (UserError, OSError):  # it has gone, or is somebody else's
                 continue
             if withdrawn_among(used, retired_hashes(manifest)):
-                raise Withdrawn(run, f"That was done in {stream.resolve()}. ")
+                raise Withdrawn(run, f"That was done in {stream.resolve()}. ", is_listed=False)
             known |= {recording["frames"] for recording in manifest["recordings"]}
         if known >= {pin.frames for pin in used}:
             return
