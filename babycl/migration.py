@@ -133,6 +133,8 @@ def _config(record: dict[str, Any], path: Path) -> dict[str, Any]:
 
     method = _method(record)
     unverified = ["edit", "trunk"] if edit or "edited_settings" not in record else []
+    if method["plugins"]:
+        unverified.append("imports")
     if not all(code["file"] for code in method["plugins"]):
         unverified.append("plugins")
     if dev_names and not dev_images:

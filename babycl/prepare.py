@@ -52,7 +52,7 @@ from babycl.ingest.transcribe import (
 from .plugins import as_paths
 from .streams import Recording, Stream, retired_hashes
 from .transcripts import OTHER_SPEAKER, OWN_VOICE, as_names
-from .video import is_mirrored_or_hdr, lead_in
+from .video import is_mirrored_or_hdr
 
 # %% ../nbs/api/prepare.ipynb #b5ae63c2
 def _check_none_vanished(folder: Path, old: dict[str, Any], found: Survey) -> None:
@@ -224,12 +224,6 @@ def _check_sound(plan: _Plan, folder: Path) -> None:
             plan.sound.append(row)
             if thorough:
                 say(f"The transcript of {clip.name} {row['verdict']}.")
-            is_in_doubt = row["late"] is None and row is not earlier.get(clip.name)
-            if is_in_doubt and not clip.listing.shift and (lead := lead_in(clip.path)) > 0.5:
-                say(
-                    f"Warning: the picture of {clip.name} starts {lead:.1f} s after its sound. If "
-                    f"its transcript counts from the sound, give it a shift of {-lead:.1f}."
-                )
 
 # %% ../nbs/api/prepare.ipynb #28825f18
 def _drop_first(folder: Path, old: dict[str, Any], remembered: Remembered) -> bool:

@@ -15,7 +15,7 @@ from . import __version__
 from .config import Config
 from .methods import find_method
 from .migration import FORMAT
-from .plugins import Code
+from .plugins import Code, imports_of
 from .streams import Pin
 
 # %% ../nbs/api/record.ipynb #d68f8384
@@ -39,6 +39,7 @@ class Record(BaseModel):
     words: bool  # It learns from what is said
     offline: bool  # It sees the whole stream from the start
     plugins: list[Code] = []  # Its method's recipes, if they are a user's
+    imports: dict[str, str] = {}  # The hash of each of the user's files that those import
     edit: str = ""  # The hash of its `edit=`
     trunk: str = ""  # The hash of its `trunk=`
     dev_set: str = ""  # The hash of the dev trials that it began with
@@ -48,16 +49,24 @@ class Record(BaseModel):
     seen_before: dict[str, int] = {}  # By its `init` weights, as `eval.seen` has it
     endless: Endless | None = None
     faults: list[str] = []  # Those of the version that began it, if they change what it learns
-    unverified: list[
-        str
-    ] = []  # Fields whose hashes that version made in another way, or not at all
+    # Fields whose hashes that version made in another way, or not at all
+    unverified: list[str] = []
 
     @classmethod
     def of(cls, config: Config, **fields: Any) -> "Record":
         "The record of a new run."
-        code = list(find_method(config.method).code)
-        words, offline = config.has_words, config.offline
-        return cls(options=config, words=words, offline=offline, plugins=code, **fields)
+        method = find_method(config.method)
+        imports: dict[str, str] = {}
+        for recipe in (method.build, *method.changes):
+            imports |= imports_of(recipe)
+        return cls(
+            options=config,
+            words=config.has_words,
+            offline=config.offline,
+            plugins=list(method.code),
+            imports=imports,
+            **fields,
+        )
 
     def learning(self) -> dict[str, Any]:
         "The options that affect what it learns."
@@ -70,6 +79,7 @@ class Record(BaseModel):
             recordings.sort()
         values = self.learning() | {
             "plugins": [code.sha256 for code in self.plugins],
+            "imports": self.imports,
             "edit": self.edit,
             "trunk": self.trunk,
             "schedule_set": self.schedule_set,

@@ -7,7 +7,7 @@ import pytest
 from camera import film, scene, srt, write
 
 from babycl.core import UserError
-from babycl.prepare import inspect, prepare
+from babycl.prepare import inspect, prepare, preview
 from babycl.transcripts import OWN_VOICE, read_entries, read_transcript, select_utterances
 
 FILES = Path(__file__).parent / "awkward-2"
@@ -65,6 +65,7 @@ BESIDE_OTHER_THINGS = {
     "tiers.csv": "tier,start,end,text\nmother_gaze,0,1,at the toy\nMOT,1,3,a red ball",
     "by_time.csv": 'code,start,end,text\nlocation,0,9,floor\ntranscribe,1,3,"(m,a red ball)"',
     "speakers.csv": "speaker,start,end,text\nActivity,0,9,free play\nMum,1,3,a red ball",
+    "types.csv": "start,end,type,text\n1,3,speech,a red ball\n4,5,activity,free play",
     "label.srt": srt((1, 3, "MUM:"), SAID),
 }
 
@@ -92,6 +93,41 @@ def test_tiers_in_doubt_must_be_chosen(name, tmp_path):
     with pytest.raises(UserError, match=f"{name}.*--tiers"):
         read_transcript(tmp_path / name)
     assert [u[:3] for u in read_transcript(tmp_path / name, tiers=["Anna"])] == [SAID]
+
+
+TALK = [(1, 2, "Look at that."), (5, 6, "Is it red?")]
+LIKE_SENTENCES = {
+    "around the speech": [(0, 4, "Free play."), (4, 8, "Book reading.")],
+    "a translation": [(1, 2, "Schau mal."), (5, 6, "Ist es rot?")],
+    "repeated": [(t, t + 1, "Holds cup.") for t in (3, 7, 9, 11)],
+    "with no stops": [(3, 4, "holds cup"), (7, 8, "drops ball")],
+}
+
+
+@pytest.mark.parametrize("labels", LIKE_SENTENCES.values(), ids=LIKE_SENTENCES)
+def test_labels_of_several_words_are_in_doubt(labels, tmp_path):
+    write(tmp_path, {"a.eaf": elan(("Mother", "", *TALK), ("Zweite", "", *labels))})
+    with pytest.raises(UserError, match="Zweite may hold labels"):
+        read_transcript(tmp_path / "a.eaf")
+
+
+def test_people_who_take_turns_are_both_read(tmp_path):
+    answers = [(2, 4, "What is it?"), (5, 7, "Yes, it is.")]
+    write(tmp_path, {"a.eaf": elan(("Anna", "", *TALK, (9, 10, "Good.")), ("Ben", "", *answers))})
+    assert len(read_transcript(tmp_path / "a.eaf")) == 5
+
+
+def test_a_file_whose_only_sentences_would_be_lost_is_refused(tmp_path):
+    write(tmp_path, {"a.eaf": elan(("speech_event", "", *TALK))})
+    with pytest.raises(UserError, match="--tiers, from: speech_event"):
+        read_transcript(tmp_path / "a.eaf")
+
+
+def test_an_encoding_of_seven_bits_is_not_taken_for_unicode(tmp_path):
+    (tmp_path / "a.srt").write_text(srt((1, 2, "ボール")), "iso2022_jp")
+    with pytest.raises(UserError, match="line 3.*--encoding"):
+        read_transcript(tmp_path / "a.srt")
+    assert read_transcript(tmp_path / "a.srt", encoding="iso2022_jp")[0].text == "ボール"
 
 
 def test_a_column_that_classifies_utterances_is_no_tier(tmp_path):
@@ -127,6 +163,31 @@ WITH_THE_CHILD = {
     "aclew.eaf": elan(("FA1", "", (1, 2, "heard")), ("CHI", "", (3, 4, "own"))),
     "typed.srt": srt((1, 2, "Mum: heard"), (3, 4, "Baby: own")),
 }
+
+
+OTHER_WAYS = {
+    "by_role.cha": "@Begin\n@Participants:\tMOT Mother, EMM Emma Child\n"
+    "*MOT:\theard \x151000_2000\x15\n*EMM:\town \x153000_4000\x15\n@End\n",
+    "by_name.csv": "gloss,speaker_name,target_child_name,start\nheard,Sue,Emma,1\nown,Emma,Emma,3",
+    "participant.csv": "start,participant,text\n1,MOT,heard\n3,CHI,own",
+    "spk.csv": "start,spk,text\n1,FEM,heard\n3,KCHI,own",
+    "brackets.srt": srt((1, 2, "[Mother] heard"), (3, 4, "(Child) own")),
+    "one_cue.srt": srt((1, 2, "MOT: heard\nCHI: own")),
+}
+
+
+@pytest.mark.parametrize("name", OTHER_WAYS)
+def test_other_ways_to_mark_the_child(name, tmp_path):
+    write(tmp_path, {name: OTHER_WAYS[name]})
+    [entries] = read_entries(tmp_path / name).values()
+    kept, dropped = select_utterances(entries, tmp_path / name)
+    assert [u.text for u in kept] == ["heard"] and dropped == {OWN_VOICE: 1}
+
+
+def test_the_child_is_known_by_the_name_that_is_given_for_her(tmp_path):
+    film(tmp_path / "lab/emma.mp4")
+    write(tmp_path, {"lab/emma.srt": srt((1, 2, "Sue: heard"), (3, 4, "Emma: own"))})
+    assert preview(tmp_path / "lab", tmp_path / "out", child="emma")["speakers"] == {"Sue": 1}
 
 
 def test_a_stream_leaves_out_the_childs_own_speech(tmp_path):

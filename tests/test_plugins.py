@@ -201,11 +201,16 @@ def test_a_plugin_that_fails_shows_its_own_traceback(shell, stream, mine):
 
 def test_a_changed_plugin_does_not_carry_on_a_run(stream, tmp_path, mine):
     options = TINY | dict(method="forgetful", plugin=mine)
+    imported = mine.with_name("my_sizes.py")
+    imported.write_text("SIZE = 50")
+    mine.write_text("import my_sizes" + FORGETFUL)
     train(stream, tmp_path / "run", stop_after=2, **options)
-    mine.write_text(FORGETFUL.replace("50", "60"))
-    with pytest.raises(UserError, match="mine.py has changed since"):
-        train(stream, tmp_path / "run", **options)
-    mine.write_text(FORGETFUL)
+    for file in (mine, imported):
+        code = file.read_text()
+        file.write_text(code.replace("50", "60"))
+        with pytest.raises(UserError, match=f"{file.name} has changed since"):
+            train(stream, tmp_path / "run", **options)
+        file.write_text(code)
     assert train(stream, tmp_path / "run", **options)["finished"]
 
 

@@ -359,11 +359,14 @@ def test_a_span_must_fit_its_chapter(lab, out):
     assert said(prepare(lab, out)) == [("a duck", 1)]
 
 
-def test_a_picture_that_starts_after_its_sound(lab, out, capsys):
+def test_a_picture_that_starts_after_its_sound(lab, out):
     film(lab / "a.mkv", start=2, sound=(8000, np.zeros(64_000, np.int16)))
     write(lab, {"manifest.csv": "file,exclude\na,3-4", "a.srt": srt((5, 6, "a duck"))})
+    with pytest.raises(UserError, match=r"(?s)after the sound.*a.mkv,-2"):
+        prepare(lab, out)
+    write(lab, {"manifest.csv": "file,exclude,shift\na,3-4,-2", "a.srt": srt((7, 7.5, "a duck"))})
     stream = prepare(lab, out)
-    assert "s after its sound" in capsys.readouterr().err
+    assert said(stream) == [("a duck", 5)]
     assert not any(1 <= stream.time(i) <= 4 for i in range(len(stream))) and len(stream) > 10
 
 

@@ -4,11 +4,11 @@ import json
 import resource
 import shutil
 import signal
-import subprocess
 import time
 
 import pytest
 import torch
+from forked import start_script
 from options import SIGHT, STREAMING, brief
 
 from babycl.core import UserError
@@ -47,7 +47,7 @@ def command(stream, run, **options):
 
 def start(words, run, rows):
     "Start a run, and wait until its metrics have so many rows."
-    process, metrics = subprocess.Popen(words, stdout=subprocess.DEVNULL), run / "metrics.jsonl"
+    process, metrics = start_script(words), run / "metrics.jsonl"
     while process.poll() is None and not (
         metrics.exists() and metrics.read_bytes().count(b"\n") >= rows
     ):

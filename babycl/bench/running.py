@@ -88,9 +88,8 @@ def _machine(device: torch.device) -> dict[str, Any]:
 
 # %% ../../nbs/api/bench/running.ipynb #cc16fcf8
 def bench(
-    only: Sequence[
-        str
-    ] = (),  # Any of small, paper, views, segmentation, buffers, prepare, scale, frozen, words, clips, sound
+    # Any of small, paper, views, segmentation, buffers, prepare, scale, frozen, words, clips, sound
+    only: Sequence[str] = (),
     device: str = "auto",
     quick: bool = False,  # Shrink everything, to see that it works; the figures then mean nothing
 ) -> dict[str, Any]:

@@ -123,8 +123,11 @@ def _holding(names: Collection[str], words: Iterable[str]) -> set[str]:
     return {word for word in words if any(regex.search(x, without_accents(word)) for x in patterns)}
 
 
-def _named(given: Sequence[str] | str, words: Sequence[str], language: str) -> set[str]:
-    typed = (given if isinstance(given, str) else " ".join(given)).split()
+def _typed(given: Sequence[str] | str) -> list[str]:
+    return (given if isinstance(given, str) else " ".join(given)).split()
+
+
+def _named(typed: list[str], words: Sequence[str], language: str) -> set[str]:
     names = {  # in `Emma's`, the ending is not what is meant
         word
         for name in typed
@@ -141,6 +144,17 @@ def _named(given: Sequence[str] | str, words: Sequence[str], language: str) -> s
     return _forms(names, words)
 
 # %% ../../nbs/api/consent/names.ipynb #f5fc948e
+def _vouched_for(without: list[str], language: str) -> list[str]:
+    "The names that the user has given, where there is no word list to find them by."
+    if not without:
+        raise UserError(
+            f"There is no word list for {language}, so names cannot be told from other words. "
+            "`babycl eval RUN --words STREAM` lists the words in RUN/eval/words.csv. Give those "
+            "that are names, as in --without NAME NAME. If none is, say --without none."
+        )
+    return [] if without == ["none"] else without
+
+
 def left_out(
     words: Sequence[str],  # All that would be shown
     streams: Sequence[Stream],  # In which they were said
@@ -152,6 +166,9 @@ def left_out(
     "The words to leave out. It says which."
     given = language and language_code(language)
     language = next(filter(None, [given, split_as, *(each.language for each in streams)]), "en")
+    without = _typed(without)
+    if words and _word_list(language) is None:
+        without = _vouched_for(without, language)
 
     particles = "n't", "'ll", "'re", "'ve", "aujourd'hui"
     alone = [word for word in words if word not in particles and not word.endswith("'")]
@@ -169,7 +186,7 @@ def left_out(
         )
     asked = _named(without, words, split_as)
     found |= _holding(asked, words)
-    found -= _named(keep, words, split_as)
+    found -= _named(_typed(keep), words, split_as)
 
     if found - asked:
         listed = [word for word in words if word in found - asked]
@@ -178,6 +195,4 @@ def left_out(
             f"Left out, since they may be names: {', '.join(listed[:200])}{more}. "
             "--keep WORD brings one back."
         )
-    if _word_list(language) is None:
-        say(f"There is no word list for {language}, so a rare name may STAY. Read the words over.")
     return found | asked

@@ -51,10 +51,10 @@ def contents_hash(data: Any, huge: bool = False) -> str:
     @cache
     def of_file(path: Path) -> Any:
         try:
-            facts = path.stat()
-            return path.name, (facts.st_size, facts.st_mtime) if huge else short_hash(
-                path.read_bytes()
-            )
+            if huge:
+                facts = path.stat()
+                return path.name, (facts.st_size, facts.st_mtime)
+            return path.name, short_hash(path.read_bytes())
         except OSError as e:
             raise UserError(f"{path}: cannot read ({e.strerror}). Check the path.") from e
 
@@ -120,9 +120,8 @@ def _current(run: Run) -> list[tuple[ScoreOrigin, dict[str, Any]]]:
         for origin, _, scores in kept
         if origin and (origin.weights, origin.scorer) == (weights, scorer_hash())
     }
-    stale = {file.stem for _, file, _ in kept} - {
-        origin.evaluation for origin, _ in current.values()
-    }
+    evaluated = {file.stem for _, file, _ in kept}
+    stale = evaluated - {origin.evaluation for origin, _ in current.values()}
     if stale:
         say(
             f"The {', '.join(sorted(stale))} scores in {run.path} are of other weights, or from "

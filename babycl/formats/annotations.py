@@ -15,6 +15,7 @@ from urllib.parse import unquote
 
 from ..core import UserError, extra
 from .base import Entry, read_text
+from .speakers import TARGET_CHILD
 from .tiers import choose_tiers, has_sentences, may_be_speech, named_for_speech
 
 # %% ../../nbs/api/formats/annotations.ipynb #beb7431e
@@ -51,6 +52,15 @@ def _bullet_span(line: str) -> tuple[float | None, float | None]:
     return int(bullets[0][0]) / 1000, int(bullets[-1][1]) / 1000
 
 # %% ../../nbs/api/formats/annotations.ipynb #153a0590
+def _with_target_child(roles: dict[str, str]) -> dict[str, str]:
+    "A file that declares no target child may call its only child just `Child`."
+    children = [code for code, role in roles.items() if role == "Child"]
+    is_declared = "CHI" in roles or TARGET_CHILD in roles.values()
+    if is_declared or len(children) != 1 or children[0] in ("SIB", "SIS", "BRO"):
+        return roles
+    return roles | {children[0]: TARGET_CHILD}
+
+
 def read_chat(path: Path) -> list[Entry]:
     "A CHAT file."
     pylangacq = extra("pylangacq", "annotations", path)
@@ -67,7 +77,7 @@ def read_chat(path: Path) -> list[Entry]:
     text = re.sub(r"[⌈⌉⌊⌋]\d*", "", text)
     chat = pylangacq.CHAT.from_strs([text], strict=False)
     [header] = chat.headers()
-    roles = {p.code: p.role for p in header.participants}
+    roles = _with_target_child({p.code: p.role for p in header.participants})
     people = tuple(p.name for p in header.participants if p.name)
     video = (header.media or {}).get("filename", "")
     language = ",".join(header.languages)

@@ -47,7 +47,10 @@ class OtherKindOfFile(UserError):
     "The file is not damaged, but is not what we are looking for."
 
 # %% ../../nbs/api/formats/base.ipynb #fede64c9
-_MACHINE_NAME = re.compile(r"\s*(?:\[([^\]]+)\]:|\((speaker [\d?]+)\))\s*(.*)", re.S)
+_PERSON = r"(?i:child|baby|infant|k?chi|mother|father|m[ou]m|dad|mot|fat)"  # and not [laughs]
+_BRACKETED_NAME = re.compile(
+    rf"\s*(?:\[([^\]]+)\]:|\((speaker [\d?]+)\)|[\[(]({_PERSON})[\])](?=\s*\S))\s*(.*)", re.S
+)
 _TYPED_NAME = re.compile(
     r"(?:>>|[-*])?\s*([^\W\d][^:：!?.,]{0,50}(?:[.,][^:：!?]{1,30})?)(?::\s+|:$|：)(.*)", re.S
 )
@@ -67,9 +70,9 @@ def with_speakers(entries: list[Entry]) -> Iterator[Entry]:
     usual = sum(map(bool, typed)) >= max(2, len(entries) / 2)
     announced = None
     for entry, name in zip(entries, typed):
-        machine = _MACHINE_NAME.fullmatch(entry.text)
-        if machine:
-            speaker, text = machine[1] or machine[2], machine[3]
+        bracketed = _BRACKETED_NAME.fullmatch(entry.text)
+        if bracketed:
+            speaker, text = bracketed[1] or bracketed[2] or bracketed[3], bracketed[4]
         elif name and (usual or entry.speaker or name[1].isupper()):
             speaker, text = name[1].strip(), name[2]
         else:
@@ -137,7 +140,8 @@ class NotUnicode(UserError):
 
 
 def _refusal(path: Path, data: bytes, encoding: str) -> NotUnicode:
-    lines = re.split(r"\r*\n|\r", data.decode(encoding, "replace").replace("\0", "\ufffd"))
+    text = re.sub(r"\0|\x1b\$", "\ufffd", data.decode(encoding, "replace"))
+    lines = re.split(r"\r*\n|\r", text)
     number = next((i for i, line in enumerate(lines, 1) if "\ufffd" in line), 1)
     first_bad = lines[number - 1].find("\ufffd")
     shown = lines[number - 1][max(0, first_bad - 30) :][:60]
@@ -163,8 +167,8 @@ def read_text(path: Path) -> str:
             continue
         except UnicodeError:
             text = None
-        # UTF-16 with no mark can pass for UTF-8 that is full of zeros.
-        if text is not None and text.count("\0") <= len(text) / 10:
+        # UTF-16 with no mark can pass for UTF-8 that is full of zeros, and ISO 2022 of escapes.
+        if text is not None and text.count("\0") <= len(text) / 10 and "\x1b$" not in text:
             return re.sub(r"\r*\n|\r", "\n", text)
         tried = encoding
     raise _refusal(path, data, tried)

@@ -123,8 +123,15 @@ def _shown_again(before: _Cue, cue: _Cue) -> bool:
     return cue.raw != before.raw or (cue.start, cue.end) == (before.start, before.end)
 
 
-def _as_entry(cue: _Cue) -> Entry:
-    return Entry(cue.start, cue.end, html.unescape(" ".join(cue.lines)), cue.speaker)
+_LABEL = r"(?:- ?)?[^\W\d]\w*(?: \d+)?: "
+
+
+def _as_entries(cue: _Cue) -> Iterator[Entry]:
+    "One, unless its lines each name a speaker, as in `MOT: a ball` above `CHI: ball`."
+    text = html.unescape("\n".join(cue.lines))
+    turns = re.split(rf"\n(?={_LABEL})", text) if re.match(_LABEL, text) else [text]
+    for turn in turns:
+        yield Entry(cue.start, cue.end, turn.replace("\n", " "), cue.speaker)
 
 # %% ../../nbs/api/formats/subtitles.ipynb #dfc9e396
 def _merge(cues: list[_Cue]) -> Iterator[Entry]:
@@ -145,7 +152,7 @@ def _merge(cues: list[_Cue]) -> Iterator[Entry]:
             merged.append(cue._replace(text="\n".join(new_lines)))
         else:
             merged[-1] = merged[-1]._replace(end=max(merged[-1].end, cue.end))
-    yield from with_speakers([_as_entry(cue) for cue in merged])
+    yield from with_speakers([entry for cue in merged for entry in _as_entries(cue)])
 
 # %% ../../nbs/api/formats/subtitles.ipynb #8ee90f12
 def _cues(subtitles: pysubs2.SSAFile) -> list[_Cue]:

@@ -17,6 +17,7 @@ from ..core import UserError, as_mapping, say
 from .annotations import without_chat_codes
 from .base import Entry, like_milliseconds, to_seconds, with_speakers
 from .sheets import Sheet, column_key, numbered_sheet, read_sheet
+from .speakers import TARGET_CHILD, child_labels
 from .tiers import choose_tiers, is_not_speech, named_for_speech
 
 # %% ../../nbs/api/formats/tables.ipynb #a4c2171a
@@ -28,7 +29,8 @@ _NAMES = {  # where a table has several, the earlier name wins
     "duration": "duration dur",
     "text": "text utterance transcript transcription narration sentence gloss speech caption "
     "words content",
-    "speaker": "speaker speaker_code speaker_id speaker_name speaker_type who talker",
+    "speaker": "speaker speaker_code speaker_id speaker_name speaker_type speaker_label spk spkr "
+    "voice_type who talker",
     "role": "speaker_role role speaker_type",
     "tier": "tier tier_name tier_id",
     "language": "language lang",
@@ -136,6 +138,14 @@ def _is_whisper(path: Path, sheet: Sheet, roles: dict[str, str]) -> bool:
     return True
 
 # %% ../../nbs/api/formats/tables.ipynb #35aa830e
+def _is_target_child(row: Mapping[str, str]) -> bool:
+    "Each row of childes-db says whose transcript it is from."
+    return any(
+        row.get(f"speaker_{key}") and row[f"speaker_{key}"] == row.get(f"target_child_{key}")
+        for key in ("id", "name")
+    )
+
+
 def _entries(
     path: Path, sheet: Sheet, roles: dict[str, str], mapping: Mapping[str, str]
 ) -> Iterator[Entry]:
@@ -169,7 +179,7 @@ def _entries(
             cells["text"],
             speaker or None,
             cells.get("video", ""),
-            cells.get("role"),
+            cells.get("role") or (TARGET_CHILD if _is_target_child(row) else None),
             place,
             tier=cells.get("tier", ""),
             language=",".join(re.split(r"[\s,]+", cells.get("language", ""))),
@@ -203,7 +213,8 @@ def _stacked_by(sheet: Sheet, entries: list[Entry]) -> list[str] | None:
         )
         if (in_blocks and restarts) or any(map(named_for_speech, set(names))):
             return names
-    return None
+    kinds = [row.get("type", "") for _, row in sheet.rows]
+    return kinds if "speech" in map(str.casefold, kinds) else None
 
 
 def _with_tier_speakers(entries: list[Entry]) -> list[Entry]:
@@ -335,6 +346,12 @@ def _check_columns(
         )
 
 # %% ../../nbs/api/formats/tables.ipynb #c443c500
+def _participants_speak(sheet: Sheet) -> bool:
+    "Whether a column `participant` has the speakers, and not the number of a family."
+    names = {row.get("participant") for _, row in sheet.rows}
+    return len(names) > 1 and bool(child_labels([Entry(0, 0, "", name) for name in names]))
+
+
 def read_table(
     path: Path, columns: Mapping[str, str] | str | None = None, tiers: Sequence[str] | None = None
 ) -> list[Entry]:
@@ -363,6 +380,8 @@ def read_table(
     if not sheet or all_digits or not fits(sheet.columns):  # pandas names columns 0, 1, 2
         sheet = read_sheet(path, fits, needs=f"a start and a text. {cure}")
     roles = _roles(sheet.columns, mapping)
+    if not {"speaker", "tier"} & roles.keys() and _participants_speak(sheet):
+        roles["speaker"] = "participant"
     _check_columns(path, sheet.columns, roles, mapping)
 
     layout = roles["start"], roles["text"], roles.get("video")

@@ -6,7 +6,9 @@
 __all__ = ['SPEECH_WORDS', 'named_for_speech', 'has_sentences', 'is_not_speech', 'may_be_speech', 'choose_tiers']
 
 # %% ../../nbs/api/formats/tiers.ipynb #6c0fd98a
+import math
 import re
+from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from statistics import median
@@ -23,7 +25,8 @@ _OTHER = """(phon|syll|morph|translat|activit|gestur|postur|locomot)\\w* gloss(e
 SPEECH_WORDS = """speech utt(erance)?s? transcri\\w+ text tx txt orth\\w* phrases? sentences? words?
     tokens? speaker said""".split()
 _PEOPLE = """mother mum mom father dad parent caregiver adult child infant baby sibling sister
-    brother experimenter mot fat chi inv exp par sis bro sib gr[afm] [fmu][ac]""".split()
+    brother grand(ma|pa|mother|father) mama papa mummy mommy daddy
+    experimenter mot fat chi inv exp par sis bro sib gr[afm] [fmu][ac]""".split()
 
 
 def _has_word(name: str, patterns: list[str]) -> bool:
@@ -37,6 +40,7 @@ def named_for_speech(name: str) -> bool:
 
 # %% ../../nbs/api/formats/tiers.ipynb #867ae4fa
 _CODE = re.compile(r"(?a)[\w.:/-]*\d[\w:/-]*|.* 0\d+|(?!OK|NO|OH|HI|YES)[A-Z]{1,3}|sounding|silent")
+_STOPS = ".?!。？！"
 
 
 def _texts(entries: list[Entry]) -> list[str]:
@@ -46,7 +50,7 @@ def _texts(entries: list[Entry]) -> list[str]:
 def has_sentences(entries: list[Entry]) -> bool:
     "Whether a fair share of the entries are more than a bare word."
     texts = _texts(entries)
-    sentences = [text for text in texts if count_words(text) > 1 or text[-1] in ".?!。？！"]
+    sentences = [text for text in texts if count_words(text) > 1 or text[-1] in _STOPS]
     return len(sentences) > len(texts) / 5
 
 
@@ -70,13 +74,51 @@ def _seconds_per_word(entries: list[Entry]) -> float:
     return median(paces or [0])
 
 
-def _like_labels(name: str, entries: list[Entry], beside_sentences: bool) -> bool:
+def _share_within(inner: list[Entry], outer: list[Entry]) -> float:
+    "The share of `inner` that lies within an entry of `outer`, give or take a tenth of a second."
+    spans = sorted((e.start - 0.1, e.end + 0.1) for e in outer if e.start is not None and e.end)
+    within = 0
+    for entry in inner:
+        if entry.start is not None and entry.end is not None:
+            before = bisect_right(spans, (entry.start, math.inf))
+            within += before > 0 and entry.end <= spans[before - 1][1]
+    return within / len(inner)
+
+
+def _share_punctuated(entries: list[Entry]) -> float:
+    texts = _texts(entries)
+    return sum(text[-1] in _STOPS for text in texts) / len(texts)
+
+
+def _share_different(entries: list[Entry]) -> float:
+    texts = _texts(entries)
+    return len(set(texts)) / len(texts)
+
+
+def _is_unlike_a_speaker(entries: list[Entry], speech: list[Entry]) -> bool:
+    "Whether a tier does not behave like another person's part in the same conversation."
+    if min(len(entries), len(speech)) < 2:
+        return False
+    lacks_stops = _share_punctuated(entries) == 0 and _share_punctuated(speech) > 0.75
+    repeats_itself = len(entries) >= 4 and _share_different(entries) <= _share_different(speech) / 2
+    return lacks_stops or repeats_itself or _share_within(speech, entries) > 0.5
+
+
+def _like_labels(
+    name: str,
+    entries: list[Entry],
+    others: list[list[Entry]],  # The other tiers that have sentences
+) -> bool:
     if _seconds_per_word(entries) > (10 if named_for_speech(name) else 4):
         return True
     texts = _texts(entries)
     different = len(set(texts))
-    if beside_sentences:
-        stands_out = not has_sentences(entries) or different <= len(texts) / 5
+    if others:
+        stands_out = (
+            not has_sentences(entries)
+            or different <= len(texts) / 5
+            or any(_is_unlike_a_speaker(entries, other) for other in others)
+        )
         return stands_out and not named_for_speech(name)
     only_letters = all(re.fullmatch("[a-z]", text) for text in texts)
     is_repeated = len(texts) >= 4 and different <= min(4, len(texts) / 2)
@@ -98,9 +140,9 @@ def _speech_tiers(path: Path, tiers: dict[str, list[Entry]]) -> list[str]:
     tiers = _largest_units({name: x for name, x in tiers.items() if may_be_speech(name, x)})
     with_sentences = {name for name, entries in tiers.items() if has_sentences(entries)}
     for name, entries in tiers.items():
-        if _like_labels(name, entries, beside_sentences=bool(with_sentences - {name})):
+        if _like_labels(name, entries, [tiers[other] for other in with_sentences - {name}]):
             raise UserError(
-                f"{path}: the tier {name} may hold labels, and not speech. "
+                f"{path}: the tier {name} may hold labels or a translation, and not speech. "
                 f"Name those that hold speech with --tiers, from: {', '.join(tiers)}."
             )
     return list(tiers)
@@ -127,6 +169,13 @@ def choose_tiers(
         names = tiers if candidates is None else candidates
         chosen = _speech_tiers(path, {name: tiers[name] for name in names})
         others = [name for name in tiers if name not in chosen and _texts(tiers[name])]
+        has_sentences_elsewhere = any(has_sentences(tiers[name]) for name in others)
+        # A tier with nothing on it may be that of a speaker who said nothing.
+        if not chosen and len(others) == len(tiers) and has_sentences_elsewhere:
+            raise UserError(
+                f"{path} has no tier that is clearly speech. Name any that is with --tiers, from: "
+                f"{', '.join(tiers)}. If none is, move the file away."
+            )
         if others:
             say(
                 f"{path}: reading the tiers {', '.join(chosen) or '(none)'}. "

@@ -104,7 +104,7 @@ def _shares(rows: list[_Row], columns: Sequence[str]) -> np.ndarray:
 
 # %% ../../nbs/api/formats/wordbank.ipynb #b885bad5
 def _item_rows(sheet: Sheet, word: str) -> Iterator[_Row]:
-    summary = r"(?i)((grand |sub-?)?totals?|.+ total|sum|average|mean|median):?"
+    summary = r"(?i)((grand |sub-?)?totals?|.+ total|all (words|items)|sum|average|mean|median):?"
     for i, (place, cells) in enumerate(sheet.rows, 1):
         is_item = cells[word].islower() and i < len(sheet.rows)
         is_summary = not is_item and re.fullmatch(summary, cells[word])

@@ -7,7 +7,7 @@ __all__ = ['Intake', 'Clip', 'files_in', 'Inventory', 'take_inventory', 'check_i
 
 # %% ../../nbs/api/ingest/discover.ipynb #66c19d98
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
@@ -65,9 +65,8 @@ class Intake:
     gone: list[str] | str | None = None
     delete_weights: bool = False  # Delete the weights that saw something withdrawn
     encoding: str | None = None  # Of the text files that are not Unicode, such as cp1252 or gbk
-    check_sound: bool = (
-        False  # Check each transcript against more of its sound, and say how it fits
-    )
+    # Check each transcript against more of its sound, and say how it fits
+    check_sound: bool = False
     listen: bool = False  # Put a few clips with their sound on the contact sheet
 
     def framing_for(self, row: Listing) -> Framing:
@@ -189,13 +188,26 @@ _NOT_TAKEN = {
 }
 
 
+def _take_of(video: Path) -> tuple[Path, str]:
+    "The same for `day1_eye.mp4` as for `day1_head.mp4` or `day1.mp4`."
+    return video.parent, re.sub(r"[\W_]+(eyes?|head(cam)?)(?![a-z])", "", video.stem.lower())
+
+
+def _eye_videos(videos: list[Path]) -> list[Path]:
+    with_scene = {path.parent for path in videos if re.search(_SCENE, path.stem.lower())}
+    takes = Counter(map(_take_of, videos))
+    return [
+        path
+        for path in videos
+        if _is_of_eyes(path, path.parent in with_scene or takes[_take_of(path)] > 1)
+    ]
+
+
 def _not_taken(files: list[Path]) -> dict[Path, str]:
     "What to say of each file that is a video of some kind, and is left out."
     by_suffix = {suffix: why for why, suffixes in _NOT_TAKEN.items() for suffix in suffixes.split()}
     videos = [path for path in files if path.suffix.lower() in _VIDEO_SUFFIXES]
-    with_scene = {path.parent for path in videos if re.search(_SCENE, path.stem.lower())}
-    of_eyes = {path: _OF_EYES for path in videos if _is_of_eyes(path, path.parent in with_scene)}
-    return of_eyes | {
+    return dict.fromkeys(_eye_videos(videos), _OF_EYES) | {
         path: by_suffix[path.suffix.lower()] for path in files if path.suffix.lower() in by_suffix
     }
 

@@ -15,10 +15,12 @@ from typing import NamedTuple
 from ..core import UserError, say
 from ..formats.base import Entry, NotUnicode, OtherKindOfFile, Utterance, encoded_as
 from ..formats.machines import Turns, read_rttm
+from ..formats.speakers import with_child_named
 from .arrange import Survey
 from .dates import unprocessed
 from .discover import Clip, Intake, files_in
 from .manifest import Spans, name_key
+from .owners import chosen_children
 from ..transcripts import TRANSCRIPT_SUFFIXES, as_names, read_entries, select_utterances
 
 # %% ../../nbs/api/ingest/match.ipynb #6e2e6acc
@@ -313,6 +315,9 @@ def find_speech(
                 entries = clip.said
             else:
                 continue
+            entries = with_child_named(
+                entries, [clip.child, *(chosen_children(intake.child) or ())]
+            )
             said = select_speech(path, entries, intake, voices.get(clip.name), clip.listing.shift)
             _check_voices(clip, said, voices)
             speech[clip.name] = said

@@ -22,6 +22,7 @@ from .discover import Clip
 from .extract import stamp
 from .manifest import Spans, overlaps
 from .sound import SAMPLE_RATE, sound_during
+from ..video import lead_in
 
 # %% ../../nbs/api/ingest/offsets.ipynb #f1461e6f
 _RATE = 25  # steps a second
@@ -186,10 +187,15 @@ def check_sound(
         return next(sound_during(clip.path, ((start, end),), clip.exclude), None)
 
     lag, verdict = _verdict(spans, length, listen, _SAMPLES[-1:] if thorough else _SAMPLES)
+    shift = round(clip.listing.shift - lag.late, 1) if lag and lag.is_offset else None
+    if not lag and not clip.listing.shift and (lead := lead_in(clip.path)) > 0.5:
+        # A player counts from the sound, and so does nearly every transcript.
+        shift = round(-lead, 1)
+        verdict = f"is probably {lead:.1f} s late, as the picture starts that long after the sound"
     return {
         "file": clip.name,
         "late": lag.late if lag else None,
-        "shift": round(clip.listing.shift - lag.late, 1) if lag and lag.is_offset else None,
+        "shift": shift,
         "verdict": verdict,
         "key": key,
     }

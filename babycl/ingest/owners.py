@@ -23,6 +23,8 @@ _COUNTED = (
 )
 _NOT_A_CHILD = [
     r"gopr\d{4}|g[phxsl]\d{6}",
+    r"(?<![^\W_])(?:(?:mon|tues|wednes|thurs|fri|satur|sun)day|morning|afternoon|evening)(?![^\W_])",
+    r"(?<![^\W_])(?:t\d|(?:tag|jour|d[ií]a|giorno|sitzung|séance|sesi[oó]n)[ _-]?\d+)(?![^\W_])",
     r"(?<![^\W_])\d+[ _-]?(?:months?|mos?|m|weeks|days|gopro)(?![ _-]?\d+\b|[^\W_])",
     rf"(?<![^\W_])(?:{_COUNTED})s?(?:[ _-]?\d+|(?![^\W_]))",
 ]
@@ -40,7 +42,7 @@ def _undated(clip: Clip) -> str:
 # %% ../../nbs/api/ingest/owners.ipynb #54bad015
 _PARTICIPANT = (
     r"(?<![^\W_])(?:(?:sub|subj|subject|participant|pp|id|child|kid|baby|infant|fam|family)"
-    r"[ _-]?\d+|[ps]\d\d+)(?![^\W_])"
+    r"[ _-]?\d+|[ps]\d\d+|c\d\d\d?)(?![^\W_])"  # C0001 is a camera's
 )
 
 
@@ -58,7 +60,9 @@ def _first_names() -> set[str]:
 
 def _by_first_name(clips: list[Clip]) -> list[str]:
     "Empty unless all have one, since a visitor may be named in a few."
-    words = [re.findall(r"[^\W\d_]{2,}", " ".join(_words(_undated(clip)))) for clip in clips]
+    spaced = [re.sub(r"(?<=[a-z])(?=[A-Z])", " ", clip.stem) for clip in clips]  # AnnaDay1
+    undated = [" ".join(around_dates(name_key(stem))) for stem in spaced]
+    words = [re.findall(r"[^\W\d_]{2,}", " ".join(_words(text))) for text in undated]
     if all(words) and any(each != words[0] for each in words):
         names = [next((word for word in each if word in _first_names()), "") for each in words]
         if all(names):
@@ -66,6 +70,12 @@ def _by_first_name(clips: list[Clip]) -> list[str]:
     return [""] * len(clips)
 
 # %% ../../nbs/api/ingest/owners.ipynb #15a764ad
+def _is_named_by_folder(clip: Clip) -> bool:
+    "As is `zofia/GX010042`, whose own name is a camera's."
+    folder, _, name = name_key(clip.stem).rpartition("/")
+    return any(map(str.isalpha, _words(folder))) and all(map(str.isdigit, _words(name)))
+
+
 def _by_first_word(clips: list[Clip]) -> list[str]:
     "The first word that they do not all have: before the date, or else before a shared ending."
     parts = [around_dates(name_key(clip.stem)) for clip in clips]
@@ -76,7 +86,8 @@ def _by_first_word(clips: list[Clip]) -> list[str]:
     endings = [each[0].partition(label)[2] if label else "" for each, label in zip(parts, labels)]
     ending_counts = Counter(ending for ending in endings if ending)
     is_dated = any(len(each) > 1 for each in parts)
-    if not is_dated and max(ending_counts.values(), default=0) < 2:
+    is_filed = all(map(_is_named_by_folder, clips))
+    if not (is_dated or is_filed) and max(ending_counts.values(), default=0) < 2:
         return [""] * len(clips)
 
     numbers = Counter(label for label in labels if re.fullmatch(r"0*\d\d?", label))

@@ -135,9 +135,8 @@ def spoken_language(model: str, clips: list[Clip]) -> str:
     heard = Counter[str]()  # samples of sound in each language
     for sound in samples:
         inputs = pipeline.feature_extractor(sound, sampling_rate=SAMPLE_RATE, return_tensors="pt")
-        features = inputs.input_features.to(
-            pipeline.device, pipeline.model.dtype
-        )  # (1, mels, time)
+        features = inputs.input_features  # (1, mels, time)
+        features = features.to(pipeline.device, pipeline.model.dtype)
         [token] = pipeline.tokenizer.convert_ids_to_tokens(pipeline.model.detect_language(features))
         heard[codes[token]] += len(sound)
     [(code, _)] = heard.most_common(1)

@@ -62,10 +62,11 @@ def recordings_of(c: Config, stream: Stream, begun: Run | None = None) -> tuple[
 
 # %% ../../nbs/api/running/resume.ipynb #4290d269
 def _complaint(name: str, stored: Record, wanted: Record) -> str:
-    if name == "plugins":
+    if name in ("plugins", "imports"):
         changed = [
             code.file or "its recipe" for code in stored.plugins if code not in wanted.plugins
         ]
+        changed += [file for file, sha in stored.imports.items() if wanted.imports.get(file) != sha]
         return (
             f"{stored.options.method}, and {', '.join(changed) or 'its base'} has changed since. "
             "Put it back as it was to carry on"
