@@ -21,6 +21,7 @@ from .compare.settings import MEASURES
 from .core import UserError, clock, say, speaks
 from .eval.registry import EVALUATIONS, Settings
 from .flags import Flag, UsageError, command, flag, flags_of, make_app, parse, run_flags
+from .formats.base import encoded_as
 from .ingest.discover import Intake
 from .plugins import load_plugins
 
@@ -37,8 +38,6 @@ app = make_app("Learn words from a child's head camera, in one pass.\n\nTry: bab
 
 # %% ../nbs/api/cli.ipynb #fa928f89
 def _score_line(name: str, found: dict[str, Any]) -> str:
-    if "accuracy_of_all" in found:
-        found = found | {"accuracy": found["accuracy_of_all"], "interval": found["interval_of_all"]}
     if found.get("accuracy") is not None:
         facts = [f"{found['accuracy']:.1%} right"]
     elif "ap50" in found:
@@ -58,12 +57,10 @@ def _score_line(name: str, found: dict[str, Any]) -> str:
         facts.append(f"{found['acquired']:,} of {found['words']:,} words acquired")
     if "learned" in found:
         facts.append(f"{found['learned']:,} of {found['tested']:,} tested words learned")
-    if found.get("unknown_words") and "accuracy_of_all" in found:
-        facts.append(f"{len(found['unknown_words']):,} unknown word(s) counted as guesses")
-    elif found.get("unscored"):
+    if found.get("coverage", 1) < 1:
+        facts.append(f"coverage {found['coverage']:.1%} (the other trials count as guesses)")
+    if found.get("unscored"):
         facts.append(f"{found['unscored']:,} trials not scored")
-    if found.get("images_trained_on"):
-        facts.append(f"flattered by {found['images_trained_on']:,} images that it trained on")
     return f"{name}: {', '.join(facts)}."
 
 
@@ -120,7 +117,7 @@ def _frames(
     out: str | Path = "frames",  # Gets a folder for each word
     run: Path | None = None,  # Take only frames that this run did not train on
     limit: int = 50,  # Frames for each word
-    language: str = "",  # Such as fr or ja; by default the run's
+    language: str = "",  # Such as fr or ja; by default the run's or the stream's
 ) -> Outcome:
     "Export frames in which a word is said, to sort into test images."
     from babycl.eval.candidates import export_frames
@@ -185,7 +182,7 @@ def _train(
 @command(
     app,
     "demo --method babycl-plus",
-    run_flags(preset="small", segment_seconds=20),
+    run_flags(preset="small", segment_seconds=20, folds=5),
     common="method preset k seed device",
 )
 def _demo(
@@ -193,12 +190,13 @@ def _demo(
     out: str | Path = "demo",  # The run folder
     **options: Any,
 ) -> Outcome:
-    "Train on the built-in playroom and draw what was learned."
+    "Train on the built-in playroom, and study which words were learned."
     from babycl.demo import demo
 
     results = demo(out, callbacks=[_pause_on_signal()], **options)
     lines = list(_run_lines(results, out))
     if "report" in results:
+        lines += results["findings"]
         lines.append(f"See {Path(out, 'learned.png')}, and open {results['report']}.")
     if "afc" in results:  # the whole of each score is in scores.json
         bulky = "per_word", "text"
@@ -223,6 +221,7 @@ _WEIGHTS = flag("weights", Literal["last", "best"], "Best is by the dev score", 
 _DEVICE = flag(
     "device", str, "Such as cpu or cuda:1; auto takes an NVIDIA GPU", show_default="auto"
 )
+_ENCODING = flag("encoding", str, "Of the tables that are not Unicode, such as cp1252 or gbk")
 _PLUGIN = flag("plugin", list[str], "The file that defines the model's class, if any")
 
 
@@ -231,7 +230,7 @@ _PLUGIN = flag("plugin", list[str], "The file that defines the model's class, if
     "eval runs/first --afc test",
     [_path_flag(name, name, "More evaluations") for name in EVALUATIONS],
     flags_of(Settings, "Reading and scoring them"),
-    [_WEIGHTS, _DEVICE, _PLUGIN],
+    [_WEIGHTS, _DEVICE, _PLUGIN, _ENCODING],
     common="afc words holdout probe alias",
 )
 def _eval(
@@ -244,7 +243,8 @@ def _eval(
     "Score a model, by one evaluation or several."
     from babycl.evaluation import evaluate
 
-    results = evaluate(run, out=True if out is None else out, **options)
+    with encoded_as(options.pop("encoding", None)):
+        results = evaluate(run, out=True if out is None else out, **options)
     lines = []
     for name, found in results.items():
         lines += [_score_line(name, found), *_warnings(found)]
@@ -259,8 +259,11 @@ _COMPARING = [
     _comparing("images", Path, "Where the benchmarks' images are, or each one's: afc=frames/"),
     _comparing("train_lines", str, "How many of a list file's first lines are for training"),
     _comparing("exam_epochs", int, "For linear classifiers and detectors; by default the papers'"),
-    _comparing("cluster", Literal["slurm", "local"], "Make each run a job; local tries that here"),
-    _comparing("resources", dict[str, str], "For each job, as in partition=gpu timeout_min=600"),
+]
+_on_cluster = partial(flag, group="On a cluster")
+_ON_CLUSTER = [
+    _on_cluster("cluster", Literal["slurm", "local"], "Make each run a job; local tries that here"),
+    _on_cluster("resources", dict[str, str], "For each job, as in partition=gpu timeout_min=600"),
 ]
 
 
@@ -268,6 +271,7 @@ _COMPARING = [
     app,
     "compare streams/mine --methods babycl cl-cvcl --afc test",
     _COMPARING,
+    _ON_CLUSTER,
     [_path_flag(each.benchmark, each.evaluation, "More benchmarks") for each in MEASURES.values()],
     run_flags(),
     common="afc holdout preset",
@@ -296,7 +300,52 @@ def _compare(
     return Outcome(found, [f"The table, its CSV files and a plot are in {found['folder']}."], error)
 
 # %% ../nbs/api/cli.ipynb #1f3bca43
-@command(app, "report runs/first --stream streams/mine", [_DEVICE, _PLUGIN])
+_REPORTING = [
+    flag("aoa", Path, "A table of children's ages of acquisition, from Wordbank"),
+    flag("without", Sequence[str], "Words to leave out, beside those that look like names"),
+    flag("keep_words", Sequence[str], "Words to show, though they look like names"),
+    flag("examples", bool, "Also show frames, sentences and file names"),
+    _ENCODING,
+]
+
+
+@command(
+    app,
+    "study streams/mine --out study",
+    _REPORTING,
+    _ON_CLUSTER,
+    [
+        each
+        for each in run_flags(method="babycl-plus")
+        if each.name not in ("method", "seed", "folds")
+    ],
+    common="aoa preset",
+)
+def _study(
+    stream: Path,  # A folder made by babycl prepare
+    /,
+    *,
+    out: str | Path = "study",  # The folder for the runs, the report and the tables
+    methods: Sequence[str] = ("babycl-plus",),  # The learners to study
+    vary: Mapping[str, str] | str = "",  # Options to cross them with, as in k=4,8
+    folds: int = 5,  # Runs for each setting; each holds out one part of the stream
+    **options: Any,
+) -> Outcome:
+    "Find which words are learned from a stream, and when."
+    from babycl.study import study
+
+    callbacks = [] if "cluster" in options else [_pause_on_signal()]
+    with encoded_as(options.pop("encoding", None)):
+        found = study(
+            stream, out, methods=methods, vary=vary, folds=folds, callbacks=callbacks, **options
+        )
+    if not found["finished"]:
+        return Outcome(found, [f"Paused. The same command carries on, in {out}."])
+    where = f"Open {found['report']}. Its tables are beside it."
+    return Outcome(found, [*found["findings"], *_warnings(found), where])
+
+
+@command(app, "report runs/first --stream streams/mine", [_DEVICE, _PLUGIN, _ENCODING])
 def _report(
     *runs: Path,  # Run folders; seeds are pooled
     stream: Path,  # The stream that they trained on
@@ -314,7 +363,8 @@ def _report(
     from babycl.report.page import report
 
     options |= dict(aoa=aoa, without=without, keep=keep, language=language, examples=examples)
-    found = report(runs, stream, out, **options)
+    with encoded_as(options.pop("encoding", None)):  # do the same in `study`, for --aoa
+        found = report(runs, stream, out, **options)
     where = f"Open {found['report']}. Its figures are in {found['figures']}."
     return Outcome(found, [*found["findings"], *_warnings(found), where])
 
@@ -335,6 +385,7 @@ def _search(
     "Find the frames that a run thinks closest to a word."
     from babycl.consent.origins import making, source_of
     from babycl.eval.retrieval import search
+    from babycl.eval.store import check_out
     from babycl.explore import show_hits
     from babycl.nets.devices import pick_device
     from babycl.runs import load_model
@@ -344,6 +395,8 @@ def _search(
     model = load_model(run, options.get("weights", "last"), plugin=options.get("plugin"))
     model.to(pick_device(options.get("device", "auto")))
     data = Stream(stream)
+    if picture:
+        check_out(picture.parent)
     hits = search(model, data, word, limit, every, csv)
     if picture:
         shown = {hit["recording"] for hit in hits}

@@ -24,12 +24,11 @@ from .eval.boxes import Scene, read_boxes
 from .eval.classes import Classes, read_classes
 from .eval.detection import detection
 from .eval.devbench import devbench, machine_devbench
-from .eval.development import learning_curves, milestones, rate_warnings, summarize
+from .eval.development import learning_curves, milestones, summarize
 from .eval.gradcam import pointing
 from .eval.items import read_devbench, read_machine_devbench, read_vtwt, read_winoground
 from .eval.linear import linear
 from .eval.matching import matching
-from .eval.namings import naming_rows, score_words
 from .eval.phrases import vtwt, winoground
 from .eval.probes import knn, probe, svm
 from .eval.registry import EVALUATIONS, Settings
@@ -38,6 +37,7 @@ from .eval.seen import Tag, read_tags, refuse_seen_frames, refuse_seen_recording
 from .eval.store import ScoreOrigin, check_out, contents_hash, scorer_hash, weights_hash
 from .eval.subject import Subject, check_subject, evaluating, open_subject
 from .eval.trials import Trial, read_trials
+from .eval.word_table import naming_rows, score_words
 from .eval.wordbank import read_aoa, say_unmatched
 from .formats.sheets import write_table
 from .plugins import Plugins
@@ -163,10 +163,7 @@ def _development(subject: Subject, benchmark: Benchmark, csv: Path | None) -> _S
         write_table(csv, curves)
         write_table(csv.with_name(f"{csv.stem}_words.csv"), words)
         save_figure(show_development(curves, words), csv.with_suffix(".png"))
-    warnings = list(rate_warnings(subject.run))
-    for warning in warnings:
-        say(f"Warning: {warning}")
-    return summarize(words, with_children=children is not None) | {"warnings": warnings}
+    return summarize(words, with_children=children is not None) | {"warnings": []}
 
 # %% ../nbs/api/evaluation.ipynb #74e079b1
 def _read_words(path: Any, settings: Settings) -> tuple[Stream, dict[str, float] | None]:
@@ -177,7 +174,7 @@ def _words(subject: Subject, benchmark: Benchmark, csv: Path | None) -> _Scores:
     assert subject.run
     stream, children = benchmark.data
     device = subject.model.mean.device
-    namings, rows, summary = score_words(
+    pooled, rows, summary = score_words(
         [subject.run.path], stream.path, device, subject.trunk, children
     )
     for warning in summary["warnings"]:
@@ -186,10 +183,10 @@ def _words(subject: Subject, benchmark: Benchmark, csv: Path | None) -> _Scores:
     if "children" in summary:
         say_unmatched(summary["children"]["unmatched"])
     elif children:
-        say("Warning: with no ages, it is not compared with children.")
+        say(f"It has no ages to compare with children's: {pooled.no_ages}.")
     if csv:
         write_table(csv, rows)
-        write_table(csv.with_name("naming_events.csv"), naming_rows(namings))
+        write_table(csv.with_name("naming_events.csv"), naming_rows(pooled))
     return summary
 
 # %% ../nbs/api/evaluation.ipynb #16c5ef91
@@ -265,7 +262,7 @@ def _saving(subject: Subject, benchmark: Benchmark, folder: Path) -> AbstractCon
         return nullcontext()
     stream = str(benchmark.settings.stream) if name == "development" else benchmark.path
     used = [run.training_stream(stream)] if name != "holdout" else []
-    if name == "holdout" or run.record.offline:
+    if name in ("holdout", "words"):
         used.append(run.held_out(stream))
     return making(folder, "tables", [source_of(each) for each in used], name, run.options.language)
 

@@ -27,7 +27,7 @@ def _blank(path: Path) -> bytes:
 
 
 def copy_notebooks(folder: str | Path) -> list[str]:
-    "Write the tutorial's notebooks to `folder`. Returns their paths, the three experiments first."
+    "Write the tutorial's notebooks to `folder`. Returns their paths, the experiments first."
     package = Path(str(files("babycl")))
     source = package / "experiments"
     if not source.is_dir():  # in a checkout

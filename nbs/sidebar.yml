@@ -20,6 +20,7 @@ website:
             - 10_train.ipynb
             - 11_evaluate.ipynb
             - 12_compare.ipynb
+            - 13_study.ipynb
         - section: Evaluations
           contents:
             - 20_afc.ipynb

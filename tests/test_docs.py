@@ -34,7 +34,8 @@ FROM_VIDEOS = "your_data", "no_transcripts", "report"
 TINY = "--preset tiny --device cpu --k 1 --segment_seconds 10"
 SHRINK = {
     "train": TINY,
-    "demo": f"{TINY} --hours 0.05 --snapshots 2",
+    "demo": f"{TINY} --hours 0.06 --snapshots 2",
+    "study": f"{TINY} --folds 2 --snapshots 2",
     "compare": f"{TINY} --seeds 1",
 }
 SHRINK_SWEEP = (

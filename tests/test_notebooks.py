@@ -21,9 +21,8 @@ ROOT = Path(__file__).parents[1]
 NOTEBOOKS = [
     nb for nb in sorted(ROOT.glob("nbs/**/[!_]*.ipynb")) if not nb.parent.name.startswith(".")
 ]
-PROGRAMS = TRAIN, EVALUATE, COMPARE = sorted(
-    ROOT.glob("nbs/1[012]_*.ipynb")
-)  # run through papermill below
+# These are run through papermill below.
+PROGRAMS = TRAIN, EVALUATE, COMPARE, STUDY = sorted(ROOT.glob("nbs/1[0-3]_*.ipynb"))
 CHAPTERS = sorted(ROOT.glob("nbs/[02][0-9]_*.ipynb"))
 
 
@@ -231,6 +230,12 @@ def test_papermill_compares(tmp_path, shell, stream, trials):
     papermill(shell, COMPARE, stream=stream, afc=trials, **quick)
     assert json.loads((tmp_path / "comparison/custom/status.json").read_text())["runs"] == 4
     assert "Points above cvcl-onepass" in (tmp_path / "out.ipynb").read_text("utf-8")
+
+
+def test_papermill_studies(tmp_path, shell, stream):
+    papermill(shell, STUDY, stream=stream, preset="tiny", folds=2, vary="segment_seconds=120")
+    assert "words that it heard" in (tmp_path / "out.ipynb").read_text("utf-8")
+    assert (tmp_path / "study/words.csv").exists()
 
 
 def test_papermill_stops_at_a_typo(tmp_path, shell):

@@ -9,15 +9,21 @@ __all__ = ['compare']
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from .cluster import make_executor, run_all
 from .intervals import COSTS, as_table, differences, summarize
+from babycl.compare.jobs import (
+    Job,
+    choose_settings,
+    executor_for,
+    plan_jobs,
+    shared_options,
+    start_jobs,
+)
 from .scoring import Scorer, choose_columns
-from .settings import BENCHMARKS, AsIn, Times, grid, resolve
-from .sweeps import SWEEPS, Sweep, published
+from .settings import BENCHMARKS
+from .sweeps import published
 from ..config import Config
 from babycl.core import (
     UserError,
@@ -30,143 +36,21 @@ from babycl.core import (
     say,
     write_json,
 )
-from ..experiment import train
 from ..formats.sheets import write_table
-from ..methods import find_method, use_plugins
-from ..nets.devices import default_preset
+from ..methods import use_plugins
 from ..playroom import playroom
-from ..plugins import Code, as_paths
-from ..running.parameters import run_folder, runs_in
-from ..running.resume import new_config
-from ..runs import Run
 from ..streams import Stream
 from ..trainer import Callback
 from ..viz.figures import save_figure, show_comparison, show_composition
 
-# %% ../../nbs/api/compare/running.ipynb #a3e21c8b
-class _Job(NamedTuple):
-    "One run of the comparison."
-
-    setting: str
-    options: dict[str, Any]
-    config: Config
-    run: Path
-    code: tuple[Code, ...]  # Of its method's plugins, when it was planned
-
-    def file(self, weights: str) -> Path:
-        file = self.run / ("best.safetensors" if weights == "best" else "model.safetensors")
-        if not file.exists():
-            raise UserError(
-                f"{file} is missing. Delete {self.run} to train it again; best weights need dev."
-            )
-        return file
-
-# %% ../../nbs/api/compare/running.ipynb #ab57d325
-def _choose(
-    name: str | None, methods: Sequence[str] | str, vary: Any, shared: Mapping[str, Any]
-) -> Sweep:
-    "The named sweep, or one made of `methods`, crossed with `vary`."
-    if name and methods:
-        raise UserError(f"{name} has its own methods. Give a sweep or methods, and not both.")
-    if name and name not in SWEEPS:
-        raise UserError(f"There is no sweep {name}. Choose from {', '.join(SWEEPS)}.")
-    if name:
-        sweep = SWEEPS[name]
-    else:
-        names = methods.replace(",", " ").split() if isinstance(methods, str) else methods
-        sweep = Sweep("", [], {method: {"method": method} for method in names or ["babycl"]}, "")
-
-    settings = grid(sweep.settings, vary)
-    for option in shared:
-        if option in ("method", "seed"):
-            raise UserError(
-                f"A comparison takes {option}s, in the plural. Give that in place of {option}."
-            )
-        values = [setting[option] for setting in settings.values() if option in setting]
-        if not all(isinstance(value, Times | AsIn) for value in values):
-            raise UserError(f"The comparison sets {option} itself. Leave that option out.")
-    if sweep.along and vary:
-        raise UserError(
-            f"{name} draws its own grid, and cannot take vary. Run it once for each value."
-        )
-    return sweep._replace(settings=settings)
-
-# %% ../../nbs/api/compare/running.ipynb #a179ba23
-def _plan(
-    sweep: Sweep, seeds: int, shared: dict[str, Any], stream: Stream, root: Path, weights: str
-) -> list[_Job]:
-    if not isinstance(seeds, int) or not 1 <= seeds * len(sweep.settings) <= 10_000:
-        raise UserError(
-            f"seeds cannot be {seeds}. "
-            "Give how many runs each setting gets, up to 10,000 runs in all."
-        )
-
-    begun = runs_in(root)
-    jobs = []
-    folders: dict[str, Path] = {}
-    for seed, (name, setting) in product(range(seeds), sweep.settings.items()):
-        try:
-            options = resolve(setting, shared | {"seed": seed}, folders)
-            config = new_config(options)
-            folders[name] = run_folder(config, stream, root, weights == "best", begun)
-        except UserError as e:
-            raise UserError(f"{name}: {e}") from None
-        jobs.append(_Job(name, options, config, folders[name], find_method(config.method).code))
-    return jobs
-
-# %% ../../nbs/api/compare/running.ipynb #57fb9226
-def _train(stream: Path, callbacks: Any, job: _Job) -> dict[str, Any]:
-    use_plugins(job.options.get("plugin"))
-    if find_method(job.config.method).code != job.code:
-        raise UserError(
-            f"The plugin of {job.config.method} has changed since the comparison began. "
-            "Run the command again."
-        )
-    return train(stream, job.run, callbacks=callbacks, **job.options)
-
-
-def _train_and_score(
-    stream: Path,
-    callbacks: Any,
-    make_scorer: Callable[[], Scorer],
-    weights: str,
-    along: bool,
-    job: _Job,
+# %% ../../nbs/api/compare/running.ipynb #3253d831
+def _score(
+    make_scorer: Callable[[], Scorer], weights: str, along: bool, job: Job, results: dict[str, Any]
 ) -> None:
-    results = _train(stream, callbacks, job)
-    if results["finished"]:
-        scorer = make_scorer()
-        scorer.scores(job.run, job.config, job.file(weights))
-        if along:
-            list(scorer.along(job.run, job.config, results["updates"]))
-
-# %% ../../nbs/api/compare/running.ipynb #db0e87da
-def _results(job: _Job) -> dict[str, Any]:
-    run = Run.begun(job.run)
-    return run.results() if run and run.finished else {"finished": False}
-
-
-def _on_cluster(
-    executor: Any, jobs: list[_Job], work: Callable[[_Job], None], scorer: Scorer, weights: str
-) -> dict[Path, str]:
-    "What went wrong with each run that had anything left to do."
-
-    def is_done(job: _Job) -> bool:
-        return _results(job)["finished"] and scorer.has(job.run, job.config, job.file(weights))
-
-    left = [job for job in jobs if not is_done(job)]
-    problems: dict[Path, str] = {}
-    for needs_another in (False, True):
-        wave = {job.run: job for job in left if bool(job.config.segments_from) == needs_another}
-        problems.update(zip(wave, run_all(executor, [partial(work, job) for job in wave.values()])))
-    return problems
-
-
-def _collect(job: _Job, problems: Mapping[Path, str]) -> dict[str, Any]:
-    "What a cluster's job left. It is only read, since this machine may lack the job's device."
-    if problems.get(job.run):
-        raise UserError(problems[job.run])
-    return _results(job)
+    scorer = make_scorer()
+    scorer.scores(job.run, job.config, job.file(weights))
+    if along:
+        list(scorer.along(job.run, job.config, results["updates"]))
 
 # %% ../../nbs/api/compare/running.ipynb #8157c55f
 @dataclass
@@ -182,7 +66,7 @@ class _Report:
     failed: list[dict[str, Any]] = field(default_factory=list)
 
     def add(
-        self, job: _Job, results: dict[str, Any], scorer: Scorer, weights: str, along: bool
+        self, job: Job, results: dict[str, Any], scorer: Scorer, weights: str, along: bool
     ) -> None:
         row = {"setting": job.setting, "seed": job.config.seed}
         costs = {name: results[name] for name in COSTS}
@@ -250,30 +134,12 @@ def _published_beside(
     }
 
 # %% ../../nbs/api/compare/running.ipynb #7dba46e7
-def _shared_options(given: dict[str, Any], on_playroom: bool) -> dict[str, Any]:
-    "The options for every run, with a preset, and with plugins that any folder can find."
-    shared = {"preset": given.get("preset") or default_preset(given.get("device"))}
-    if on_playroom:
-        given = {"segment_seconds": playroom().event_seconds} | given
-    if "plugin" in given:
-        paths = [Path(name).expanduser().resolve() for name in as_paths(given["plugin"])]
-        given = given | {"plugin": paths}
-    return shared | given
-
-
-def _check_jobs(
-    jobs: list[_Job], stream: Stream, scorer: Scorer, cluster: str | None, plugged: set[str]
-) -> None:
+def _check_jobs(jobs: list[Job], stream: Stream, scorer: Scorer) -> None:
     for job in jobs:
         scorer.check_unseen(job.config, stream, job.setting)
         if not scorer.titles(job.config):
             raise UserError(
                 f"{job.setting} learns no words, and every benchmark given needs some. Add --probe."
-            )
-        if cluster and job.code and job.config.method not in plugged:
-            raise UserError(
-                f"{job.config.method} is registered only in this process, and a cluster's job "
-                "runs in another. Put it in a file, and give that as --plugin."
             )
 
 # %% ../../nbs/api/compare/running.ipynb #9855ee7a
@@ -300,24 +166,23 @@ def compare(
     check_names(given, [*BENCHMARKS, *Config.model_fields])
     paths = {name: given[name] for name in BENCHMARKS if given.get(name)}
     options = {name: x for name, x in given.items() if name not in BENCHMARKS and x is not None}
-    plugged = use_plugins(options.get("plugin"))
-    chosen = _choose(sweep, methods, vary, options)
+    use_plugins(options.get("plugin"))
+    chosen = choose_settings(sweep, methods, vary, options)
     order = list(chosen.settings)
     if against and against not in order:
         raise UserError(f"against cannot be {against}. Choose from: {'; '.join(order)}.")
     if weights not in ("last", "best") or weights == "best" and not options.get("dev"):
         raise UserError(f"weights cannot be {weights}. Give last, or best together with dev.")
-    if cluster and "preset" not in options or resources and not cluster:
-        raise UserError(
-            "Give cluster together with a preset, since its machines may not be like this one."
-        )
 
     data = Stream(stream or playroom().stream)
     out = Path(out).resolve()
-    shared = _shared_options(options, on_playroom=not stream)
+    shared = shared_options(options)
+    if not stream:
+        shared = {"segment_seconds": playroom().event_seconds} | shared
     if shared["preset"] != "paper":
         shared = {**chosen.defaults, **shared}
-    jobs = _plan(chosen, seeds, shared, data, out / "runs", weights)
+    jobs = plan_jobs(chosen, seeds, shared, data, out / "runs", weights)
+    executor = executor_for(cluster, resources, options, jobs, out)
     columns = choose_columns(chosen.measures, paths, on_playroom=not stream)
     # Only the trunk's features are trained in methods with and without words alike.
     layer = "features" if len({job.config.has_words for job in jobs}) > 1 else None
@@ -325,8 +190,7 @@ def compare(
         Scorer, columns, shared.get("alias", ""), images, train_lines, exam_epochs, layer
     )
     scorer = make_scorer()
-    executor = make_executor(cluster, resources, out / "jobs") if cluster else None
-    _check_jobs(jobs, data, scorer, cluster, plugged)
+    _check_jobs(jobs, data, scorer)
 
     against = against or (chosen.against if chosen.against in order else order[0])
     paper = _published_beside(sweep, columns)
@@ -338,16 +202,14 @@ def compare(
             rows = scorer.reference(name, shared.get("device", "auto"), out / "references")
             report.add_reference(name, rows)
 
-        results_of = partial(_train, data.path, callbacks)
-        make_folder(out / "runs")
-        if executor:
-            make_folder(out / "jobs")
-            work = partial(
-                _train_and_score, data.path, callbacks, make_scorer, weights, chosen.along
-            )
-            results_of = partial(
-                _collect, problems=_on_cluster(executor, jobs, work, scorer, weights)
-            )
+        results_of = start_jobs(
+            jobs,
+            data.path,
+            callbacks,
+            executor,
+            score=partial(_score, make_scorer, weights, chosen.along),
+            is_scored=lambda job: scorer.has(job.run, job.config, job.file(weights)),
+        )
         for i, job in enumerate(progress_bar("Comparing", jobs), 1):
             say(f"Run {i} of {len(jobs)}: {job.setting}, seed {job.config.seed}.")
             try:

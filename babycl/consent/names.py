@@ -149,8 +149,8 @@ def _vouched_for(without: list[str], language: str) -> list[str]:
     if not without:
         raise UserError(
             f"There is no word list for {language}, so names cannot be told from other words. "
-            "`babycl eval RUN --words STREAM` lists the words in RUN/eval/words.csv. Give those "
-            "that are names, as in --without NAME NAME. If none is, say --without none."
+            "Give the names that are said, as in --without NAME NAME, or say --without none. "
+            "`babycl eval RUN --words STREAM` lists a run's words in RUN/eval/words.csv."
         )
     return [] if without == ["none"] else without
 
@@ -193,6 +193,6 @@ def left_out(
         more = f", and {len(listed) - 200:,} more" if len(listed) > 200 else ""
         say(
             f"Left out, since they may be names: {', '.join(listed[:200])}{more}. "
-            "--keep WORD brings one back."
+            "--keep WORD brings one back (in a study, --keep_words)."
         )
     return found | asked

@@ -80,7 +80,8 @@ class _Left:
     def has(self, row: dict[str, str], cut: Collection[str], language: str) -> bool:
         "Whether a table's row may stay. A quote may have been put before a cell."
         if "recording" not in row:
-            return row["word"] in self.words(language)
+            others = f"{row.get('rides_on', '')} {row.get('always_with', '')}".split()
+            return {row["word"], *others} - {"…"} <= self.words(language)
         name = row["recording"].lstrip("'")
         if name not in cut:
             return True

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 from ..core import UserError, say
 from .afc import Unscorable
-from .namings import WordScores, score_words
 from .store import SavedScore, saved_scores
+from .word_table import WordScores, score_words
 from ..runs import Run
 from ..streams import Stream
 
@@ -38,11 +38,6 @@ def _without_names(message: str, stream: Stream) -> str:
 def _warnings(runs: Sequence[Run]) -> Iterator[str]:
     for run in runs:
         yield from (run.results() or run.checkpoint()).get("warnings", [])
-    seeds = {run.options.seed for run in runs}
-    if len(seeds) < len(runs):
-        yield "two of its runs have the same seed, so its intervals are too narrow."
-    if not all(run.finished for run in runs):
-        yield "the run is not finished."
 
 # %% ../../nbs/api/eval/findings.ipynb #ae78b78f
 class Findings(NamedTuple):
@@ -83,6 +78,8 @@ def examine(
             )
     else:
         warnings.append("it was trained without words, so this report has none.")
+    if not words and not all(run.finished for run in runs):
+        warnings.append("the run is not finished.")
 
     scores = [score for run in runs for score in saved_scores(run)]
     return Findings(runs, words, scores, list(dict.fromkeys(warnings)))

@@ -7,7 +7,7 @@ __all__ = ['read_aoa', 'beside_children', 'say_unmatched', 'words_beside_childre
 
 # %% ../../nbs/api/eval/wordbank.ipynb #ed6dfc97
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 from unicodedata import normalize
@@ -16,6 +16,7 @@ import numpy as np
 from scipy import stats
 
 from ..core import say
+from .verdicts import NOT_LEARNED
 from ..formats.wordbank import read_items
 
 # %% ../../nbs/api/eval/wordbank.ipynb #b4e6caf8
@@ -91,10 +92,12 @@ def say_unmatched(words: Sequence[str]) -> None:
 
 
 def words_beside_children(
-    rows: Sequence[dict[str, Any]], ages: Mapping[str, float]
+    rows: Sequence[dict[str, Any]],  # With `word`, `verdict` and `children_aoa`
+    hours: str,  # The column of the times at which they were learned
+    heard: str,  # And of the times that they were heard
 ) -> dict[str, Any]:
-    "Likewise for `word_rows`, each of which gains its `children_aoa`."
-    for row in rows:
-        row["children_aoa"] = ages.get(row["word"].casefold())
-    keys = "word", "learned_hours", "heard", "children_aoa"
-    return beside_children([tuple(row[key] for key in keys) for row in rows if row["heard"]])
+    "Likewise for a table of words. One that has no age, but may have been learned, has no rank."
+    ranked = [row for row in rows if row[hours] is not None or row["verdict"] == NOT_LEARNED]
+    found = beside_children([(r["word"], r[hours], r[heard], r["children_aoa"]) for r in ranked])
+    unmatched = [row["word"] for row in rows if row["children_aoa"] is None]
+    return found | {"unmatched": unmatched, "unranked": len(rows) - len(unmatched) - found["words"]}

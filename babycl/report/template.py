@@ -11,30 +11,46 @@ from typing import Any
 
 from jinja2 import DictLoader, Environment, StrictUndefined
 
+from ..core import counted
+
 # %% ../../nbs/api/report/template.ipynb #79bcffa6
 _MACROS = """
-{% macro x(share) %}{{ (4 + 152 * share) | round(1) }}{% endmacro %}
-{% macro y(score) %}{{ (66 - 62 * score) | round(1) }}{% endmacro %}
+{% macro x(share) %}{{ (26 + 136 * share) | round(1) }}{% endmacro %}
+{% macro y(score) %}{{ (68 - 62 * score) | round(1) }}{% endmacro %}
 {% macro stroke(method) %}stroke="{{ method.colour }}" stroke-dasharray="{{ method.dashes }}"{% endmacro %}
 
-{% macro curve(word) %}
-<path d="M4 4H156V66H4Z" fill="none" stroke="#ddd"/><path d="M4 {{ y(0.25) }}H156" stroke="#999"/>
-<path d="{% for at in word.curves[0].said %}M{{ x(at) }} 70v7{% endfor %}" stroke="#444"/>
+{% macro curve(word, axis) %}
+{% set base = 79 + 6 * axis.lanes %}
+<g font-size="9" fill="#444">
+<path d="M26 6V{{ base }}H162M26 68H162" fill="none" stroke="#888"/>
+<path d="M26 {{ y(0.25) }}H162" stroke="#bbb"/>
+{% for score in (0, 25, 100) %}
+<text x="23" y="{{ y(score / 100) }}" dy="3" text-anchor="end">{{ score }}</text>
+{% endfor %}
+<text transform="translate(9 30) rotate(-90)" text-anchor="middle">%</text>
+{% for at, label in axis.ticks %}
+<path d="M{{ x(at) }} {{ base }}v3" stroke="#888"/>
+<text x="{{ x(at) }}" y="{{ base + 11 }}" text-anchor="middle">{{ label }}</text>
+{% endfor %}
+<text x="94" y="{{ base + 21 }}" text-anchor="middle">{{ axis.title }}</text>
+</g>
+<path d="{% for at in word.curves[0].said %}M{{ x(at) }} 69v5{% endfor %}" stroke="#444"/>
 {% for line in word.curves %}
-<g fill="{{ line.method.colour }}">
 <polyline fill="none" stroke-width="1.5" {{ stroke(line.method) }}
  points="{% for at, score in line.points %}{{ x(at) }},{{ y(score) }} {% endfor %}"/>
-{% for at, score in line.points %}<circle cx="{{ x(at) }}" cy="{{ y(score) }}" r="1.6"/>{% endfor %}
-{% if line.learned is not none %}<path d="M{{ x(line.learned) }} 59l4 7h-8z"/>{% endif %}
-</g>
+{% if line.learned %}{% set lane = 79 + 6 * line.method.lane %}
+<path d="M{{ x(line.learned[0]) }} {{ lane }}H{{ x(line.learned[2]) }}" {{ stroke(line.method) }}/>
+<circle cx="{{ x(line.learned[1]) }}" cy="{{ lane }}" r="2.4" fill="{{ line.method.colour }}"/>
+{% endif %}
 {% endfor %}
 {% endmacro %}
 
-{% macro cards(words) %}
+{% macro cards(words, axis) %}
 <div class="cards">
 {% for word in words %}
 <figure><figcaption dir="auto"><b>{{ word.word }}</b></figcaption>
-<svg viewBox="0 0 160 80" role="img" aria-label="The scores of {{ word.word }}">{{ curve(word) }}</svg>
+<svg viewBox="0 0 170 {{ 104 + 6 * axis.lanes }}" role="img" aria-label="The scores of {{ word.word }}">
+{{ curve(word, axis) }}</svg>
 {% if word.example %}
 <img src="{{ word.example.frame | inline('jpeg') }}" alt="A frame in view when it was said">
 {% if word.example.heat %}
@@ -54,19 +70,31 @@ _MACROS = """
 {% endmacro %}
 
 {% macro table(head, rows) %}
-<div class="scroll"><table>
-<thead><tr>{% for cell in head %}<th scope="col">{{ cell }}</th>{% endfor %}</tr></thead>
+<table><thead><tr>{% for cell in head %}<th scope="col">{{ cell }}</th>{% endfor %}</tr></thead>
 <tbody>{% for row in rows %}<tr>{% for cell in row %}<td>{{ cell }}</td>{% endfor %}</tr>{% endfor %}
-</tbody></table></div>
+</tbody></table>
+{% endmacro %}
+
+{% macro word_table(columns, rows) %}
+<table class="words"><thead><tr>
+{% for column in ["Word"] + columns %}<th scope="col"><button>{{ column }}</button></th>{% endfor %}
+</tr></thead><tbody>
+{% for word, cells in rows %}
+<tr><td dir="auto" data-value="{{ word }}">{{ word }}</td>
+{% for value, text, note in cells %}
+<td data-value="{{ value }}">{{ text }}{% if note %} <small>{{ note }}</small>{% endif %}</td>
+{% endfor %}</tr>
+{% endfor %}
+</tbody></table>
 {% endmacro %}
 """
 
-_CURVES = """{% from "macros" import curve %}
+_CURVES = """{% from "macros" import curve %}{% set height = 125 + 6 * axis.lanes %}
 <svg xmlns="http://www.w3.org/2000/svg" font-family="sans-serif" font-size="11"
- viewBox="0 0 1020 {{ (words | length + 5) // 6 * 100 }}">
+ viewBox="0 0 1080 {{ (words | length + 5) // 6 * height }}">
 {% for word in words %}
-<g transform="translate({{ loop.index0 % 6 * 170 }} {{ loop.index0 // 6 * 100 + 15 }})">
-<text x="4">{{ word.word }}</text>{{ curve(word) }}</g>
+<g transform="translate({{ loop.index0 % 6 * 180 }} {{ loop.index0 // 6 * height + 15 }})">
+<text x="26">{{ word.word }}</text>{{ curve(word, axis) }}</g>
 {% endfor %}
 </svg>
 """
@@ -76,39 +104,41 @@ _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c1c1c; background: white;
        max-width: 58rem; margin: auto; padding: 0 1rem 3rem; overflow-wrap: break-word }
 h1 { line-height: 1.15 }
-h2 { margin-top: 2.2rem; border-bottom: 1px solid #ccc; break-after: avoid }
+h2 { margin-top: 2.2rem; border-bottom: 1px solid #ccc }
+h2, h3 { break-after: avoid }
 small, figcaption, .note { color: #555 }
+.answer { font-size: 1.15rem }
 .private, .warnings { padding: .6rem 1rem; border-left: 4px solid #b36b00; background: #fff6e5 }
 .private { border-color: #b00020; background: #fdecee }
-.warnings ul { padding-left: 1.1rem; margin: .3rem 0 }
-.scroll { overflow: auto; max-height: 80vh; margin: 1rem 0 }
-table { border-collapse: collapse; font-size: .9rem; font-variant-numeric: tabular-nums }
-th, td { padding: .25rem .6rem; text-align: right; border-bottom: 1px solid #e4e4e4 }
-td { white-space: nowrap }
-tr > td:first-child, tr:last-child > th:first-child { text-align: left }
-th[colspan] { text-align: center; border-left: 1px solid #ccc }
-thead { position: sticky; top: 0; background: white; z-index: 1 }
-#words td:first-child { position: sticky; left: 0; background: white }
-th button { font: inherit; border: 0; background: none; color: inherit; padding: 0; cursor: pointer;
-            text-decoration: underline dotted }
+.warnings ul, ul { padding-left: 1.1rem }
+table { width: 100%; table-layout: fixed; margin: 1rem 0; border-collapse: collapse;
+        font-size: .9rem; font-variant-numeric: tabular-nums; line-height: 1.25 }
+th, td { padding: .3rem .4rem; text-align: left; vertical-align: top;
+         border-bottom: 1px solid #e4e4e4; overflow-wrap: anywhere }
+tr { break-inside: avoid }
+td small { display: block }
+thead { position: sticky; top: 0; background: white }
+th button { font: inherit; text-align: left; border: 0; background: none; color: inherit; padding: 0;
+            cursor: pointer; text-decoration: underline dotted }
 [aria-sort=ascending] button::after { content: " ▲" }
 [aria-sort=descending] button::after { content: " ▼" }
+summary { cursor: pointer }
 figure { margin: 1rem 0; break-inside: avoid }
 .plot img { width: 100%; max-width: 34rem }
-.cards { display: grid; grid-template-columns: repeat(auto-fill, minmax(9.5rem, 1fr)); gap: .7rem }
+.cards { display: grid; grid-template-columns: repeat(auto-fill, minmax(10rem, 1fr)); gap: .7rem }
 .cards figure { margin: 0 }
 .cards svg, .cards img { width: 100%; display: block }
+@media (max-width: 34rem) { body { padding: 0 .6rem 2rem } table { font-size: .7rem }
+                            th, td { padding: .3rem .1rem } }
 @page { margin: 1.5cm }
 @media print { body { font-size: 10pt; max-width: none }
-               .scroll { overflow: visible; max-height: none }
                table { font-size: 8pt } th, td { padding: .15rem .3rem }
-               td { white-space: normal } td small { white-space: nowrap }
                th button { display: contents; text-decoration: none }
-               thead, #words td:first-child { position: static } summary { display: none } }
+               thead { position: static } summary { display: none } }
 """
 
 _SCRIPT = """
-for (const button of document.querySelectorAll("#words button")) button.onclick = () => {
+for (const button of document.querySelectorAll(".words button")) button.onclick = () => {
   const head = button.parentNode, body = head.closest("table").tBodies[0];
   const up = head.ariaSort ? head.ariaSort === "descending" : head.cellIndex === 0;
   const value = row => row.cells[head.cellIndex].dataset.value;
@@ -123,7 +153,7 @@ onbeforeprint = () => document.querySelectorAll("details").forEach(each => each.
 """
 
 # %% ../../nbs/api/report/template.ipynb #64fa4757
-_PAGE = """{% from "macros" import cards, figure, stroke, table %}
+_PAGE = """{% from "macros" import cards, figure, stroke, table, word_table %}
 <!doctype html><html lang="en"><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy"
@@ -134,51 +164,63 @@ _PAGE = """{% from "macros" import cards, figure, stroke, table %}
 {% if examples %}
 <p class="private"><b>This copy holds frames, sentences and file names from the recordings.</b>
 Share it no more widely than the recordings themselves.</p>
-{% else %}
-<p class="note">This page holds no frame, sentence or file name. It does hold single words.
-{% if left_out %}{{ left_out }} word(s) were left out, since they may be names.{% endif %}</p>
 {% endif %}
-
-{% for line in headlines %}<p>{{ line }}</p>{% endfor %}
+{% for line in headlines %}<p class="answer">{{ line }}</p>{% endfor %}
+<p>{{ "Each of those is" if headlines | length > 1 else "That is" }} a <b>model</b>:
+a neural network that was shown a child's head-camera video, and the words spoken in it.
+Here a word is <b>learned</b> if it picks out the scenes in which it is said, among scenes that the
+network never saw. So it predicts the scene, which is less than being the name of a thing.</p>
 {% if warnings %}
 <div class="warnings"><b>Read these first</b>
 <ul>{% for warning in warnings %}<li>{{ warning }}</li>{% endfor %}</ul></div>
 {% endif %}
 
-<h2>What the child heard and saw</h2>
-<p>{{ heard }}</p>
-{% if commonest %}<p>The commonest words: <span dir="auto">{{ commonest }}</span>.</p>{% endif %}
-{{ figure(figures.exposure, "How much was seen and heard, along the stream.") }}
+{% if words %}
+<h2>The test</h2>
+<p>Each time a word is said is a <b>naming</b>. The word had to pick the scene then in view out of
+four. Its <b>score</b> is how often it did, and guessing scores 25 %. The small figures under a number
+are its 95 % <b>interval</b>: the range that chance, in the moments tested and in training, leaves open.</p>
+<ul>
+{% for each in tables %}<li>{{ each.label }} {{ each.tested_on }}</li>{% endfor %}
+</ul>
+<p>Each word gets one of three <b>verdicts</b>.</p>
+<ul>
+<li><b>Learned</b>: it is above chance, by a rule that lets about one in twenty such verdicts be wrong.</li>
+<li><b>Not learned</b>: its interval rules out a score of 40 %.</li>
+<li><b>Too little evidence</b>: neither can be shown. Most such words are rare.</li>
+</ul>
+<p>A word <b>rides on</b> others if it passes only when it is said with them. It was <b>learned at</b>
+the time when a curve through its scores was halfway from chance to its final level. Namings in the
+same half minute count as one <b>event</b>.</p>
+
+{% if differences %}
+<h2>Differences</h2>
+<p>Each model is set against the first, naming by naming, on the namings that both were tested on.
+The tables below give that <b>gap</b> for each word, in percentage points.</p>
+<ul>{% for line in differences %}<li>{{ line }}</li>{% endfor %}</ul>
+{% endif %}
+
+<h2>The words</h2>
+<p class="note">Choose a heading to sort by it.</p>
+{% for each in tables %}
+<h3>{{ each.label }}</h3>
+{{ word_table(each.columns, each.first) }}
+{% if each.rest %}
+<details><summary>{{ each.rest | length | counted("more word") }}</summary>
+{{ word_table(each.columns, each.rest) }}</details>
+{% endif %}
+{% endfor %}
 
 {% if figures.growth %}
 <h2>Vocabulary growth</h2>
-{{ figure(figures.growth, "Words learned so far. The band counts them by the ends of their intervals.") }}
+{{ figure(figures.growth, "Words learned so far, of those that could be given an age."
+   + (" The band counts them by the ends of their intervals." if one_growth else "")) }}
 {% endif %}
 
-{% if words %}
-<h2>The words</h2>
-<p>Each time a word was said, it had to pick the frame in view out of four, before the model had seen
-any of them. Guessing scores 25 %. A high score means that the word <b>predicts the scene</b>; it need
-not be the name of a thing. A word without a tick may yet be known: there are too few events, or too few
-kinds of scene, to rule luck out.
-Brackets hold 95 % intervals. Choose a heading to sort by it.</p>
-<div class="scroll"><table id="words"><thead>
-<tr><td></td>{% for method in methods %}
-<th colspan="{{ columns | length }}" scope="colgroup">{{ method.label }}</th>{% endfor %}</tr>
-<tr><th scope="col"><button>Word</button></th>
-{% for method in methods %}{% for column in columns %}
-<th scope="col"><button>{{ column }}</button></th>{% endfor %}{% endfor %}</tr></thead><tbody>
-{% for word in words %}
-<tr><td dir="auto" data-value="{{ word.word }}">{{ word.word }}</td>
-{% for value, text, interval in word.cells %}
-<td data-value="{{ value }}">{{ text }}{% if interval %} <small>({{ interval }})</small>{% endif %}</td>
-{% endfor %}</tr>
-{% endfor %}
-</tbody></table></div>
-
 <h2>Each word's curve</h2>
-<p>The score, from 0 to 100 %, in each tenth of the stream{{ span }}. The grey line is chance. The ticks
-show when the word was said, and a triangle when it was learned.</p>
+<p>The score of the network as it was at each point of the stream, from one frame for each naming.
+The grey line is chance. Ticks show when the word was said. Under them, a dot shows when it was
+learned, and a line its interval.</p>
 <p>{% for method in methods %}
 <svg width="30" height="10" aria-hidden="true"><path d="M0 5H30" stroke-width="2" {{ stroke(method) }}/>
 </svg>&nbsp;{{ method.label }}
@@ -187,39 +229,51 @@ show when the word was said, and a triangle when it was learned.</p>
 <p>Under a frame is its middle, lit where the word points. That is drawn with the first seed's latest
 weights, which may have trained on the frame, so it is an illustration and not a test.</p>
 {% endif %}
-{{ cards(words[:20]) }}
-{% if words[20:] %}
-<details><summary>The other {{ words[20:] | length }} word(s)</summary>{{ cards(words[20:]) }}</details>
+{{ cards(words[:shown], axis) }}
+{% if words[shown:] %}
+<details><summary>{{ words[shown:] | length | counted("more word") }}</summary>
+{{ cards(words[shown:], axis) }}</details>
 {% endif %}
 {% endif %}
 
 {% if children %}
 <h2>Beside children</h2>
-<p>These are Spearman's correlations with the ages at which children acquire the same words. Words that
-the model never learned share its last rank. Frequent words come early to any learner, so the plain
-baseline is log frequency, whose correlation should be negative. The model adds something only if its
-correlation stays above zero with frequency held fixed.</p>
+<p>Spearman's correlation, ρ, is 1 if the model learns words in the order that children do, and 0 if the
+orders are unrelated; p is how often chance would give as much. Words that the model did not learn share
+its last place. Frequent words come early to any learner, so the plain baseline is log frequency, whose
+correlation should be negative. The model adds something only if its correlation stays above zero with
+frequency held fixed.</p>
 {% for each in children %}
 <h3>{{ each.label }}</h3>
 {{ table(["", "ρ", "p"], each.rows) }}
 <p>{{ each.verdict }}</p>
 {{ figure(each.figure, "When the model learned each word, against when children do.") }}
 {% if each.unmatched %}
-<details><summary>{{ each.unmatched | length }} word(s) are not in the children's table</summary>
+<details><summary>{{ each.unmatched | length | counted("word") }} not in the children's table</summary>
 <p dir="auto">{{ each.unmatched | join(", ") }}</p></details>
 {% endif %}
 {% endfor %}
 {% endif %}
 
-<h2>Other evaluations</h2>
+<h2>What the child heard and saw</h2>
+<p>{{ heard }}</p>
+{% if commonest %}<p>The commonest words: <span dir="auto">{{ commonest }}</span>.</p>{% endif %}
+{{ figure(figures.exposure, "How much was seen and heard, along the stream.") }}
+
 {% if scores %}
-{{ table(scores[0], scores[1:]) }}
-<p class="note">Per cent, with a 95 % interval: over seeds if there are several, and else over trials.</p>
-{% else %}<p>None has been run.</p>{% endif %}
+<h2>Other evaluations</h2>
+{{ table(["Measure", "Test set", "Model", "Score, %", "Chance, %"], scores) }}
+<p class="note">4AFC is a choice among four labelled pictures. A test set is named by its folder or file,
+and by a code for its contents. Intervals are over seeds if there are several, and else over trials.</p>
+{% endif %}
 
 <h2>Methods</h2>
 {% for paragraph in paragraphs %}<p>{{ paragraph }}</p>{% endfor %}
 {% if references %}<ul>{% for each in references %}<li><small>{{ each }}</small></li>{% endfor %}</ul>{% endif %}
+{% if not examples %}
+<p class="note">This page holds no frame, no sentence and no recording's name. It does hold single words.
+{% if left_out %}It leaves out {{ left_out | counted("word") }} that may name somebody.{% endif %}</p>
+{% endif %}
 <script>{% include "script" %}</script></html>
 """
 
@@ -234,5 +288,5 @@ def render(template: str, **values: Any) -> bytes:
     jinja = Environment(
         loader=DictLoader(templates), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
-    jinja.filters["inline"] = _inline
+    jinja.filters |= {"inline": _inline, "counted": counted}
     return jinja.get_template(template).render(values).encode(errors="replace")

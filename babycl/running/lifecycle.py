@@ -23,7 +23,7 @@ from ..core import UserError, say
 from ..definitions import definition_hash
 from ..eval.matching import matching
 from ..eval.seen import read_tags, refuse_seen_frames, refuse_seen_recordings, with_recordings
-from ..folds import Remainder, reached
+from ..folds import reached, without_fold
 from ..formats.languages import LanguageCheck
 from ..nets.distributed import current_team
 from ..recipes.parts import apply_edit, make_parts, suited_to
@@ -109,11 +109,13 @@ class Training(Callback):
         if config.folds:
             if isinstance(data, Feed):
                 raise UserError("folds is for a stream that has an end. Leave it out.")
-            self.shown = Remainder(data, config.folds, config.seed)
+            self.shown = without_fold(data, config.folds, config.seed)
         self.parts = make_parts(config, self.shown, trunk, resuming)
         seen_before = self.parts.model.seen
         if self.held_out:
             refuse_seen_recordings(seen_before, self.held_out, config.init)
+        if config.folds and isinstance(data, Stream):
+            refuse_seen_recordings(seen_before, data, config.init)
         if edit:
             self.parts = apply_edit(self.parts, edit, config, trunk, resuming)
 
