@@ -18,7 +18,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from cyclopts import Parameter
 
 from .compare.settings import MEASURES
-from .core import UserError, clock, say, speaks
+from .core import UserError, clock, counted, say, speaks
 from .eval.registry import EVALUATIONS, Settings
 from .flags import Flag, UsageError, command, flag, flags_of, make_app, parse, run_flags
 from .formats.base import encoded_as
@@ -124,7 +124,7 @@ def _frames(
 
     counts = export_frames(stream, word, out, run, limit, language)
     total = sum(counts.values())
-    return Outcome(counts, [f"Wrote {total:,} frames for {len(counts):,} word(s) to {out}."])
+    return Outcome(counts, [f"Wrote {total:,} frames for {counted(len(counts), 'word')} to {out}."])
 
 # %% ../nbs/api/cli.ipynb #322cae31
 _caught: list[int] = []  # the signals so far
@@ -296,7 +296,9 @@ def _compare(
     found = compare(stream, out, callbacks=callbacks, **options)
     say(f"\n{found.pop('table')}")
     failed = found["failed"]
-    error = f"{len(failed)} run(s) failed. The first: {failed[0]['error']}" if failed else ""
+    error = (
+        f"{counted(len(failed), 'run')} failed. The first: {failed[0]['error']}" if failed else ""
+    )
     return Outcome(found, [f"The table, its CSV files and a plot are in {found['folder']}."], error)
 
 # %% ../nbs/api/cli.ipynb #1f3bca43

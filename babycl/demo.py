@@ -81,10 +81,11 @@ def example_study() -> list[Path]:
     room = playroom()
     preset = os.environ.get("BABYCL_EXAMPLE", "small")
     runs = [room.path / f"fold-{preset}-{seed}" for seed in range(5)]
-    options = dict(method="babycl-plus", preset=preset, folds=5, device="cpu")
-    quick = dict(k=2, snapshots=5) if preset == "tiny" else {}
+    options: dict[str, Any] = dict(method="babycl-plus", preset=preset, folds=5, device="cpu")
+    if preset == "tiny":
+        options |= dict(k=2, snapshots=5)
     for seed, run in enumerate(runs):
         with locked(run.with_suffix(".lock")):
             if not (run / "results.json").exists():
-                train(room.stream, run, seed=seed, **options, **quick)
+                train(room.stream, run, seed=seed, **options)
     return runs

@@ -15,7 +15,7 @@ from torch import nn
 
 from .config import Config
 from .consent.origins import sources_of
-from .core import UserError, claim, say
+from .core import UserError, claim, counted, say
 from .eval.matching import matching_trials
 from .nets.devices import default_preset, pick_device, resources
 from .nets.distributed import joined
@@ -43,7 +43,9 @@ def _open(
     data, held_out = recordings_of(config, stream, begun)
 
     if begun and len(data) + len(held_out) < len(stream):
-        say(f"{begun.path} keeps to the {len(data.recordings)} recording(s) that it began with.")
+        say(
+            f"{begun.path} keeps to the {counted(len(data.recordings), 'recording')} that it began with."
+        )
     if held_out and not begun:
         if config.has_words:
             matching_trials(held_out)  # refuses now if there is too little to test on

@@ -14,7 +14,7 @@ from typing import Any
 from torch import nn
 
 from .config import Config
-from .core import UserError, claim, say
+from .core import UserError, claim, counted, say
 from .eval.afc import embed_images, embed_words
 from .eval.retrieval import check_word
 from .nets.devices import resources
@@ -73,8 +73,8 @@ class Learner:
         c = self.config
         frames = (c.advance or c.segment_seconds) * self.fps / c.k
         return (
-            f"The learner has made no update yet, from {self._feed.cursor} frame(s) and "
-            f"{self._feed.said} utterance(s). It makes one for every {frames:.3g} frames, once it "
+            f"The learner has made no update yet, from {counted(self._feed.cursor, 'frame')} and "
+            f"{counted(self._feed.said, 'utterance')}. It makes one for every {frames:.3g} frames, once it "
             "has heard two utterances. Show it more, or raise k."
         )
 

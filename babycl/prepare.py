@@ -22,7 +22,16 @@ from .consent.exclusions import framings_of, seen_entry, update_seen
 from .consent.options import Remembered, as_listed
 from .consent.purge import purge
 from .consent.withdraw import delete_unused, drop_speakers, stored_state, withdraw
-from .core import UserError, check_names, claim, guarded, progress_bar, say, write_json
+from babycl.core import (
+    UserError,
+    check_names,
+    claim,
+    counted,
+    guarded,
+    progress_bar,
+    say,
+    write_json,
+)
 from .formats.base import encoded_as
 from .formats.framing import check_sampling
 from .formats.languages import settle_language
@@ -112,7 +121,7 @@ class _Plan:
 
 def _refusal(problems: list[str]) -> UserError:
     lines = [
-        f"{len(problems)} file(s) cannot be used:",
+        f"{counted(len(problems), 'file')} cannot be used:",
         *(f"  {problem}" for problem in problems),
         "Mend these and run the command again, or add --skip_damaged to go on without them.",
     ]
@@ -445,7 +454,7 @@ def preview(
     to_decode = len(plan.jobs) - len(plan.stored)
     say(
         f"{as_text(summary)}\n"
-        f"{to_decode} recording(s) to decode, needing about {megabytes:,} MB of disk."
+        f"{counted(to_decode, 'recording')} to decode, needing about {megabytes:,} MB of disk."
     )
     if plan.bad_videos and not plan.intake.skip_damaged:
         raise _refusal(plan.bad_videos)

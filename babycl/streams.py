@@ -29,6 +29,7 @@ from babycl.core import (
     Pixels,
     UserError,
     atomic,
+    counted,
     make_folder,
     read_json,
     rng_for,
@@ -351,7 +352,7 @@ def _held_out(stream: Stream, recordings: list[Recording], holdout: float) -> li
     n = max(1, round(holdout * len(names))) if is_share else int(holdout)
     if n and n >= len(names):
         raise UserError(
-            f"Cannot hold out {n} of {len(names)} recording(s) with speech: none would be left. "
+            f"Cannot hold out {n} of {counted(len(names), 'recording')} with speech: none would be left. "
             "Hold out fewer."
         )
     return [names[int((i + 0.5) * len(names) / n)] for i in range(n)]

@@ -94,16 +94,16 @@ def study(
     stream: str | Path,  # A stream folder
     out: str | Path = "study",  # The folder for the runs, the report and the tables
     *,
-    methods: Sequence[str] | str = "babycl-plus",
+    methods: Sequence[str] | str = "babycl-plus",  # The learners to study
     vary: Mapping[str, Sequence[Any]] | str = "",  # Options to cross them with, as in k=4,8
     folds: int = 5,  # Runs for each setting
-    aoa: str | Path | None = None,  # These four are as for `report`, which calls the third `keep`
-    without: Sequence[str] | str = (),
-    keep_words: Sequence[str] | str = (),
-    examples: bool = False,
-    callbacks: Sequence[Callback] = (),  # These three are as for `compare`
-    cluster: str | None = None,
-    resources: Mapping[str, Any] | str = "",
+    aoa: str | Path | None = None,  # A table of children's ages of acquisition
+    without: Sequence[str] | str = (),  # Words to leave out, beside those that look like names
+    keep_words: Sequence[str] | str = (),  # Words to show, though they look like names
+    examples: bool = False,  # Show frames, sentences and file names
+    callbacks: Sequence[Callback] = (),  # For every run
+    cluster: str | None = None,  # "slurm" or "local" makes each run a job
+    resources: Mapping[str, Any] | str = "",  # For each job, as for `compare`
     **given: Any,  # Options for every run
 ) -> dict[str, Any]:
     "Train, test and report, or carry on. Returns the findings, and where the files are."

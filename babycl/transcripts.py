@@ -14,7 +14,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from unicodedata import normalize
 
-from .core import UserError, say
+from .core import UserError, counted, say
 from .formats.annotations import read_chat, read_elan, read_textgrid
 from .formats.base import Entry, Utterance, encoded_as
 from .formats.languages import count_words
@@ -207,7 +207,7 @@ def _pick(path: Path, names: Iterable[str], video: str | None) -> str:
     if len(names) == 1 and not (video and names[0]):  # unless it names another than `video`
         return names[0]
     raise UserError(
-        f"{path} covers {len(names)} recording(s), such as {', '.join(names[:3])}. "
+        f"{path} covers {counted(len(names), 'recording')}, such as {', '.join(names[:3])}. "
         "Name one as `video`."
     )
 

@@ -37,7 +37,7 @@ COLOURS |= dict(
 FILLERS = [f"filler{letter}" for letter in "abcd"]
 HOSTILE = "<script>alert(1)</script>"
 QUICK = dict(preset="tiny", device="cpu", segment_seconds=20, k=4, pair_jitter=0, snapshots=8)
-STUDY = QUICK | dict(methods="cl-cvcl", folds=3)
+STUDY = QUICK | dict(methods="cl-cvcl", folds=3, keep_words=FILLERS)
 QUICK |= dict(method="cl-cvcl")
 
 
@@ -153,7 +153,7 @@ def test_a_falling_rate_gives_no_age(colours, tmp_path):
 
 def test_a_withdrawal_deletes_a_studys_tables(videos, stream, tmp_path):
     mine = shutil.copytree(stream, tmp_path / "stream")
-    study(mine, tmp_path / "study", **STUDY | dict(k=1, folds=2, snapshots=2))
+    study(mine, tmp_path / "study", **STUDY | dict(k=1, folds=2, snapshots=2, keep_words=()))
     assert len(list(tmp_path.glob("study/*.csv"))) == 2
 
     (tmp_path / "manifest.csv").write_text("file,exclude\nmonth06.mp4,0:20-0:45\n")
@@ -165,13 +165,21 @@ def test_a_withdrawal_deletes_a_studys_tables(videos, stream, tmp_path):
     ]
 
 
+@pytest.fixture(scope="module")
+def four_settings(colours, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("four")
+    assert (
+        len(study(colours, folder, vary="min_count=3,4 fresh=true,false", **STUDY)["learned"]) == 4
+    )
+    return (folder / "report.html").read_text("utf-8")
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
 @pytest.mark.parametrize("width, media", [(390, "screen"), (1280, "screen"), (680, "print")])
-def test_nothing_is_cut_off_in_a_browser(width, media, colours, tmp_path):
-    "Four settings. In print, the page is as wide as A4 less its margins."
-    found = study(colours, tmp_path, vary="k=3,4 fresh=true,false", **STUDY)
-    page = (tmp_path / "report.html").read_text("utf-8")
+def test_nothing_is_cut_off_in_a_browser(width, media, four_settings, tmp_path):
+    "In print, the page is as wide as A4 less its margins."
+    page = four_settings
     if media == "print":
         page = page.replace("@media print", "@media all")
     measure = """<script>
@@ -191,7 +199,7 @@ def test_nothing_is_cut_off_in_a_browser(width, media, colours, tmp_path):
     flags += [f"--user-data-dir={tmp_path / 'profile'}"] + ["--no-sandbox"] * (os.geteuid() == 0)
     command = ["chromium", *flags, "--dump-dom", (tmp_path / "frame.html").as_uri()]
     dom = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
-    assert len(found["learned"]) == 4 and re.search(rf"{width} wide, 0 cut of \d\d\d", dom), dom
+    assert re.search(rf"{width} wide, 0 cut of \d\d\d", dom), dom
 
 
 def test_the_command_finds_the_words_that_predict_the_scene(colours, run, tmp_path, shell):

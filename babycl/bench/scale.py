@@ -26,6 +26,7 @@ from ..config import make_config
 from ..core import extra
 from ..evaluation import evaluate
 from ..experiment import train
+from ..folds import without_fold
 from ..recipes.parts import make_parts
 from ..replay.sources import Arrival
 from ..runs import Run, load_model
@@ -157,9 +158,10 @@ def _repeated(stream: Stream, run: Path, times: int, folder: Path) -> tuple[Path
     copy.write_record()
     copy.write_results(Run(run).results())
     model = load_model(run)
-    save_weights(copy.model_file, model)
+    shown = without_fold(Stream(data.parent), record.options.folds, record.options.seed)
+    save_weights(copy.model_file, model, step=20)
     for step in range(1, 21):
-        copy.write_snapshot(model, step, frames=times * len(stream) * step // 20)
+        copy.write_snapshot(model, step, frames=len(shown) * step // 20)
     return copy.path, data.parent
 
 # %% ../../nbs/api/bench/scale.ipynb #c21a52d4
@@ -189,10 +191,14 @@ def bench_words(
     if quick:
         stream = Stream(stream.path, [stream.recordings[0].name])
     run = folder / "run"
-    options = dict(preset="tiny", k=1) if quick else dict(preset="small")
+    options: dict[str, Any] = dict(
+        method="babycl-plus", preset="small", folds=5, device=str(device)
+    )
+    if quick:
+        options |= dict(preset="tiny", k=1, folds=2)
     start = now(device)
     hours = len(stream) / stream.fps / 3600
-    train(stream.path, run, segment_seconds=20, hours=hours, device=str(device), **options)  # type: ignore[arg-type]
+    train(stream.path, run, segment_seconds=20, hours=hours, **options)
     trained = now(device)
     tested = test(run, stream.path)
     yield Row(

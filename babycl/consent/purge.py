@@ -29,7 +29,7 @@ from babycl.consent.origins import (
     read_origin,
     stream_id,
 )
-from ..core import atomic, read_json, say, short_hash, write_json
+from ..core import atomic, counted, read_json, say, short_hash, write_json
 from ..formats.sheets import write_table
 from ..nets.words import tokenize
 from babycl.streams import (
@@ -149,7 +149,7 @@ def _purge_files(folder: Path, origin: Origin, cut: list[Pin], left: _Left) -> I
             may_become(name, filtered.stat().st_size)
             filtered.replace(path)
             if gone:
-                say(f"Deleted {gone:,} row(s) of {shown(path)}.")
+                say(f"Deleted {counted(gone, 'row')} of {shown(path)}.")
         elif size is not None:
             may_become(name, None)
             path.unlink()
@@ -191,7 +191,7 @@ def _purge_pictures(
                 path.unlink()
                 deleted[path.relative_to(folder).as_posix()] = frame
     if deleted:
-        say(f"Deleted {len(deleted):,} picture(s) from {shown(folder)}.")
+        say(f"Deleted {counted(len(deleted), 'picture')} from {shown(folder)}.")
 
     moved = [frame for name, frame in deleted.items() if name not in origin.pictures]
     kept = []

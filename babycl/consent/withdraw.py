@@ -28,7 +28,7 @@ from babycl.consent.exclusions import (
     update_withdrawn,
 )
 from .origins import holding_list
-from ..core import UserError, atomic, claim, make_folder, read_json, say, write_json
+from ..core import UserError, atomic, claim, counted, make_folder, read_json, say, write_json
 from ..formats.base import read_text
 from ..formats.subtitles import without_cues
 from ..ingest.discover import Clip, Intake, Inventory
@@ -176,7 +176,7 @@ def _cut_transcript(path: Path, name: str, spans: Spans, write: bool) -> None:
     kept = without_cues(path, partial(overlaps, spans))
     cues = read_text(path).count("-->") - kept.count("-->")
     if cues:
-        announce(f"{cues} utterance(s) from")
+        announce(f"{counted(cues, 'utterance')} from")
     if cues and write:
         with atomic(path) as file:
             file.write(kept.encode())

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core import UserError, say
+from ..core import UserError, counted, say
 from .splits import groups_of, places_of
 from .trials import find_image, word_folders
 from ..formats.base import read_text
@@ -57,7 +57,8 @@ def as_classes(rows: list[Row], where: str | Path) -> Classes:
     least = 2 if has_split else 5
     if counts[rarest] < least:
         raise UserError(
-            f"{where} has {counts[rarest]} image(s) of {rarest} to learn from. A probe needs {least} of each class."
+            f"{where} has {counted(counts[rarest], 'image')} of {rarest} to learn from. "
+            f"A probe needs {least} of each class."
         )
     if not has_split:
         _check_events(images, labels, where)

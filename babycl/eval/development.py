@@ -17,7 +17,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from ..core import UserError, progress_bar
+from ..core import UserError, counted, progress_bar
 from .afc import credit, tie_unknown, trial_cosines, wilson
 from .ages import Age, Curve, Timeline, learning_age, why_no_ages
 from .trials import Trial
@@ -35,7 +35,8 @@ def snapshots_of(run: str | Path) -> list[Path]:
     files = Run(run).snapshots()
     if len(files) < 2:
         raise UserError(
-            f"{run} has {len(files)} snapshot(s), too few for a curve. Train it further, or with --snapshots 20."
+            f"{run} has {counted(len(files), 'snapshot')}, too few for a curve. "
+            "Train it further, or with --snapshots 20."
         )
     return files
 

@@ -63,8 +63,7 @@ def difference(paired: Paired) -> dict[str, float | None]:
 def _paired(ours: Pooled, theirs: Pooled, word: int) -> Paired:
     namings = ours.namings
     said = namings.of_word[word]
-    weights = [sum(each.weights(word, run, said) for run in each.runs) for each in (ours, theirs)]
-    weight = np.minimum(*weights)
+    weight = np.minimum(ours.total_weights(word, said), theirs.total_weights(word, said))
     both = said[weight > 0]
     scores = [np.array([run.score[both] for run in each.runs]) for each in (ours, theirs)]
     blocks = namings.block[namings.utterance[both]]
@@ -82,7 +81,7 @@ def difference_rows(ours: WordScores, theirs: WordScores) -> list[dict[str, Any]
         for i, word in enumerate(words)
         if word in shown and len((paired := _paired(ours.pooled, theirs.pooled, i)).weights)
     }
-    rows = [
+    rows: list[dict[str, Any]] = [
         {"word": word, "words": 1, "trials": len(paired.weights), **difference(paired)}
         for word, paired in pairs.items()
     ]
@@ -91,6 +90,6 @@ def difference_rows(ours: WordScores, theirs: WordScores) -> list[dict[str, Any]
     chosen = [paired for word, paired in pairs.items() if word in learned]
     if chosen:
         whole = Paired(*(np.concatenate(parts, axis=-1) for parts in zip(*chosen)))
-        counts = {"word": "", "words": len(chosen), "trials": len(whole.weights)}
+        counts: dict[str, Any] = {"word": "", "words": len(chosen), "trials": len(whole.weights)}
         rows.insert(0, counts | difference(whole))
     return rows

@@ -58,9 +58,12 @@ class Pooled:
         behind = hearings.searchsorted(run.reached[self.namings.utterance[said]])
         return np.isfinite(run.score[said]) * behind / max(1, len(hearings))
 
+    def total_weights(self, word: int, said: Ids) -> np.ndarray:
+        return np.sum([self.weights(word, run, said) for run in self.runs], 0)
+
     def tested(self, word: int, said: Ids) -> Ids:
         "Those of the word's namings `said` that count."
-        return said[sum(self.weights(word, run, said) for run in self.runs) > 0]
+        return said[self.total_weights(word, said) > 0]
 
     def evidence(self, word: int, said: Ids) -> Evidence | None:
         "From those of its namings; None if none counts."

@@ -123,13 +123,14 @@ th button { font: inherit; text-align: left; border: 0; background: none; color:
 [aria-sort=ascending] button::after { content: " ▲" }
 [aria-sort=descending] button::after { content: " ▼" }
 summary { cursor: pointer }
+.key { display: inline-block; margin-right: 1rem }
 figure { margin: 1rem 0; break-inside: avoid }
 .plot img { width: 100%; max-width: 34rem }
 .cards { display: grid; grid-template-columns: repeat(auto-fill, minmax(10rem, 1fr)); gap: .7rem }
 .cards figure { margin: 0 }
 .cards svg, .cards img { width: 100%; display: block }
 @media (max-width: 34rem) { body { padding: 0 .6rem 2rem } table { font-size: .7rem }
-                            th, td { padding: .3rem .1rem } }
+                            th, td { padding: .3rem .1rem } th { font-weight: normal } }
 @page { margin: 1.5cm }
 @media print { body { font-size: 10pt; max-width: none }
                table { font-size: 8pt } th, td { padding: .15rem .3rem }
@@ -222,8 +223,8 @@ The tables below give that <b>gap</b> for each word, in percentage points.</p>
 The grey line is chance. Ticks show when the word was said. Under them, a dot shows when it was
 learned, and a line its interval.</p>
 <p>{% for method in methods %}
-<svg width="30" height="10" aria-hidden="true"><path d="M0 5H30" stroke-width="2" {{ stroke(method) }}/>
-</svg>&nbsp;{{ method.label }}
+<span class="key"><svg width="30" height="10" aria-hidden="true"><path d="M0 5H30" stroke-width="2" {{ stroke(method) }}/>
+</svg>&nbsp;{{ method.label }}</span>
 {% endfor %}</p>
 {% if examples %}
 <p>Under a frame is its middle, lit where the word points. That is drawn with the first seed's latest

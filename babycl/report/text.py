@@ -88,8 +88,8 @@ def headline(label: str, found: Findings) -> str:
     more = f" and {len(learned) - 20:,} more" if len(learned) > 20 else ""
     return (
         f"{label} learned {len(learned):,} of the {counted(summary['words'], 'word')} that it "
-        f"heard{some}{more}. It did not learn {summary['not_learned']:,}, and there is too little "
-        f"evidence on {summary['too_little_evidence']:,}."
+        f"heard{some}{more}. Not learned: {summary['not_learned']:,}. "
+        f"Too little evidence to say: {summary['too_little_evidence']:,}."
     )
 
 

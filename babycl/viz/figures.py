@@ -115,7 +115,7 @@ def _plot_word(ax: Axes, curve: _Rows, word: dict[str, Any], x: str) -> None:
 
 # %% ../../nbs/api/viz/figures.ipynb #4c214a87
 def _plot_milestones(ax: Axes, words: _Rows, x: str, label: str) -> None:
-    shared = [word for word in words if word["acquired"] and word["children_aoa"]]
+    shared = [word for word in words if None not in (word["acquired_hours"], word["children_aoa"])]
     if shared:
         children = [word["children_aoa"] for word in shared]
         ax.scatter(children, [word[f"acquired_{x}"] for word in shared])

@@ -15,6 +15,7 @@ from matplotlib.figure import Figure, FigureBase
 from matplotlib.ticker import PercentFormatter
 from PIL import ImageOps
 
+from ..core import counted
 from ..eval.afc import embed_files, embed_words
 from ..eval.trials import Trial
 from ..formats.fonts import fit_fonts
@@ -82,7 +83,7 @@ def _plot_bars(ax: Axes, scores: dict[str, Any]) -> None:
     ax.set_xticks(range(len(words)), words, rotation=0 if labels_fit else 90, parse_math=False)
     ax.axhline(scores["chance"], color="grey", linestyle="--", linewidth=1)
     unknown = len(scores["unknown_words"])
-    title = f"4AFC: {scores['accuracy_of_all']:.1%}, with {unknown} unknown word(s)"
+    title = f"4AFC: {scores['accuracy_of_all']:.1%}, with {counted(unknown, 'unknown word')}"
     ax.set(ylim=(0, 1), title=title)
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.spines[["top", "right"]].set_visible(False)
