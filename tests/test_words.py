@@ -14,6 +14,7 @@ from test_learner import StopWhenIdle
 
 from babycl.core import UserError
 from babycl.eval.word_table import naming_rows, score_words
+from babycl.eval.words import embed_scenes
 from babycl.evaluation import evaluate
 from babycl.experiment import train
 from babycl.folds import APART, without_fold
@@ -234,18 +235,17 @@ def test_shuffled_utterances_teach_no_word(seed, colours, tmp_path):
 def shown_to_each(run, stream, monkeypatch):
     "The frames that each file of weights is shown."
     shown = {}
-    image = Stream.image
 
     def load(weights, **how):
         shown[weights] = []
         return load_model(weights, **how)
 
-    def read(self, frame, *size):
-        shown[[*shown][-1]].append(frame)
-        return image(self, frame, *size)
+    def embed(model, read, frames):
+        shown[[*shown][-1]] += frames.ravel().tolist()
+        return embed_scenes(model, read, frames)
 
     monkeypatch.setattr("babycl.eval.namings.load_model", load)
-    monkeypatch.setattr(Stream, "image", read)
+    monkeypatch.setattr("babycl.eval.namings.embed_scenes", embed)
     score_words([run], stream)
     return shown
 

@@ -20,7 +20,7 @@ from torch import nn
 from ..core import Ids, progress_bar
 from .afc import Unscorable, embed_words, knows, similarities, tie_unknown
 from .seen import frames_seen
-from .words import choice_score, embed_scenes, scene_frames
+from .words import Reader, choice_score, embed_scenes, frame_reader, scene_frames
 from ..folds import APART, blocks, held_out_frames, reached, without_fold
 from ..nets.words import tokenize
 from ..runs import Run, load_model
@@ -150,14 +150,14 @@ def _foils_around(place: int, n: int) -> Ids:
 
 
 def _test(
-    model: Any, namings: Namings, unseen: Ids, targets: Ids, frames: Ids, decoys: Ids
+    model: Any, read: Reader, namings: Namings, unseen: Ids, targets: Ids, frames: Ids, decoys: Ids
 ) -> tuple[np.ndarray, np.ndarray]:  # (namings within `targets`,), (targets, decoys)
     "Score the namings of the utterances `targets`, which are among `unseen`."
     stream = namings.stream
     groups = np.array_split(targets, len(targets) // 64 + 1)
     pools = [unseen[_foils_around(unseen.searchsorted(g[0]), len(unseen))] for g in groups]
     needed = np.unique(np.concatenate([targets, *pools]))
-    scenes = embed_scenes(model, stream, frames[needed])  # (needed, width)
+    scenes = embed_scenes(model, read, frames[needed])  # (needed, width)
     vectors = embed_words(model, namings.words)  # (words, width)
     known = np.array([knows(model, word) for word in namings.words])
 
@@ -228,15 +228,18 @@ def score_run(
         curve=np.full((len(snapshots), len(namings)), np.nan, np.float16),
     )
     middles, scenes = scene_frames(stream, 1), scene_frames(stream)
+    read = frame_reader(load_model(snapshots[0].file, trunk=trunk), stream)
 
     for i, (file, step, frames, unseen) in enumerate(progress_bar("Snapshots", snapshots)):
         model = load_model(file, trunk=trunk).to(device)
-        curve, _ = _test(model, namings, unseen, unseen, middles, namings.decoys[:0])
+        curve, _ = _test(model, read, namings, unseen, unseen, middles, namings.decoys[:0])
         found.curve[i, namings.within(unseen)] = curve
 
         last_chance = np.setdiff1d(unseen, snapshots[i + 1].unseen if snapshots[i + 1 :] else [])
         if len(last_chance):
-            scores, decoys = _test(model, namings, unseen, last_chance, scenes, namings.decoys)
+            scores, decoys = _test(
+                model, read, namings, unseen, last_chance, scenes, namings.decoys
+            )
             found.score[namings.within(last_chance)] = scores
             found.decoys[last_chance] = decoys
             found.step[last_chance] = step

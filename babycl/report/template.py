@@ -223,7 +223,8 @@ The tables below give that <b>gap</b> for each word, in percentage points.</p>
 The grey line is chance. Ticks show when the word was said. Under them, a dot shows when it was
 learned, and a line its interval.</p>
 <p>{% for method in methods %}
-<span class="key"><svg width="30" height="10" aria-hidden="true"><path d="M0 5H30" stroke-width="2" {{ stroke(method) }}/>
+<span class="key">
+<svg width="30" height="10" aria-hidden="true"><path d="M0 5H30" stroke-width="2" {{ stroke(method) }}/>
 </svg>&nbsp;{{ method.label }}</span>
 {% endfor %}</p>
 {% if examples %}
