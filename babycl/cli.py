@@ -182,18 +182,19 @@ def _train(
 @command(
     app,
     "demo --method babycl-plus",
-    run_flags(preset="small", segment_seconds=20, folds=5),
+    [each for each in run_flags(preset="small", segment_seconds=20) if each.name != "folds"],
     common="method preset k seed device",
 )
 def _demo(
     *,
     out: str | Path = "demo",  # The run folder
+    folds: int = 5,  # Of the study that follows; 0 for none
     **options: Any,
 ) -> Outcome:
     "Train on the built-in playroom, and study which words were learned."
     from babycl.demo import demo
 
-    results = demo(out, callbacks=[_pause_on_signal()], **options)
+    results = demo(out, callbacks=[_pause_on_signal()], folds=folds, **options)
     lines = list(_run_lines(results, out))
     if "report" in results:
         lines += results["findings"]
@@ -398,7 +399,7 @@ def _search(
     model.to(pick_device(options.get("device", "auto")))
     data = Stream(stream)
     if picture:
-        check_out(picture.parent)
+        check_out(Path(picture).parent)
     hits = search(model, data, word, limit, every, csv)
     if picture:
         shown = {hit["recording"] for hit in hits}

@@ -74,7 +74,8 @@ def test_prepare_train_eval(videos, trials, tmp_path, shell):
 def test_a_stream_without_words(videos, tmp_path, shell):
     silent = shutil.copytree(videos, tmp_path / "silent", ignore=shutil.ignore_patterns("*.srt"))
     shell("babycl", "prepare", silent, "stream", "--fps", "0.2", "--size", "16")
-    results = json.loads(shell("babycl", "train", "stream", "run", "--preset", "tiny").stdout)
+    quick = "--preset tiny --k 1 --segment_seconds 180".split()
+    results = json.loads(shell("babycl", "train", "stream", "run", *quick).stdout)
     assert results["skipped"] == {"instance": 0, "temporal": 0, "cross_modal": results["updates"]}
     assert any("too few utterances" in warning for warning in results["warnings"])
     assert (
@@ -240,6 +241,7 @@ def test_in_a_terminal_each_command_ends_with_a_summary(
         "export r model": "words to model",
         "notebooks tutorial": "24 notebooks",
         f"compare s --methods cl-cvcl --seeds 1 --afc {trials} {tiny}": "a plot are in",
+        f"study s {tiny} --folds 2 --snapshots 2 --examples --keep_words ball": "Its tables are",
         "demo --preset tiny --method cl-cvcl --k 1 --hours 0.05 --folds 0": "learned.png",
     }
     for command, words in expected.items():

@@ -259,7 +259,7 @@ def _mark(folder: Path, origin: Origin, left: _Left | None, holds_frames: bool =
     marks = origin.withdrawn
     for path in _weight_files(folder):
         if path.suffix == ".part":
-            path.unlink()
+            path.unlink(missing_ok=True)  # marking its file may have replaced it
         elif path.name == "checkpoint.pt" and holds_frames:
             path.unlink()
             say(f"Deleted {shown(path)}, which held frames and sentences.")

@@ -133,9 +133,8 @@ def _snapshots(namings: Namings, run: Run, trained: Stream, position: Ids) -> li
         next_recording = trained.offsets[trained.offsets.searchsorted(frames)]
         ahead = position >= min(frames + in_frames(APART, trained), next_recording)
         unseen = np.flatnonzero(fair & (never if options.folds else never | ahead))
-        if len(unseen):
-            snapshots.append(_Snapshot(file, notes["step"], frames, unseen))
-    if not snapshots:
+        snapshots.append(_Snapshot(file, notes["step"], frames, unseen))
+    if not (snapshots and (run.snapshots() or never.any())):
         raise Unscorable(
             "has no snapshots to test. Train it further, or use `babycl study`.", run.path
         )
@@ -231,6 +230,8 @@ def score_run(
     read = frame_reader(load_model(snapshots[0].file, trunk=trunk), stream)
 
     for i, (file, step, frames, unseen) in enumerate(progress_bar("Snapshots", snapshots)):
+        if not len(unseen):
+            continue
         model = load_model(file, trunk=trunk).to(device)
         curve, _ = _test(model, read, namings, unseen, unseen, middles, namings.decoys[:0])
         found.curve[i, namings.within(unseen)] = curve
