@@ -51,6 +51,7 @@ def q_values(words: Sequence[Evidence]) -> list[float]:
 
 def verdict(word: Evidence, q: float) -> str:
     low, high = word.interval
-    if q <= FALSE_DISCOVERIES and low > word.chance:
+    useful = useful_level(word.chance)
+    if q <= FALSE_DISCOVERIES and low > word.chance and word.accuracy >= useful:
         return LEARNED
-    return NOT_LEARNED if high < useful_level(word.chance) else UNDECIDED
+    return NOT_LEARNED if high < useful else UNDECIDED

@@ -121,19 +121,35 @@ def _companions(
     return sorted(twins), sorted(carriers)
 
 
-def _second_test(pooled: Pooled, word: int, learned: Mapping[int, Evidence]) -> dict[str, str]:
-    "What changes in the row of a word that has passed."
+def _judge(pooled: Pooled, evidence: Mapping[int, Evidence]) -> dict[int, dict[str, Any]]:
+    "For each tested word, the cells of its row that depend on the other words."
     namings = pooled.namings
-    twins, carriers = _companions(pooled, word, learned)
-    found = {"always_with": " ".join(namings.words[twin] for twin in twins)}
-    if carriers:
-        said = namings.of_word[word]
-        taken = namings.utterance[np.concatenate([namings.of_word[each] for each in carriers])]
-        alone = pooled.evidence(word, said[~np.isin(namings.utterance[said], taken)])
-        found["verdict"] = verdict(alone, alone.p) if alone else UNDECIDED
-        if found["verdict"] != LEARNED:
-            found["rides_on"] = " ".join(namings.words[each] for each in carriers)
-    return found
+    first_q = dict(zip(evidence, q_values(list(evidence.values()))))
+    passed = {w: each for w, each in evidence.items() if verdict(each, first_q[w]) == LEARNED}
+    companions = {word: _companions(pooled, word, passed) for word in passed}
+
+    weakest = dict(evidence)
+    for word, (_, carriers) in companions.items():
+        if carriers:
+            said = namings.of_word[word]
+            theirs = namings.utterance[np.concatenate([namings.of_word[w] for w in carriers])]
+            alone = pooled.evidence(word, said[~np.isin(namings.utterance[said], theirs)])
+            alone = alone or Evidence(CHANCE, trials=1)  # it is never said without them
+            weakest[word] = max(evidence[word], alone, key=lambda each: each.p)
+
+    cells = {}
+    for (word, each), q in zip(weakest.items(), q_values(list(weakest.values()))):
+        judged = verdict(each, q)
+        twins, carriers = companions.get(word, ([], []))
+        rides = judged != LEARNED and each is not evidence[word]
+        cells[word] = {
+            "verdict": judged,
+            "p": each.p,
+            "q": q,
+            "rides_on": " ".join(namings.words[w] for w in carriers if rides),
+            "always_with": " ".join(namings.words[w] for w in twins),
+        }
+    return cells
 
 # %% ../../nbs/api/eval/word_table.ipynb #edb27d85
 def _row(pooled: Pooled, word: int, evidence: Evidence | None) -> dict[str, Any]:
@@ -152,7 +168,7 @@ def _row(pooled: Pooled, word: int, evidence: Evidence | None) -> dict[str, Any]
         "learned": 0,
         "verdict": UNDECIDED,
         "events": len(np.unique(namings.event[namings.utterance[tested]])),
-        "p": evidence and evidence.p,
+        "p": None,
         "q": None,
         "rides_on": "",
         "always_with": "",
@@ -170,11 +186,8 @@ def word_rows(pooled: Pooled) -> list[dict[str, Any]]:
     rows = {word: _row(pooled, word, each) for word, each in evidence.items()}
 
     tested = {word: each for word, each in evidence.items() if each}
-    for (word, each), q in zip(tested.items(), q_values(list(tested.values()))):
-        rows[word] |= {"q": q, "verdict": verdict(each, q)}
-    passed = {word: each for word, each in tested.items() if rows[word]["verdict"] == LEARNED}
-    for word in passed:
-        rows[word] |= _second_test(pooled, word, passed)
+    for word, cells in _judge(pooled, tested).items():
+        rows[word] |= cells
 
     for word, row in rows.items():
         row["learned"] = int(row["verdict"] == LEARNED)

@@ -186,7 +186,8 @@ are its 95 % <b>interval</b>: the range that chance, in the moments tested and i
 </ul>
 <p>Each word gets one of three <b>verdicts</b>.</p>
 <ul>
-<li><b>Learned</b>: it is above chance, by a rule that lets about one in twenty such verdicts be wrong.</li>
+<li><b>Learned</b>: it scores 40 % or more, and is above chance by a rule that
+lets about one in twenty such verdicts be wrong.</li>
 <li><b>Not learned</b>: its interval rules out a score of 40 %.</li>
 <li><b>Too little evidence</b>: neither can be shown. Most such words are rare.</li>
 </ul>
