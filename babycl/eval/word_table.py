@@ -101,7 +101,7 @@ class Pooled:
 def _companions(
     pooled: Pooled, word: int, learned: Mapping[int, Evidence]
 ) -> tuple[list[int], list[int]]:
-    "The learned words that it is nearly always said with; and others that it may ride on."
+    "The words that it is nearly always said with; and learned ones that it may ride on."
     namings = pooled.namings
     said = pooled.tested(word, namings.of_word[word])
     beside = namings.within(np.unique(namings.utterance[said]))
@@ -109,15 +109,18 @@ def _companions(
 
     twins = []
     carriers = []
-    for other in set(namings.word[beside].tolist()) & (learned.keys() - {word}):
+    for other in set(namings.word[beside].tolist()) - {word}:
         theirs = beside[namings.word[beside] == other]
         ours = said[np.isin(namings.utterance[said], namings.utterance[theirs])]
-        all_theirs = pooled.tested(other, namings.of_word[other])
-        as_good_together = pooled.scores(theirs).mean() >= pooled.scores(ours).mean()
-        if len(ours) >= 0.8 * len(said) and len(theirs) >= 0.8 * len(all_theirs):
+        is_mostly_with = len(ours) >= 0.8 * len(said)
+        if is_mostly_with and len(theirs) >= 0.8 * len(
+            pooled.tested(other, namings.of_word[other])
+        ):
             twins.append(other)
-        elif as_good_together or learned[other].accuracy >= learned[word].accuracy:
-            carriers.append(other)
+        elif other in learned:
+            as_good_together = pooled.scores(theirs).mean() >= pooled.scores(ours).mean()
+            if as_good_together or learned[other].accuracy >= learned[word].accuracy:
+                carriers.append(other)
     return sorted(twins), sorted(carriers)
 
 
@@ -129,19 +132,24 @@ def _judge(pooled: Pooled, evidence: Mapping[int, Evidence]) -> dict[int, dict[s
     companions = {word: _companions(pooled, word, passed) for word in passed}
 
     weakest = dict(evidence)
-    for word, (_, carriers) in companions.items():
+    riding = set()
+    for word, (twins, carriers) in companions.items():
+        tests = [evidence[each] for each in [word, *twins] if each in evidence]
+        weakest[word] = max(tests, key=lambda each: each.p)
         if carriers:
             said = namings.of_word[word]
             theirs = namings.utterance[np.concatenate([namings.of_word[w] for w in carriers])]
             alone = pooled.evidence(word, said[~np.isin(namings.utterance[said], theirs)])
             alone = alone or Evidence(CHANCE, trials=1)  # it is never said without them
-            weakest[word] = max(evidence[word], alone, key=lambda each: each.p)
+            if alone.p > weakest[word].p:
+                weakest[word] = alone
+                riding.add(word)
 
     cells = {}
     for (word, each), q in zip(weakest.items(), q_values(list(weakest.values()))):
         judged = verdict(each, q)
         twins, carriers = companions.get(word, ([], []))
-        rides = judged != LEARNED and each is not evidence[word]
+        rides = judged != LEARNED and word in riding
         cells[word] = {
             "verdict": judged,
             "p": each.p,

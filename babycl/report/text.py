@@ -113,7 +113,7 @@ def tested_on(found: WordScores) -> str:
 
 def _points(row: Mapping[str, Any]) -> tuple[str, str]:
     "A difference and its interval, in percentage points."
-    best, *ends = (f"{100 * row[key]:+.0f}" for key in _GAP if row[key] is not None)
+    best, *ends = (f"{100 * row[key]:+z.0f}" for key in _GAP if row[key] is not None)
     return best.replace("-", "−"), " to ".join(ends).replace("-", "−")
 
 
@@ -338,7 +338,8 @@ _TEST = (
     "a Wilson interval and a one-sided p-value. A word was called learned if its interval was above "
     "chance, its score was at least 40 %, "
     "it passed at a false discovery rate of 5 % (Benjamini and Hochberg, 1995), and it "
-    "passed again without the utterances in which another learned word scored as well. It was "
+    "passed again without the utterances in which another learned word scored as well. Words "
+    "that were nearly always said together took the weakest of their tests. A word was "
     "called not learned if its interval lay below 40 %. Its age is the midpoint of a logistic curve "
     "fitted to its scores at every snapshot, with a bootstrap interval over events, runs and snapshots."
 )
