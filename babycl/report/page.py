@@ -6,51 +6,40 @@
 __all__ = ['words_to_leave_out', 'report']
 
 # %% ../../nbs/api/report/page.ipynb #bef764d6
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from io import BytesIO
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from PIL import Image
-
-from ..consent.names import left_out, without_accents
+from ..consent.names import left_out
 from ..consent.origins import making, source_of, sources_of
-from ..core import UserError, atomic, clock, counted, make_folder, say
-from ..eval.afc import knows
+from ..core import UserError, atomic, counted, make_folder, say
 from ..eval.differences import difference_rows
 from ..eval.findings import Findings, examine
-from ..eval.gradcam import heat_maps
 from ..eval.store import check_out
-from ..eval.word_table import Pooled, WordScores, curve_rows
+from ..eval.word_table import WordScores, curve_rows
 from ..eval.wordbank import read_aoa
 from ..formats.sheets import write_table
 from ..ingest.summary import summarize
 from ..nets.devices import pick_device
 from ..nets.words import tokenize
 from ..plugins import Plugins, load_plugins
-from .figures import against_children, curve, exposure, growth, style, time_ticks
+from .figures import against_children, exposure, growth
 from .template import render
 from babycl.report.text import (
     about_stream,
     children_text,
-    difference_cell,
     difference_text,
     headline,
     labels,
     methods_section,
     score_table,
     stream_warnings,
-    tested_on,
-    word_cells,
-    word_columns,
 )
-from ..runs import Run, load_model
+from .words import add_examples, mentions, word_plots, word_tables
+from ..runs import Run
 from ..streams import Stream
-from ..viz.figures import overlay
 
 # %% ../../nbs/api/report/page.ipynb #54700fdc
 _Settings = Mapping[str, Findings]  # by label
@@ -65,121 +54,6 @@ def _pooled(runs: Sequence[Run]) -> dict[str, list[Run]]:
     in_order = dict.fromkeys(run.record.setting() for run in runs)
     seeds = [[run for _, run in sorted(groups[setting].items())] for setting in in_order]
     return dict(zip(labels([each[0] for each in seeds]), seeds))
-
-# %% ../../nbs/api/report/page.ipynb #41c9984f
-def _mentions(text: str, unwanted: set[str]) -> bool:
-    "A name of under four letters must stand alone, since most are also parts of other words."
-    plain = without_accents(text.casefold())
-    alone = set(re.findall(r"[^\W\d_]+", plain))
-    names = map(without_accents, unwanted)
-    return any(
-        name in alone or (len(name) > 3 or not name.isascii()) and name in plain for name in names
-    )
-
-
-def _example(pooled: Pooled, word: str, unwanted: set[str]) -> dict[str, Any] | None:
-    namings = pooled.namings
-    stream = namings.stream
-    said = namings.of_word[namings.index[word]]
-    tested = said[np.isfinite(pooled.scores(said))]
-    for place in tested[pooled.scores(tested).argsort(kind="stable")[::-1]]:
-        i = namings.utterance[place]
-        if not _mentions(stream.utterances[i].text, unwanted):
-            name = stream.recordings[stream.locate(stream.first[i])[0]].name
-            name = "A recording" if _mentions(name, unwanted) else name
-            return {
-                "frame": stream.jpeg(stream.middle(i)),
-                "heat": None,
-                "text": stream.utterances[i].text,
-                "place": f"{name} at {clock(stream.utterances[i].start)}",
-            }
-    return None
-
-# %% ../../nbs/api/report/page.ipynb #2f3df500
-def _add_heat(examples: dict[str, dict[str, Any]], label: str, found: Findings) -> None:
-    "`examples` has one for each word."
-    model = load_model(found.runs[0].path)
-    for word, example in examples.items():
-        if not knows(model, word):
-            continue
-        frame = Image.open(BytesIO(example["frame"]))
-        try:
-            [heat], kind = heat_maps(model, [frame], [word])
-        except UserError as e:
-            found.warnings.append(f"where its words point is not shown. {e}")
-            return
-        lit = BytesIO()
-        overlay(frame, heat).save(lit, "JPEG")
-        example.update(heat=lit.getvalue(), by=f"{label}, by {kind} maps")
-
-# %% ../../nbs/api/report/page.ipynb #4ebcb1e2
-def _best_first(tested: Mapping[str, WordScores]) -> tuple[list[str], int]:
-    "The words that any setting was tested on, and how many of them to show."
-    best: dict[str, tuple[int, float]] = {}
-    for row in (row for found in tested.values() for row in found.rows if row["events"]):
-        rank = row["learned"], row["low"]
-        best[row["word"]] = max(rank, best.get(row["word"], rank))
-    learned = sum(learned for learned, _ in best.values())
-    return sorted(best, key=best.__getitem__, reverse=True), max(learned, 12)
-
-
-def _word_tables(
-    tested: Mapping[str, WordScores], gaps: Mapping[str, _Rows], by_age: bool
-) -> Iterator[dict[str, Any]]:
-    words, shown = _best_first(tested)
-    for label, found in tested.items():
-        cells = {row["word"]: word_cells(row, by_age) for row in found.rows if row["events"]}
-        gap_of = {row["word"]: row for row in gaps.get(label, [])}
-        for word in cells if label in gaps else ():
-            cells[word].append(difference_cell(gap_of.get(word)))
-        yield {
-            "label": label,
-            "tested_on": tested_on(found),
-            "columns": word_columns(by_age, with_gap=label in gaps),
-            "first": [(word, cells[word]) for word in words[:shown] if word in cells],
-            "rest": [(word, cells[word]) for word in words[shown:] if word in cells],
-        }
-
-# %% ../../nbs/api/report/page.ipynb #d7c28dbb
-def _word_plots(
-    tested: Mapping[str, WordScores], curves: Mapping[str, dict[str, _Rows]], by_age: bool
-) -> dict[str, Any]:
-    "For each word, a line for each setting that was tested on it."
-    words, shown = _best_first(tested)
-    plots: dict[str, Any] = {word: {"word": word, "curves": [], "example": None} for word in words}
-    longest = max((found.pooled for found in tested.values()), key=lambda p: len(p.timeline.stream))
-    hours = len(longest.timeline.stream) / longest.timeline.stream.fps / 3600
-
-    methods = []
-    for lane, (label, found) in enumerate(tested.items()):
-        colour, dashes = style(lane)
-        method = dict(label=label, lane=lane, colour=colour, dashes=" ".join(map(str, dashes)))
-        methods.append(method)
-        for row in (row for row in found.rows if row["events"]):
-            line = curve(found.pooled, row, curves[label][row["word"]], hours)
-            plots[row["word"]]["curves"].append(line | {"method": method})
-
-    same_start = (
-        len({found.pooled.timeline.stream.recordings[0].name for found in tested.values()}) == 1
-    )
-    ages = by_age and same_start
-    title = "age in months" if ages else "hours of video"
-    axis = {"lanes": len(methods), "ticks": time_ticks(longest, ages), "title": title}
-    return {"words": list(plots.values()), "shown": shown, "methods": methods, "axis": axis}
-
-
-def _add_examples(plots: _Rows, settings: _Settings, unwanted: set[str]) -> None:
-    "Each word's is from the first setting that has one."
-    for label, found in settings.items():
-        tested = {row["word"] for row in found.tested}
-        added = {}
-        for plot in plots:
-            if found.words and plot["word"] in tested and not plot["example"]:
-                plot["example"] = _example(found.words.pooled, plot["word"], unwanted)
-                if plot["example"]:
-                    added[plot["word"]] = plot["example"]
-        if added:
-            _add_heat(added, label, found)
 
 # %% ../../nbs/api/report/page.ipynb #fff7af04
 def _span(tested: Mapping[str, WordScores], summary: dict[str, Any]) -> tuple[bool, float, float]:
@@ -314,9 +188,9 @@ def report(
 
     summary = summarize(data)
     by_age, start, end = _span(tested, summary)
-    plots = _word_plots(tested, curves, by_age) if tested else {"words": []}
+    plots = word_plots(tested, curves, by_age) if tested else {"words": []}
     if examples:
-        _add_examples(plots["words"][:20], settings, unwanted)
+        add_examples(plots["words"][:20], settings, unwanted)
     children = list(_children(settings, by_age, end)) if ages else []
     growing = [
         (i, label, found.rows)
@@ -337,7 +211,7 @@ def report(
     counts = _word_counts(data, languages[0])
     commonest = [word for word, _ in counts.most_common() if word not in unwanted][:15]
     scores = [
-        [measure, "a test set" if _mentions(test_set, unwanted) else test_set, *rest]
+        [measure, "a test set" if mentions(test_set, unwanted) else test_set, *rest]
         for measure, test_set, *rest in score_table(settings)
     ]
     page = render(
@@ -347,7 +221,7 @@ def report(
         headlines=headlines,
         differences=differences,
         warnings=warnings,
-        tables=list(_word_tables(tested, gaps, by_age)),
+        tables=list(word_tables(tested, gaps, by_age)),
         heard=about_stream(summary, counts),
         commonest=", ".join(f"{word} ({counts[word]:,})" for word in commonest),
         figures=figures,
