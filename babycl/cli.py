@@ -329,7 +329,7 @@ def _study(
     /,
     *,
     out: str | Path = "study",  # The folder for the runs, the report and the tables
-    methods: Sequence[str] = ("babycl-plus",),  # The learners to study
+    methods: Sequence[str] = (),  # The learners to study; by default babycl-plus
     vary: Mapping[str, str] | str = "",  # Options to cross them with, as in k=4,8
     folds: int = 5,  # Runs for each setting; each holds out one part of the stream
     **options: Any,
