@@ -212,5 +212,5 @@ def bench_words(
     work = f"eval --words on {many * len(stream.utterances):,} utterances"
     yield Row(work, f"on {len(stream.utterances):,}", ours, theirs, 12)
 
-    ours, theirs = (_megabytes_of_eval(*copy, device) for copy in copies.values())
-    yield Row("Its memory", f"on {len(stream.utterances):,}", ours, theirs, 1.25, unit="MB")
+    megabytes = _megabytes_of_eval(*copies[str(many)], device)
+    yield Row("Its memory", "the allowance", megabytes, 1024, 1, unit="MB")

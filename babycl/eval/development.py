@@ -109,7 +109,7 @@ def learning_curves(
             own = asked == word
             _, target = np.unique(picture[own], return_inverse=True)
             accuracy = float(correct[own].mean())
-            low, high = wilson(accuracy, target.max() + 1) if known[own][0] else (None, None)
+            low, high = wilson(accuracy, int(target.max()) + 1) if known[own][0] else (None, None)
             point = Point(
                 word=word,
                 step=notes["step"],
