@@ -62,7 +62,7 @@ def test_weights_carry_what_they_have_seen(stream, videos, frames, tmp_path, mon
     monkeypatch.chdir(tmp_path)
     anew = prepare(videos, "anew", fps=0.2, size=24).path  # the same videos, as other frames
     train(anew, "first", **QUICK)
-    save_model("first", "shared")
+    save_model("first", "exported")
     Path("elsewhere").mkdir()
     shutil.copy("first/model.safetensors", "elsewhere/loose.safetensors")
     shutil.rmtree("first")
@@ -75,7 +75,7 @@ def test_weights_carry_what_they_have_seen(stream, videos, frames, tmp_path, mon
         shutil.copy(late, Path("late", late.parent.name))
 
     monkeypatch.chdir("elsewhere")
-    for weights in ("loose.safetensors", "../shared", "../second", load_model("../second")):
+    for weights in ("loose.safetensors", "../exported", "../second", load_model("../second")):
         with pytest.raises(UserError, match="would test its memory"):
             evaluate(weights, afc="../late")
     with pytest.raises(UserError, match="in what ../second did not train on"):
