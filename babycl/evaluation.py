@@ -68,12 +68,15 @@ class Benchmark:
 
     def origin(self, weights: str) -> ScoreOrigin:
         "That of the scores of the weights with this hash."
-        options = EVALUATIONS[self.evaluation].options
+        names = EVALUATIONS[self.evaluation].options
+        options = {name: getattr(self.settings, name) for name in names}
+        if options.get("voices"):  # its contents are in `data`, and its path may name a child
+            options["voices"] = Path(options["voices"]).resolve().name
         return ScoreOrigin(
             evaluation=self.evaluation,
             weights=weights,
             test_set=self._contents,
-            options={name: getattr(self.settings, name) for name in options},
+            options=options,
             scorer=scorer_hash(),
         )
 

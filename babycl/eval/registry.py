@@ -19,6 +19,8 @@ class Settings:
     "How to read and score the evaluations' files."
 
     alias: Mapping[str, str] | str = ""  # The word to say for a category, as in cat=kitty
+    choices: int = 4  # Pictures in a trial; 2 is looking-while-listening
+    voices: str | Path | None = None  # A folder of recordings for each word, to test by ear
     images: str | Path | None = None  # Where a file's images are, if not beside it
     train_lines: int | None = None  # How many of a list file's first lines are for training
     # What probe reads; by default the embedding, if it was trained
@@ -29,8 +31,10 @@ class Settings:
     aoa: str | Path | None = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.epochs, int) or self.epochs < 1:
-            raise UserError(f"epochs cannot be {self.epochs}. Give a whole number, 1 or more.")
+        for name, least in [("epochs", 1), ("choices", 2)]:
+            value = getattr(self, name)
+            if not isinstance(value, int) or value < least:
+                raise UserError(f"{name} cannot be {value}. Give a whole number, {least} or more.")
 
 # %% ../../nbs/api/eval/registry.ipynb #aa0c4ccf
 class Evaluation(NamedTuple):
@@ -47,6 +51,7 @@ EVALUATIONS = {
     "afc": Evaluation(
         "4AFC: a folder of images for each word, or a trial file of CVCL's or BabyVLM's",
         measures={"4AFC": ("accuracy",)},
+        options=("choices", "voices"),
     ),
     "vtwt": Evaluation(
         "the Visual Two-Word Test: its CSV or its folder",
@@ -111,10 +116,12 @@ EVALUATIONS = {
     "development": Evaluation(
         "each word's learning curve: trials as for afc; needs stream",
         needs_run=True,
+        options=("choices",),
     ),
     "words": Evaluation(
         "which words were learned and when, with no labels: the run's stream",
         takes=("STREAM",),
         needs_run=True,
+        options=("choices",),
     ),
 }

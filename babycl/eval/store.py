@@ -21,7 +21,7 @@ import torch
 from pydantic import BaseModel, ValidationError
 
 from ..core import UserError, make_folder, read_json, say, short_hash, write_json
-from .registry import EVALUATIONS
+from .registry import EVALUATIONS, Settings
 from ..runs import Run, read_saved
 from ..streams import Stream
 
@@ -153,7 +153,10 @@ def _test_set(run: Run, origin: ScoreOrigin, path: str) -> str:
         return _held_out(run)
     if origin.evaluation == "nearest":
         return "its own stream"
-    options = [f"{name}={value}" for name, value in origin.options.items() if value is not None]
+    usual = vars(Settings()).items()
+    options = [
+        f"{name}={value}" for name, value in origin.options.items() if (name, value) not in usual
+    ]
     return ", ".join([f"{Path(path).name} ({origin.test_set[:4]})", *options])
 
 # %% ../../nbs/api/eval/store.ipynb #1b5e1349
