@@ -57,6 +57,7 @@ class Method:
     reads: frozenset[str] = ALWAYS_READ
     checks: tuple[Callable[[Options], None], ...] = ()
     words: bool = True  # It learns from what is said
+    hears: bool = False  # It takes that as sound, and not as text
     offline: bool = False  # It sees the whole stream from the start
     endless: bool = False  # It can do without the stream's length
     build: Callable[..., Any] | None = None  # The root's recipe, if that is a user's
