@@ -91,6 +91,7 @@ def flags_of(definition: Callable[..., Any], group: str = "Options") -> list[Fla
 OPTION_GROUPS = {  # by the first option of each
     "dev": "Running: these may change when a run is resumed",
     "method": "The method and the stream",
+    "delay": "Altered input",
     "k": "Segments and updates",
     "replay": "Memory and batches",
     "arch": "The network",
@@ -124,6 +125,8 @@ def _option(name: str, group: str, default: str | bool) -> Flag:
     about = field.description or ""
     if name == "plugin":
         return flag(name, list[str], about, group)
+    if name in ("drop_words", "speakers"):
+        return flag(name, Sequence[str], about, group, show_default=default)
 
     value = _members(field.annotation)[0]
     if get_origin(value) is Annotated:
