@@ -132,7 +132,7 @@ def study(
 
     make_folder(out)
     found = {"folder": str(out), "runs": [str(job.run) for job in jobs]}
-    results_of = start_jobs(jobs, data.path, callbacks, executor)
+    results_of = start_jobs(jobs, callbacks, executor)
     for i, job in enumerate(jobs, 1):
         say(f"Run {i} of {len(jobs)}: {job.setting}, fold {job.config.seed + 1}.")
         if not results_of(job)["finished"]:

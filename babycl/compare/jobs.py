@@ -33,6 +33,7 @@ class Job(NamedTuple):
     setting: str
     options: dict[str, Any]
     config: Config
+    stream: Path
     run: Path
     code: tuple[Code, ...]  # Of its method's plugins, when it was planned
 
@@ -82,6 +83,7 @@ def plan_jobs(
     stream: Stream,
     root: Path,
     weights: str = "last",
+    begun: Sequence[Run] | None = None,  # `runs_in(root)`, to read them once for many streams
 ) -> list[Job]:
     if not isinstance(seeds, int) or not 1 <= seeds * len(sweep.settings) <= 10_000:
         raise UserError(
@@ -89,7 +91,9 @@ def plan_jobs(
             "Give how many runs each setting gets, up to 10,000 runs in all."
         )
 
-    begun = runs_in(root)
+    own = {r.frames for r in stream.recordings}
+    begun = runs_in(root) if begun is None else begun
+    begun = [run for run in begun if any(pin.frames in own for pin in run.record.recordings)]
     jobs = []
     folders: dict[str, Path] = {}
     for seed, (name, setting) in product(range(seeds), sweep.settings.items()):
@@ -99,7 +103,8 @@ def plan_jobs(
             folders[name] = run_folder(config, stream, root, weights == "best", begun)
         except UserError as e:
             raise UserError(f"{name}: {e}") from None
-        jobs.append(Job(name, options, config, folders[name], find_method(config.method).code))
+        code = find_method(config.method).code
+        jobs.append(Job(name, options, config, stream.path, folders[name], code))
     return jobs
 
 # %% ../../nbs/api/compare/jobs.ipynb #5a61d3ad
@@ -138,18 +143,18 @@ def executor_for(
 _Results = dict[str, Any]
 
 
-def _train(stream: Path, callbacks: Any, job: Job) -> _Results:
+def _train(callbacks: Any, job: Job) -> _Results:
     use_plugins(job.options.get("plugin"))
     if find_method(job.config.method).code != job.code:
         raise UserError(
             f"The plugin of {job.config.method} has changed since the comparison began. "
             "Run the command again."
         )
-    return train(stream, job.run, callbacks=callbacks, **job.options)
+    return train(job.stream, job.run, callbacks=callbacks, **job.options)
 
 
-def _train_and_score(stream: Path, callbacks: Any, score: Callable | None, job: Job) -> None:
-    results = _train(stream, callbacks, job)
+def _train_and_score(callbacks: Any, score: Callable | None, job: Job) -> None:
+    results = _train(callbacks, job)
     if results["finished"] and score:
         score(job, results)
 
@@ -168,7 +173,6 @@ def _collect(job: Job, problems: Mapping[Path, str]) -> _Results:
 # %% ../../nbs/api/compare/jobs.ipynb #85aea57c
 def start_jobs(
     jobs: Sequence[Job],
-    stream: Path,
     callbacks: Any,
     executor: Any,  # From `executor_for`
     score: Callable[[Job, _Results], None] | None = None,  # What a cluster's job also does
@@ -177,13 +181,13 @@ def start_jobs(
     "A function from a job to its results. With no cluster it trains; else the jobs are done now."
     make_folder(jobs[0].run.parent)
     if not executor:
-        return partial(_train, stream, callbacks)
+        return partial(_train, callbacks)
 
     make_folder(Path(executor.folder))
     left = [job for job in jobs if not (results_so_far(job)["finished"] and is_scored(job))]
     problems: dict[Path, str] = {}
     for needs_another in (False, True):
         wave = {job.run: job for job in left if bool(job.config.segments_from) == needs_another}
-        works = [partial(_train_and_score, stream, callbacks, score, job) for job in wave.values()]
+        works = [partial(_train_and_score, callbacks, score, job) for job in wave.values()]
         problems.update(zip(wave, run_all(executor, works)))
     return partial(_collect, problems=problems)

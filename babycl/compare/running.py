@@ -204,7 +204,6 @@ def compare(
 
         results_of = start_jobs(
             jobs,
-            data.path,
             callbacks,
             executor,
             score=partial(_score, make_scorer, weights, chosen.along),

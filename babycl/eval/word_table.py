@@ -29,7 +29,7 @@ from babycl.eval.verdicts import (
     verdict,
 )
 from .wordbank import words_beside_children
-from .words import CHANCE, Scored, weigh_evidence
+from .words import Scored, weigh_evidence
 from ..runs import Run
 from ..streams import Stream
 
@@ -40,12 +40,15 @@ class Pooled:
     def __init__(self, namings: Namings, runs: Sequence[RunScores]):
         self.namings = namings
         self.runs = runs
-        self.folded = any(each.run.options.folds for each in runs)
         first = runs[0]
+        self.on_anothers = first.on_anothers
+        self.folded = not self.on_anothers and any(each.run.options.folds for each in runs)
         self.timeline = Timeline(first.trained, first.run.options.order == "chronological")
         self.no_ages = max(why_no_ages(each.run) for each in runs)
         if any(each.trained.recordings != first.trained.recordings for each in runs):
             self.no_ages = "its seeds differ in order"
+        if self.on_anothers:
+            self.no_ages = "tested on another stream"
 
     def hearings(self, word: int, run: RunScores) -> Ids:
         "The frames of the run's stream at which the word is said, in order."
@@ -78,7 +81,9 @@ class Pooled:
             numbers = np.full(len(counted), number)
             parts.append((run.score[counted], weights[weights > 0], decoys, blocks, numbers))
         scored = Scored(*map(np.concatenate, zip(*parts)))
-        return weigh_evidence(scored, self.folded) if scored.decoys.size else None
+        if not scored.decoys.size:
+            return None
+        return weigh_evidence(scored, self.folded, self.namings.chance)
 
     def scores(self, said: Ids) -> np.ndarray:
         "Each naming's mean over the runs that were tested on it, or NaN."
@@ -140,7 +145,8 @@ def _judge(pooled: Pooled, evidence: Mapping[int, Evidence]) -> dict[int, dict[s
             said = namings.of_word[word]
             theirs = namings.utterance[np.concatenate([namings.of_word[w] for w in carriers])]
             alone = pooled.evidence(word, said[~np.isin(namings.utterance[said], theirs)])
-            alone = alone or Evidence(CHANCE, trials=1)  # it is never said without them
+            if not alone:  # it is never said without them
+                alone = Evidence(namings.chance, 1, namings.chance)
             if alone.p > weakest[word].p:
                 weakest[word] = alone
                 riding.add(word)
@@ -202,7 +208,7 @@ def word_rows(pooled: Pooled) -> list[dict[str, Any]]:
         age = Age(no_age=pooled.no_ages if row["learned"] else row["verdict"])
         if not age.no_age:
             heard_by = pooled.hearings(word, first)[0] + 1
-            age = learning_age(pooled.curves(word), heard_by, len(first.trained))
+            age = learning_age(pooled.curves(word), heard_by, len(first.trained), namings.chance)
         row |= pooled.timeline.columns("learned", age)
     return sorted(rows.values(), key=lambda row: (-row["learned"], -(row["low"] or 0), row["word"]))
 
@@ -279,7 +285,7 @@ def _summary(pooled: Pooled, rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
     verdicts = Counter(row["verdict"] for row in rows)
     return {
         "accuracy": float(np.mean([row["accuracy"] for row in tested])) if tested else None,
-        "chance": CHANCE,
+        "chance": pooled.namings.chance,
         "words": len(rows),
         "tested": len(tested),
         "learned": verdicts[LEARNED],
@@ -304,10 +310,11 @@ def score_words(
     trunk: nn.Module | None = None,  # As for `load_model`
     children: Mapping[str, float] | None = None,  # From `read_aoa`
     without: Collection[str] = (),  # Words to test, but to keep out of all that is returned
+    choices: int = 4,  # Scenes in each trial
 ) -> WordScores:
     "Which words were learned, and when."
     seeds = [Run(run) for run in runs]
-    namings = Namings(Stream(stream), seeds[0].options.language)
+    namings = Namings(Stream(stream), seeds[0].options.language, choices)
     pooled = Pooled(namings, [score_run(namings, run, device, trunk) for run in seeds])
 
     rows = [row for row in word_rows(pooled) if row["word"] not in without]
