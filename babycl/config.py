@@ -35,6 +35,11 @@ class Config(Options):
         return find_method(self.method).words
 
     @property
+    def hears(self) -> bool:
+        "Whether it takes what is said as sound, and not as text."
+        return find_method(self.method).hears
+
+    @property
     def offline(self) -> bool:
         "Whether the run sees the whole stream from the start."
         return find_method(self.method).offline or self.order == "iid"

@@ -37,6 +37,7 @@ class Record(BaseModel):
     options: Config
     given: list[str] = []  # Those that the user chose; the rest were the preset's
     words: bool  # It learns from what is said
+    hears: bool = False  # It takes that as sound, and not as text
     offline: bool  # It sees the whole stream from the start
     plugins: list[Code] = []  # Its method's recipes, if they are a user's
     imports: dict[str, str] = {}  # The hash of each of the user's files that those import
@@ -62,6 +63,7 @@ class Record(BaseModel):
         return cls(
             options=config,
             words=config.has_words,
+            hears=config.hears,
             offline=config.offline,
             plugins=list(method.code),
             imports=imports,

@@ -88,7 +88,7 @@ class Training(Callback):
     ):
         if isinstance(data, Stream):
             config = suited_to(config, data)
-        elif config.has_words and not (config.language or resuming):
+        elif config.has_words and not (config.hears or config.language or resuming):
             data.check_text = LanguageCheck()
         self.config = config
         self.options = options
