@@ -13,7 +13,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from .core import UserError
-from .options import Options, RunningOptions
+from .options import ALTERING_SPEECH, ALTERING_VISION, Options, RunningOptions
 from .plugins import Code, Plugins, load_plugins
 
 # %% ../nbs/api/methods.ipynb #db1f1131
@@ -40,6 +40,7 @@ SIZES: dict[str, dict[str, Any]] = {
 ALWAYS_READ = frozenset(
     [
         *RunningOptions.model_fields,
+        *ALTERING_VISION,
         *"method preset seed min_age max_age hours order holdout batch_size blur_sigma".split(),
         *"arch norm activation init freeze pooling image_size stats".split(),
         *"optimizer lr weight_decay".split(),
@@ -93,7 +94,8 @@ def _define(
     METHODS[name] = method.with_values(defaults, presets)
 
 # %% ../nbs/api/methods.ipynb #97550d9f
-_WORDS = """folds min_count max_words language shuffle_utterances embed_dim word_lr
+_WORDS = f"""folds min_count max_words language shuffle_utterances embed_dim word_lr
+    {" ".join(ALTERING_SPEECH)}
     mm_weight mm_temperature pair_crop pair_jitter surround average cache_views"""
 _SMALL: dict[str, Any] = dict(
     lr=3e-3, head_lr=3e-3, word_lr=1e-2, mm_temperature=0.15, pair_crop=0.5, pair_jitter=0.3

@@ -30,7 +30,7 @@ from babycl.recipes.storyboard import (
 )
 from ..replay.feed import Feed
 from ..runs import read_saved
-from ..streams import Stream, shuffled_speech
+from ..streams import Stream
 from ..trainer import Parts
 from ..weights import can_rebuild
 
@@ -111,8 +111,6 @@ def make_parts(
                 f"{stream.path} has under two utterances, and {config.method} needs them. "
                 "Add transcripts."
             )
-        if config.shuffle_utterances:
-            stream = shuffled_speech(stream, config.seed)
     if config.segments_from and not resuming:
         read_saved(config.segments_from)  # refuses now if it is not a run
 
