@@ -9,16 +9,18 @@ __all__ = ['train']
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from torch import nn
 
+from .altered.view import check_input, describe_speech
 from .config import Config
 from .consent.origins import sources_of
 from .core import UserError, claim, counted, say
 from .eval.matching import matching_trials
 from .nets.devices import default_preset, pick_device, resources
 from .nets.distributed import joined
+from .options import ALTERING_SPEECH
 from .running.forecast import forecast
 from .running.lifecycle import Training
 from .running.resume import check_same, new_config, recordings_of, resumed_config
@@ -118,6 +120,7 @@ def train(
     edit: Callable[[Parts], Any] | None = None,  # Changes the method's parts before training
     callbacks: Sequence[Callback] = (),  # Your own; under torchrun every process calls them
     trunk: nn.Module | None = None,  # Your own, in place of `arch`
+    input_checked: bool = False,  # A study has checked the words and speakers against all its streams
     **options: Any,  # Any of `Config`
 ) -> dict[str, Any]:
     "Train until the stream ends or the run is paused. Returns the results."
@@ -127,6 +130,8 @@ def train(
     if begun:
         sources_of(folder)  # refuses if it saw something that is withdrawn
     config, data, held_out = _open(whole, begun, options)
+    if not (begun or input_checked):
+        check_input(config, [whole])
     device = pick_device(config.device)
     training = Training(config, options, data, held_out, edit, trunk, resuming=bool(begun))
     if begun and begun.finished:  # nothing is written, so the folder may be read-only
@@ -142,6 +147,8 @@ def train(
             raise UserError(f"Another process has just begun {run}. Run the command again.")
         trainer = training.resume(folder, begun, callbacks)
         _announce(trainer, training.config, data)
+        if config.alterations.keys() & ALTERING_SPEECH:
+            say(describe_speech(data, cast(Stream, training.shown), training.config))
         _warn(trainer, config, data)
         training.learn()
 

@@ -19,7 +19,7 @@ from ..trainer import Callback, Trainer
 
 # %% ../../nbs/api/running/endless.ipynb #172e2a48
 _DEFAULTS = dict(method="babycl-plus", keep=0, memory_mb=256, cache_mb=0)
-_WHOLE_STREAM = "min_age max_age hours order holdout shuffle_utterances".split()
+_WHOLE_STREAM = "min_age max_age hours order holdout folds shuffle_utterances".split()
 
 
 def _check(c: Config) -> None:

@@ -14,6 +14,7 @@ from typing import Any
 
 from torch import nn
 
+from ..altered.view import as_met, check_input
 from ..core import UserError, claim, say
 from ..eval.seen import read_tags, refuse_seen_frames, with_recordings
 from ..nets.devices import resources
@@ -46,7 +47,7 @@ class Following(Feed):
         while True:
             recording = self.next_recording(self.training.withdrawals.recordings())
             if recording:
-                yield from self._play(recording)
+                yield from self._play(as_met(recording, self.training.config))
                 yield Gap.BETWEEN_RECORDINGS
             else:
                 yield Gap.WAITING
@@ -65,6 +66,8 @@ class Following(Feed):
             if self.training.config.n_pairs and recording.speech == no_speech:
                 self._warn(recording, "has no utterances, and waits for a transcript.")
                 continue
+            if self.training.config.alterations and not self.begun:
+                check_input(self.training.config, [Stream(self.path)])
             one = Stream(self.path, [recording.name])
             if place < max(places, default=0):
                 problem = "is older than recordings already learned, and comes out of order."

@@ -17,13 +17,14 @@ from typing import Any
 
 from torch import nn
 
+from ..altered.view import ages_hash, as_met
 from ..config import Config, ignored
 from ..consent.origins import Source, making, source_of, sources_of
 from ..core import UserError, say
 from ..definitions import definition_hash
 from ..eval.matching import matching
 from ..eval.seen import read_tags, refuse_seen_frames, refuse_seen_recordings, with_recordings
-from ..folds import reached, without_fold
+from ..folds import reached
 from ..formats.languages import LanguageCheck
 from ..nets.distributed import current_team
 from ..recipes.parts import apply_edit, make_parts, suited_to
@@ -88,6 +89,11 @@ class Training(Callback):
     ):
         if isinstance(data, Stream):
             config = suited_to(config, data)
+        elif config.alterations and not data.path:
+            raise UserError(
+                f"{min(config.alterations)} alters a stream folder, and a Learner has none. "
+                "Alter what you give to observe, or use `babycl train`."
+            )
         elif config.has_words and not (config.hears or config.language or resuming):
             data.check_text = LanguageCheck()
         self.config = config
@@ -105,11 +111,7 @@ class Training(Callback):
             self.inherited += [each.model_copy(update={"in_checkpoint": False}) for each in sources]
 
         edit_hash = definition_hash(edit) if edit else ""  # before it can change anything
-        self.shown = data  # to the method
-        if config.folds:
-            if isinstance(data, Feed):
-                raise UserError("folds is for a stream that has an end. Leave it out.")
-            self.shown = without_fold(data, config.folds, config.seed)
+        self.shown = as_met(data, config) if isinstance(data, Stream) else data  # to the method
         self.parts = make_parts(config, self.shown, trunk, resuming)
         seen_before = self.parts.model.seen
         if self.held_out:
@@ -136,6 +138,7 @@ class Training(Callback):
             schedule_set=dev_hash if self.parts.schedule.every else "",
             recordings=recordings,
             held_out=pins(held_out.recordings) if held_out else [],
+            ages=ages_hash(data, config) if isinstance(data, Stream) else "",
             seen_before=seen_before,
             endless=endless,
         )
@@ -204,11 +207,13 @@ class Training(Callback):
         if not self.data.path:
             return self.inherited
         used = self._used()
-        has_word_list = self.config.has_words and self.config.vocab == "corpus"
+        c = self.config
+        has_word_list = c.has_words and c.vocab == "corpus"
+        hears_ahead = c.shuffle_utterances or c.delay < c.delay_jitter
         in_order = type(self.parts.source) in (Chronological, Playback)
-        if so_far and in_order and not has_word_list and not self.config.shuffle_utterances:
+        if so_far and in_order and not has_word_list and not hears_ahead:
             used = _as_far_as(used, reached(self.shown, self.parts.source.cursor))
-        if not self.config.has_words:
+        if not c.has_words:
             used = [replace(pin, speech="") for pin in used]
         own = source_of(self.data.path, used)
         own.in_checkpoint = isinstance(self.data, Feed)

@@ -74,6 +74,8 @@ def _complaint(name: str, stored: Record, wanted: Record) -> str:
     if name in ("edit", "trunk"):
         had = getattr(stored, name)
         return f"another {name}. Pass the same {name}" if had else f"no {name}=. Leave that out"
+    if name == "ages":
+        return "other ages for its recordings, and its input depends on them. Put them back"
     if name == "schedule_set":
         return "other dev trials, and its learning rate follows their score. Give the same"
     before, now = (each.identity().get(name, "unused").strip('"') for each in (stored, wanted))
