@@ -49,6 +49,7 @@ from .ingest.manifest import SpanError, name_key
 from .ingest.match import Speech, find_speech, find_voices
 from .ingest.offsets import check_offsets, check_sound
 from .ingest.owners import chosen_children
+from .ingest.stretches import has_its_sound, store_sound, wanted_sound
 from .ingest.summary import as_text, excerpts, order_row, save_contact_sheets, summarize
 from babycl.ingest.transcribe import (
     Recogniser,
@@ -538,6 +539,18 @@ def _transcribe(plan: _Plan, folder: Path, recognise: Recogniser) -> None:
         if speech:
             plan.speech[clip.name] = speech
 
+# %% ../nbs/api/prepare.ipynb #48e1d3cf
+def _store_sound(plan: _Plan, folder: Path) -> None:
+    next_save = 0.0
+    for job in progress_bar("Storing the sound", plan.jobs):
+        wanted = wanted_sound(job, plan.speech, plan.voices, plan.intake)
+        if not has_its_sound(folder, plan.stored[job.name], job, wanted):
+            plan.stored[job.name] = store_sound(
+                folder, plan.stored[job.name], job, wanted, plan.fps
+            )
+            if time.monotonic() >= next_save:
+                next_save = _save_progress(plan, folder)
+
 # %% ../nbs/api/prepare.ipynb #7e4ec509
 def _has_copies(plan: _Plan, folder: Path) -> bool:
     state = stored_state(folder)
@@ -589,6 +602,8 @@ def _store(plan: _Plan, folder: Path) -> bool:
         _check_duplicates(plan, folder)
         if recognise:
             _transcribe(plan, folder, recognise)
+        if plan.intake.keep_sound:
+            _store_sound(plan, folder)
         recordings = [
             store_speech(folder, plan.stored[job.name], job, plan.speech, plan.fps)
             for job in progress_bar("Storing the words", plan.jobs)

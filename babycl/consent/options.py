@@ -29,7 +29,7 @@ _NAMES = "speakers", "drop_speakers", "tiers"
 _REMEMBERED = (
     *_PATHS,
     *_NAMES,
-    *"child birth_date rotate crop frames_fps columns language encoding".split(),
+    *"child birth_date rotate crop frames_fps columns language encoding keep_sound".split(),
 )
 _IN_SOURCE = "./"
 
@@ -77,7 +77,8 @@ class Remembered:
         self.listed = [] if "manifest" in self.reset else list(map(_listing, old["listed"]))
 
         now = {name: getattr(given, name) for name in _REMEMBERED}
-        now = {name: _as_kept(name, x, root) for name, x in now.items() if x is not None}
+        now = {name: x for name, x in now.items() if x is not None and x is not False}
+        now = {name: _as_kept(name, x, root) for name, x in now.items()}
         if given.manifest and _is_list_of_amendments(
             Path(given.manifest)
         ):  # which adds to the rest

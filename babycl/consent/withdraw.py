@@ -43,13 +43,18 @@ from babycl.ingest.manifest import (
 )
 from ..ingest.transcribe import saved_transcript
 from babycl.streams import (
+    DATA_FILES,
+    NO_SOUND,
     Recording,
+    as_utterance,
     blank_manifest,
     frames_during,
     open_frames,
     read_manifest,
+    read_stretches,
     speech_hash,
     write_jpegs,
+    write_sound,
     write_speech,
 )
 from ..transcripts import Utterance
@@ -69,7 +74,7 @@ def _spans_to_cut(clip: Clip | None, spans: Spans) -> Spans:
 
 def _stored_utterances(folder: Path, recording: Recording) -> list[Utterance]:
     rows = read_json(folder / "data" / f"{recording.speech}.json") if recording.speech else []
-    return [Utterance(row["start"], row["end"], row["text"], row["speaker"]) for row in rows]
+    return [as_utterance(row) for row in rows]
 
 # %% ../../nbs/api/consent/withdraw.ipynb #86e8ae2d
 def _cut(
@@ -86,6 +91,7 @@ def _cut(
     said = _stored_utterances(folder, recording)
     keep = np.ones(len(times), bool)
     kept = said
+    gone: Spans = ()
 
     for name, start, length in chapters_of(recording):
         limit = math.inf if name == list(recording.files)[-1] else length - 1e-3
@@ -102,17 +108,25 @@ def _cut(
                 )
             keep &= ~inside
             kept = others
-    if not write or keep.all() and kept == said:
-        return recording, len(times)
+            gone += ((first, last),)
+
     left = set(kept)
-    spoken = [frames_during(times, u, fps).start for u in said if u not in left]
+    lost = [u for u in said if u not in left]
+    gone += tuple((u.start, u.end) for u in lost)
+    audible = []
+    for stretch in read_stretches(folder, recording):
+        (lost if overlaps(gone, stretch.start, stretch.end) else audible).append(stretch)
+    if not write or keep.all() and not lost:
+        return recording, len(times)
+    spoken = [frames_during(times, u, fps).start for u in lost]
     untouched = min([*spoken, *np.flatnonzero(~keep)[:1].tolist()])
 
     rows = ((times[i], table["jpeg"][i].as_py()) for i in np.flatnonzero(keep).tolist())
     frames = write_jpegs(folder, recording.name, rows)
     speech, _ = write_speech(folder, frames, kept if keep.any() else [], fps)
-    changes: dict[str, Any] = dict(n_frames=frames.n_frames, frames=frames.frames, speech=speech)
-    return replace(recording, source="", **changes), untouched
+    sound = write_sound(folder, frames, audible if keep.any() else [], fps)
+    changes: dict[str, Any] = dict(frames=frames.frames, speech=speech, sound=sound)
+    return replace(recording, source="", n_frames=frames.n_frames, **changes), untouched
 
 # %% ../../nbs/api/consent/withdraw.ipynb #310f50cc
 def _cut_all(
@@ -134,14 +148,14 @@ def _cut_all(
     untouched: dict[str, int] = {}  # by file
     for key in ("recordings", "pending"):
         new[key] = []
-        for entry in state[key]:
+        for entry in (asdict(Recording(**entry)) for entry in state[key]):
             left = entry
             if spans.keys() & entry["files"].keys():
                 cut, n = _cut(folder, Recording(**entry), spans, offsets, state["fps"], write)
                 left = asdict(cut)
             if left["n_frames"] and (key == "recordings" or left == entry):
                 new[key].append(left)
-            for part in (part for part in ("frames", "speech") if entry[part] != left[part]):
+            for part in (part for part in DATA_FILES if entry[part] != left[part]):
                 retired[entry[part]] = min(n, retired.get(entry[part], n))
                 for name in entry["files"]:
                     untouched[name] = min(n, untouched.get(name, n))
@@ -155,7 +169,7 @@ def _cut_all(
         for digest in set(seen_entry(seen, name)["former"]) - held:
             # Only frames that were cut from the same decoding are numbered alike.
             retired[digest] = min(retired.get(digest, 0), untouched.get(name, 0))
-    for shared in ("", speech_hash([])):  # by all recordings without words
+    for shared in ("", speech_hash([]), NO_SOUND):  # by all recordings without words or sound
         retired.pop(shared, None)
     if retired != state["retired"]:
         new.update(retired=retired, skipped=[])  # a message may quote a transcript
@@ -232,8 +246,8 @@ def stored_state(folder: Path) -> dict[str, Any]:
 
 
 def delete_unused(folder: Path, recordings: list[dict[str, Any]]) -> None:
-    "Delete the frames and words that the stream no longer has, and what a killed run left half written."
-    used = {r[key] for r in recordings for key in ("frames", "speech")}
+    "Delete the data files that the stream no longer has, and what a killed run left half written."
+    used = {r.get(key) for r in recordings for key in DATA_FILES}
     leftovers = [path for path in folder.glob("data/*") if path.stem not in used]
     for path in {*leftovers, *folder.glob("*.part"), *folder.glob("transcripts/**/*.part")}:
         path.unlink()

@@ -56,6 +56,7 @@ class Intake:
     rttm: str | Path | None = None
     # Run Whisper here on videos with no transcript: openai/whisper-small, or the model named
     transcribe: str | bool | None = None
+    keep_sound: bool = False  # Store the stretches of speech too, for a method that hears
     language: str | None = None  # Such as fr or ja; by default what the transcripts or Whisper say
     skip_damaged: bool = False  # Go on without the files that cannot be read
     restore: Sequence[str] | str | None = None  # Files whose earlier withdrawals are lifted

@@ -21,7 +21,13 @@ from .dates import unprocessed
 from .discover import Clip, Intake, files_in
 from .manifest import Spans, name_key
 from .owners import chosen_children
-from ..transcripts import TRANSCRIPT_SUFFIXES, as_names, read_entries, select_utterances
+from babycl.transcripts import (
+    TRANSCRIPT_SUFFIXES,
+    as_names,
+    read_entries,
+    select_utterances,
+    unwanted_spans,
+)
 
 # %% ../../nbs/api/ingest/match.ipynb #6e2e6acc
 class Speech(NamedTuple):
@@ -34,6 +40,7 @@ class Speech(NamedTuple):
     people: frozenset[str] = frozenset()  # What it calls those present
     spans: Spans = ()  # When anybody speaks, whether or not their words are kept
     language: str = ""  # As it states it
+    unwanted: Spans = ()  # When somebody who is left out is heard
 
 # %% ../../nbs/api/ingest/match.ipynb #a7300326
 _LABEL = r"(?i)(\.[a-z][\w-]*|[_ -](transcript(ion)?|processed|whisperx?|subtitles))$"
@@ -264,7 +271,11 @@ def select_speech(
     )
     speakers_present = frozenset([*labels, *(turns or ())])
     language = ",".join(dict.fromkeys(entry.language for entry in entries))
-    return Speech(path, utterances, dropped, speakers_present, frozenset(people), spans, language)
+    others = unwanted_spans(entries, speakers, drop_speakers, turns) if intake.keep_sound else []
+    unwanted = tuple((start + shift, end + shift) for start, end in others)
+    return Speech(
+        path, utterances, dropped, speakers_present, frozenset(people), spans, language, unwanted
+    )
 
 # %% ../../nbs/api/ingest/match.ipynb #304b728e
 def _gather_offers(

@@ -18,10 +18,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ..core import UserError
+from ..formats.spoken import SAMPLE_RATE
 from .discover import Clip
 from .extract import stamp
 from .manifest import Spans, overlaps
-from .sound import SAMPLE_RATE, sound_during
+from .sound import sound_during
 from ..video import lead_in
 
 # %% ../../nbs/api/ingest/offsets.ipynb #f1461e6f

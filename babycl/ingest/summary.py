@@ -25,8 +25,9 @@ from PIL import Image, ImageDraw, ImageOps
 
 from ..core import atomic, clock
 from ..formats.fonts import pil_font
+from ..formats.spoken import SAMPLE_RATE
 from .extract import Job
-from .sound import SAMPLE_RATE, has_sound, sound_during
+from .sound import has_sound, sound_during
 from ..nets.words import tokenize
 from ..streams import MONTH, Recording, Stream, read_manifest
 from ..transcripts import OWN_VOICE

@@ -20,10 +20,11 @@ import pysubs2
 from ..core import UserError, atomic, extra, make_folder, progress_bar, say
 from ..formats.languages import language_code
 from ..formats.machines import Turns
+from ..formats.spoken import SAMPLE_RATE
 from .discover import Clip, Intake
 from .manifest import Spans, overlaps
 from .match import Speech, select_speech
-from .sound import SAMPLE_RATE, has_sound, load_detector, read_sound, speech_spans
+from .sound import has_sound, load_detector, read_sound, speech_spans
 from ..transcripts import Utterance, is_crammed, read_entries
 
 # %% ../../nbs/api/ingest/transcribe.ipynb #674be952
