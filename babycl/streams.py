@@ -6,7 +6,7 @@
 __all__ = ['NO_SOUND', 'DATA_FILES', 'MONTH', 'frames_during', 'Recording', 'to_jpeg', 'from_jpeg', 'open_frames', 'write_frames',
            'write_jpegs', 'speech_hash', 'write_speech', 'write_sound', 'as_utterance', 'read_stretches',
            'blank_manifest', 'write_manifest', 'read_manifest', 'Pin', 'pins', 'retired_hashes', 'withdrawn_among',
-           'Stream', 'by_ear', 'sounds_of', 'in_frames', 'select', 'shuffled_speech']
+           'Stream', 'by_ear', 'sounds_of', 'in_frames', 'months_of', 'select', 'shuffled_speech']
 
 # %% ../nbs/api/streams.ipynb #855ef227
 import hashlib
@@ -435,16 +435,21 @@ def in_frames(seconds: float, stream: Stream) -> int:
     return max(1, round(seconds * stream.fps))
 
 # %% ../nbs/api/streams.ipynb #1556a2e5
-def _in_age_range(stream: Stream, min_age: float, max_age: float) -> list[Recording]:
-    if not (min_age or max_age):
-        return stream.recordings
+def months_of(stream: Stream) -> NDArray[np.float64]:  # (recordings,)
+    "The child's age in each recording. Refuses one that has none."
     unknown = [r.name for r in stream.recordings if r.age_days is None]
     if unknown:
         raise UserError(
             f"{unknown[0]} has no age. "
             f"Prepare {stream.path} again with --birth_date, or ages in a manifest."
         )
-    ages = [round((r.age_days or 0) / MONTH, 2) for r in stream.recordings]
+    return np.array([round((r.age_days or 0) / MONTH, 2) for r in stream.recordings])
+
+
+def _in_age_range(stream: Stream, min_age: float, max_age: float) -> list[Recording]:
+    if not (min_age or max_age):
+        return stream.recordings
+    ages = months_of(stream)
     kept = [r for r, age in zip(stream.recordings, ages) if min_age <= age < (max_age or np.inf)]
     if not kept:
         raise UserError(
