@@ -17,6 +17,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from ..altered.view import as_met
 from ..core import UserError, counted, progress_bar
 from .afc import credit, tie_unknown, trial_cosines, wilson
 from .ages import Age, Curve, Timeline, learning_age, why_no_ages
@@ -26,7 +27,7 @@ from .wordbank import say_unmatched, words_beside_children
 from ..folds import reached, without_fold
 from ..nets.words import padded_words
 from ..runs import Run, load_model
-from ..streams import Stream, shuffled_speech
+from ..streams import Stream
 from ..weights import read_notes
 
 # %% ../../nbs/28_development.ipynb #94574fe3
@@ -73,9 +74,7 @@ class Point(dict[str, Any]):
 def _histories(run: Run, stream: str | Path, words: Sequence[str]) -> dict[str, History]:
     options = run.options
     whole = run.training_stream(stream)
-    shown = without_fold(whole, options.folds, options.seed)
-    if options.shuffle_utterances:
-        shown = shuffled_speech(shown, options.seed)
+    shown = as_met(whole, options)
     timeline = Timeline(whole, options.order == "chronological")
     heard = _occurrences(shown, words, options.language)
     return {word: History(timeline, heard[word], why_no_ages(run)) for word in words}
