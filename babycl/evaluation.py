@@ -29,6 +29,7 @@ from .eval.gradcam import pointing
 from .eval.items import read_devbench, read_machine_devbench, read_vtwt, read_winoground
 from .eval.linear import linear
 from .eval.matching import matching
+from .eval.namings import is_anothers
 from .eval.phrases import vtwt, winoground
 from .eval.probes import knn, probe, svm
 from .eval.registry import EVALUATIONS, Settings
@@ -178,7 +179,12 @@ def _words(subject: Subject, benchmark: Benchmark, csv: Path | None) -> _Scores:
     stream, children = benchmark.data
     device = subject.model.mean.device
     pooled, rows, summary = score_words(
-        [subject.run.path], stream.path, device, subject.trunk, children
+        [subject.run.path],
+        stream.path,
+        device,
+        subject.trunk,
+        children,
+        choices=benchmark.settings.choices,
     )
     for warning in summary["warnings"]:
         say(f"Warning: {warning}")
@@ -264,9 +270,11 @@ def _saving(subject: Subject, benchmark: Benchmark, folder: Path) -> AbstractCon
     if not (run and EVALUATIONS[name].needs_run):
         return nullcontext()
     stream = str(benchmark.settings.stream) if name == "development" else benchmark.path
-    used = [run.training_stream(stream)] if name != "holdout" else []
-    if name in ("holdout", "words"):
-        used.append(run.held_out(stream))
+    if name == "words" and is_anothers(Stream(stream), run):
+        used = [Stream(stream)]
+    else:
+        used = [run.training_stream(stream)] if name != "holdout" else []
+        used += [run.held_out(stream)] if name in ("holdout", "words") else []
     return making(folder, "tables", [source_of(each) for each in used], name, run.options.language)
 
 

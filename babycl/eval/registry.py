@@ -119,7 +119,7 @@ EVALUATIONS = {
         options=("choices",),
     ),
     "words": Evaluation(
-        "which words were learned and when, with no labels: the run's stream",
+        "which words were learned and when, with no labels: the run's stream, or another child's",
         takes=("STREAM",),
         needs_run=True,
         options=("choices",),
