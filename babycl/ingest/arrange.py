@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 from itertools import pairwise
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -20,8 +20,9 @@ from typing import Any
 from ..core import UserError, say
 from .dates import Clues, dates_of, gopro_prefix, put_in_order, read_name, unprocessed
 from .discover import Clip, Intake, Inventory, check_inventory
-from .manifest import name_key, one_date
+from .manifest import Listing, birth_of, name_key, one_date
 from .owners import one_child
+from ..streams import MONTH
 
 # %% ../../nbs/api/ingest/arrange.ipynb #567cac5c
 def _glimpse(path: Path, size: int) -> bytes:
@@ -87,10 +88,39 @@ def _without_copies(clips: list[Clip], stored: Collection[str]) -> list[Clip]:
     return [clip for clip in clips if not clip.is_copy]
 
 # %% ../../nbs/api/ingest/arrange.ipynb #5bf4c979
-def _set_dates(clips: list[Clip], clues: dict[str, Clues], birth_date: str | date | None) -> None:
-    born = one_date(str(birth_date), "birth_date") if birth_date else None
+def _birth(rows: list[Listing], birth_date: str | date | None) -> date | None:
+    "From the manifest, or from the option."
+    listed = birth_of(rows)
+    given = one_date(str(birth_date), "birth_date") if birth_date else None
+    if listed and given and listed != given:
+        raise UserError(
+            "The manifest has another birth date than --birth_date, as given now or before. "
+            "Correct it, or add --reset birth_date."
+        )
+    return listed or given
+
+
+def _checked_age(clip: Clip, day: date, born: date) -> int:
+    "In days. Dates that cannot all be right are refused."
+    dated = f"{clip.listing.place}: {clip.name} is dated {day}"
+    days = (day - born).days
+    if days < 0:
+        raise UserError(f"{dated}, before the birth. Correct the date, or the birth date.")
+    if day > date.today() + timedelta(days=1):
+        raise UserError(f"{dated}, which is still to come. Give its true date under date.")
+    if days > 100 * 365:
+        raise UserError(f"{dated}, over a century after the birth. Correct the birth date.")
+    # An age is often given in whole months.
+    if clip.listing.age_days is not None and abs(clip.listing.age_days - days) > MONTH + 2:
+        raise UserError(
+            f"{dated}, at {days / MONTH:.1f} months, but its row gives another age. Correct one."
+        )
+    return days
+
+
+def _set_dates(clips: list[Clip], clues: dict[str, Clues], born: date | None) -> None:
     days = dates_of(clues)
-    cure = "Check --birth_date, or give its date or age in a manifest."
+    cure = "Check the birth date, or give its date or age in a manifest."
     for clip in clips:
         clip.day = clip.listing.day or days.get(clip.stem)
         if clip.listing.age_days is not None:
@@ -99,13 +129,22 @@ def _set_dates(clips: list[Clip], clues: dict[str, Clues], birth_date: str | dat
             clip.age_days = (clip.day - born).days
         else:
             clip.age_days = clues[clip.stem].age_days
+        if born and clip.age_days is None:
+            raise UserError(f"{clip.name} has no sure date. {cure}")
+        if (clip.age_days or 0) < 0:
+            raise UserError(f"{clip.name} is dated {clip.day}, before the birth. {cure}")
 
-        if born:
-            if clip.age_days is None:
-                raise UserError(f"{clip.name} has no sure date. {cure}")
-            if clip.age_days < 0:
-                raise UserError(f"{clip.name} is dated {clip.day}, before the birth. {cure}")
 
+def _by_age(clips: list[Clip], born: date) -> list[Clip]:
+    "For a manifest with a birth date. The stream keeps each row's age in place of that date."
+    for clip in clips:
+        if clip.day:
+            clip.age_days = _checked_age(clip, clip.day, born)
+        clip.listing = clip.listing._replace(age_days=clip.age_days)
+    return sorted(clips, key=lambda clip: clip.age_days or 0)
+
+
+def _check_order(clips: list[Clip]) -> None:
     for a, b in pairwise(clip for clip in clips if clip.day):
         if a.day and b.day and a.day > b.day:
             say(
@@ -187,15 +226,22 @@ def arrange(
         clip.child = clip.listing.child or read_name(clip.stem).child
         clip.frame_it = intake.framing_for(clip.listing)
 
-    clips = [clip for clip in one_child(inventory.listed, intake.child) if clip.is_wanted]
-    clips = _without_copies(clips, stored)
+    theirs = one_child(inventory.listed, intake.child)
+    # Of several children, a stream may hold the one who is not withdrawn.
+    wanted = {name_key(clip.child) for clip in theirs if clip.is_wanted}
+    rows = [clip.listing for clip in theirs if name_key(clip.child) in wanted]
+    born = _birth(rows, intake.birth_date)
+    clips = _without_copies([clip for clip in theirs if clip.is_wanted], stored)
     _check_stems(clips)
 
     clues = {clip.stem: read_name(clip.stem) for clip in clips}
     if not inventory.is_ordered:
         by_stem = {clip.stem: clip for clip in clips}
         clips = [by_stem[stem] for stem in put_in_order(clues)]
-    _set_dates(clips, clues, intake.birth_date)
+    _set_dates(clips, clues, born)
+    if born and birth_of(rows):
+        clips = _by_age(clips, born)
+    _check_order(clips)
     by_name = {clip.name: clip for clip in inventory.found + inventory.listed}
     taken = {clip.name for clip in clips}
     others = [clip for name, clip in by_name.items() if name not in taken and not clip.is_copy]

@@ -4,12 +4,14 @@
 
 # %% auto #0
 __all__ = ['Spans', 'WHOLE_FILE', 'EVERYTHING', 'Listing', 'overlaps', 'not_covered', 'SpanError', 'describe_spans', 'name_key',
-           'could_be', 'one_date', 'read_listings', 'only_amends', 'read_manifests']
+           'could_be', 'one_date', 'read_listings', 'only_amends', 'chosen_children', 'mark_children', 'could_mean',
+           'birth_of', 'read_manifests']
 
 # %% ../../nbs/api/ingest/manifest.ipynb #6bf5840d
 import math
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
@@ -23,6 +25,7 @@ from ..formats.framing import framing
 from ..formats.sheets import read_sheet
 from .dates import read_date
 from ..streams import MONTH
+from ..transcripts import as_names
 
 # %% ../../nbs/api/ingest/manifest.ipynb #3c455b93
 Spans = tuple[tuple[float, float], ...]
@@ -46,6 +49,9 @@ class Listing(NamedTuple):
     deleted: bool = False  # The file is excluded whole, and need not exist
     replaced: bool = False  # It is left out, but not withdrawn: another file has its footage
     keeps_times: bool = False  # Its times are vouched for, and are not checked
+    born: date | None = None
+    is_shared: bool = False  # Another child's row has the same `file`
+    is_anothers: bool = False  # Its child is not the one whose stream is being made
 
     @property
     def facts(self) -> tuple[Any, ...]:
@@ -191,13 +197,17 @@ def _shift(cell: str, place: str) -> float:
     return float(number or 0)
 
 # %% ../../nbs/api/ingest/manifest.ipynb #afe320c5
-def one_date(text: str, place: str) -> date:
+def one_date(text: str, place: str, what: str = "date") -> date:
     "A date that can be read in only one way."
     readings, _ = read_date(text)
     days = set(readings.values())
     if len(days) != 1:
-        problem = "ambiguous" if days else "unreadable"
-        raise UserError(f"{place}: the date {text[:40]!r} is {problem}. Write 2024-03-15.")
+        problem = (
+            "ambiguous, as the day or the month may come first"
+            if days
+            else "unreadable, or there is no such day"
+        )
+        raise UserError(f"{place}: the {what} {text[:40]!r} is {problem}. Write 2024-03-15.")
     return days.pop()
 
 
@@ -214,9 +224,13 @@ def _age(row: dict[str, str], place: str) -> float | None:
     return None
 
 # %% ../../nbs/api/ingest/manifest.ipynb #b7bdc462
-_COLUMNS = "file exclude date age_months age_days child transcript shift rotate crop notes".split()
+_COLUMNS = (
+    "file exclude date age_months age_days child birth_date transcript shift rotate crop notes"
+).split()
 _SYNONYMS = {
     **dict.fromkeys(["video", "filename", "file_name", "recording", "path"], "file"),
+    **dict.fromkeys(["birthdate", "birthday", "date_of_birth", "dob", "born"], "birth_date"),
+    "child_id": "child",
     "rotation": "rotate",
     **dict.fromkeys(["note", "comment", "comments", "remarks"], "notes"),
 }
@@ -234,13 +248,16 @@ def _listing(place: str, cells: dict[str, str], problems: list[UserError]) -> Li
         _check_strays(named, bool(row["exclude"]), place)
         kind = SpanError if row["exclude"] or row.get("") else UserError
         if not row["file"]:
-            raise kind(f"{place} has no file. Correct it.")
+            each = "To withdraw a child, write all in each of that child's rows."
+            is_whole_child = row["child"] and row["exclude"]
+            raise kind(f"{place} has no file. {each if is_whole_child else 'Correct it.'}")
         if row.get(""):
             raise kind(f"{place} has a cell under no column name. Correct it.")
 
     listing = Listing(
         file=row["file"].replace("\\", "/"),
         place=place,
+        child=" ".join(row["child"].split()),
         exclude=_spans(row["exclude"], place, problems),
         deleted=row["exclude"].lower() == "deleted",
         replaced=row["exclude"].lower() in _REPLACED,
@@ -254,7 +271,7 @@ def _listing(place: str, cells: dict[str, str], problems: list[UserError]) -> Li
         return listing._replace(
             day=one_date(row["date"], place) if row["date"] else None,
             age_days=_age(row, place),
-            child=row["child"],
+            born=one_date(row["birth_date"], place, "birth date") if row["birth_date"] else None,
             transcript=row["transcript"].replace("\\", "/"),
             rotate=row["rotate"],
             crop=row["crop"].lower(),
@@ -298,6 +315,52 @@ def read_listings(
 def only_amends(rows: list[Listing]) -> bool:
     "Whether every row leaves something out, or only shifts. Such a table does not choose the recordings."
     return all(row.exclude or row.replaced or row.is_timed and not any(row.facts) for row in rows)
+
+# %% ../../nbs/api/ingest/manifest.ipynb #3c938db1
+def chosen_children(child: str | None) -> set[str] | None:
+    "The `name_key` of each name in the option `child`, or None if it takes every clip."
+    names = {name_key(name) for name in as_names(child) or []}
+    return None if names <= {"all"} else names
+
+
+def mark_children(tables: dict[Path, list[Listing]], child: str | None) -> None:
+    "Set `is_shared` and `is_anothers` in each row."
+    ours = chosen_children(child)
+    stated = defaultdict(list)  # by the file's stem
+    for row in (row for rows in tables.values() for row in rows if row.child):
+        stated[name_key(PurePosixPath(row.file).stem)].append(row)
+
+    def marked(row: Listing) -> Listing:
+        alike = stated[name_key(PurePosixPath(row.file).stem)]
+        sharing = {name_key(r.child) for r in alike if name_key(r.file) == name_key(row.file)}
+        # An amendment need not say whose file it is.
+        stating = [row] if row.child else [r for r in alike if could_be(row.file, r.file)]
+        owners = {name_key(r.child) for r in stating}
+        return row._replace(
+            is_shared=bool(row.child) and len(sharing) > 1,
+            is_anothers=bool(ours and owners and not owners & ours),
+        )
+
+    for rows in tables.values():
+        rows[:] = map(marked, rows)
+
+
+def could_mean(row: Listing, name: str) -> bool:
+    "As `could_be`; but where children share a file's name, each means the one in their own folder."
+    folders = PurePosixPath(name_key(name)).parent.parts
+    return could_be(row.file, name) and (not row.is_shared or name_key(row.child) in folders)
+
+
+def birth_of(rows: Iterable[Listing]) -> date | None:
+    "The birth date in one child's rows."
+    stated = [row for row in rows if row.born]
+    for row in stated:
+        if row.born != stated[0].born:
+            raise UserError(
+                f"{row.place} has another birth date than {stated[0].place}. "
+                "Correct one. Or, if they are two children's, say whose each is under child."
+            )
+    return stated[0].born if stated else None
 
 # %% ../../nbs/api/ingest/manifest.ipynb #c1149c81
 _TABLES = ".csv .tsv .txt .xlsx .xlsm .xls .xlsb .ods .numbers .gsheet .rtf .doc .docx".split()
