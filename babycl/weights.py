@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 import safetensors.torch
 import torch
+from .nets.hearing import HearingModel
 from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
@@ -31,13 +32,16 @@ from .nets.words import Vocab
 # %% ../nbs/api/weights.ipynb #cc3dbe6b
 @torch.no_grad()
 def _outputs(model: Model) -> Tensor:
-    "What it makes of two fixed images and two sentences, as one vector."
+    "What it makes of two fixed images and two utterances, as one vector."
     modes = {module: module.training for module in model.modules()}
     model.eval()
     with seeded(0, 0, "rebuild"):
         images = torch.rand(2, 3, model.image_size, model.image_size)
         texts = [" ".join(["the", *model.vocab.words[:3]]), "a"]
-        outputs = torch.cat([model.encode_image(images).ravel(), model.encode_text(texts).ravel()])
+        sounds = list(torch.randn(2, 8000).numpy())
+        hearing = isinstance(model, HearingModel)
+        said = model.encode_sound(sounds) if hearing else model.encode_text(texts)
+        outputs = torch.cat([model.encode_image(images).ravel(), said.ravel()])
     for module, training in modes.items():
         module.training = training
     return outputs.float().cpu()
@@ -58,7 +62,7 @@ def describe(model: Model) -> dict[str, Any]:
         "rows": model.vocab.rows,
         "language": model.vocab.language,
         "seen": dict(model.seen),
-        "projection_trained": model.projection_trained or not model.vocab.words,
+        "projection_trained": model.projection_trained or not (model.vocab.words or model.hears),
     }
     if calls := _own_calls(model):
         about |= calls | {"outputs": _outputs(model).tolist()}
@@ -152,13 +156,14 @@ def is_ours(path: Path) -> bool:
 def _untrained(run: Path, about: dict[str, Any], trunk: nn.Module | None) -> Model:
     spare = about["rows"] - len(about["words"]) - 1
     vocab = Vocab(about["words"], spare, language=about["language"])
+    kind = HearingModel if "sound_width" in about["settings"] else Model
     call = about.get("model")
     if call and UNSAVED not in [*call["args"], *call["kwargs"].values()]:
         model = call_again(call, run, vocab, trunk)
     elif trunk is not None:
-        model = Model(vocab, **about["settings"] | {"arch": trunk})
+        model = kind(vocab, **about["settings"] | {"arch": trunk})
     elif about["settings"]["arch"] != "own":
-        model = Model(vocab, **about["settings"])
+        model = kind(vocab, **about["settings"])
     else:
         raise UserError(
             f"{run} has a trunk of your own, whose code is not saved. "

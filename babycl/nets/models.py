@@ -48,6 +48,7 @@ class Model(Rebuildable, default=True):
 
     mean: Tensor
     std: Tensor
+    hears = False  # True if it takes what is said as sound, and cannot read
     projection_trained = True  # False if no loss ties the images to the words
     sources: Sequence[
         Any

@@ -38,6 +38,7 @@ def register(
     reads: Iterable[str] | str = (),  # Options beyond its base's; with no base and none, all
     check: Callable[[Options], None] | None = None,  # Raises `UserError` at options that clash
     words: bool | None = None,  # It learns from what is said; by default as its base does, or yes
+    hears: bool = False,  # It takes that as sound, so its stream's utterances are `Spoken`
     offline: bool = False,  # It sees the whole stream from the start
     endless: bool = False,  # It needs only `stream.fps`, so `Learner` and `--follow` can run it
 ) -> Callable[[_Recipe], _Recipe]:
@@ -65,6 +66,7 @@ def register(
             reads=start.reads | options,
             checks=(*start.checks, check) if check else start.checks,
             words=start.words if words is None else words,
+            hears=start.hears or hears,
             offline=start.offline or offline,
             endless=start.endless or endless,
             changes=(*start.changes, recipe) if base else (),

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from .speech import baby_cl_speech
 from torch import nn
 
 from ..config import Config
@@ -41,6 +42,7 @@ _RECIPES: dict[str, Callable[..., Parts]] = {
     "cl-cvcl": streaming_cvcl,
     "cvcl-offline": offline_cvcl,
     "babycl-plus": baby_cl_plus,
+    "babycl-speech": baby_cl_speech,
     "storyboard-simclr": memory_storyboard,
     "storyboard-simsiam": partial(memory_storyboard, loss=simsiam_loss),
     "simclr": instance_only,
@@ -80,6 +82,7 @@ def _run_recipes(config: Config, stream: Stream | Feed, trunk: nn.Module | None)
             raise UserError(f"{method.root} has no base, so its recipe must return Parts.")
         if isinstance(stream, Feed):
             parts.source = stream
+            stream.hears = config.hears
         parts.config = config
         for recipe in method.changes:
             parts = _change(parts, recipe, method.name)
@@ -91,7 +94,7 @@ def _run_recipes(config: Config, stream: Stream | Feed, trunk: nn.Module | None)
 def suited_to(config: Config, stream: Stream) -> Config:
     "With the stream's language and a length of segment that suits it, unless those were chosen."
     config = config.for_stream(len(stream) / stream.fps)
-    if "language" in config.model_fields_set or not config.has_words:
+    if "language" in config.model_fields_set or config.hears or not config.has_words:
         return config
     language = stream.language or settle_language([u.text for u in stream.utterances])
     return config.model_copy(update={"language": language})
@@ -109,7 +112,7 @@ def make_parts(
         if config.n_pairs == config.batch_size and len(stream.utterances) < 2:
             raise UserError(
                 f"{stream.path} has under two utterances, and {config.method} needs them. "
-                "Add transcripts."
+                f"Add {'recordings with speech' if config.hears else 'transcripts'}."
             )
     if config.segments_from and not resuming:
         read_saved(config.segments_from)  # refuses now if it is not a run

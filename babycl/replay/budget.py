@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from ..core import Ids, UserError, rng_for
+from ..formats.spoken import Spoken
 from .memory import Batch, draws_as
 from .segmenters import Labels
 from .sources import Arrival
@@ -182,7 +183,9 @@ class BudgetMemory:
 
     def _pair_charge(self, pair: int) -> int:
         [speech] = self.store.speech([pair])
-        return speech.nbytes + _UPKEEP
+        utterance = self.store.utterance(pair)
+        sound = len(utterance.flac) if isinstance(utterance, Spoken) else 0
+        return speech.nbytes + sound + _UPKEEP
 
     def _see(self, frame: int) -> None:
         time, jpeg = self.store.compressed(frame)

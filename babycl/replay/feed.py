@@ -21,7 +21,9 @@ from ..core import UserError
 from ..formats.base import Utterance
 from ..formats.framing import Framing, check_sampling, slot
 from ..formats.images import upright
+from ..formats.spoken import Spoken, to_flac
 from .sources import Arrival, Gap, Source
+from ..speech import as_saved, as_waveform, from_saved
 from ..streams import Pin, to_jpeg
 
 # %% ../../nbs/api/replay/feed.ipynb #e84e23ac
@@ -43,12 +45,17 @@ def _finite(x: Any) -> bool:
 
 def _checked(item: Any) -> _Item:
     match item:
-        case (start, end, str(text), *_) if _finite(start) and _finite(end) and start <= end:
-            return Utterance(float(start), float(end), text)
+        case (start, end, said, *_) if _finite(start) and _finite(end) and start <= end:
+            if isinstance(item, Spoken):
+                return item
+            if isinstance(said, str):
+                return Utterance(float(start), float(end), said)
+            if isinstance(said, np.ndarray):
+                return Spoken(float(start), float(end), flac=to_flac(as_waveform(said)))
         case (time, image) if _finite(time):
             return Frame(float(time), image)
     raise UserError(
-        "Expected a frame, (seconds, image), or an utterance, (start, end, text); "
+        "Expected a frame, (seconds, image), or an utterance, (start, end, text or sound); "
         f"got {item!r:.60}."
     )
 
@@ -160,6 +167,7 @@ class Feed(Source):
     "Yields whatever it has been given, an item at a time."
 
     endless = True
+    hears = False  # Whether its learner takes sound, and not text
     path: Path | None = None  # Of the stream that it follows, if any
 
     def __init__(
@@ -209,10 +217,26 @@ class Feed(Source):
             yield Arrival.of_frame(self.cursor - 1, [(frame.time, jpeg)])
 
     def hear(self, utterance: Utterance) -> Arrival:
+        "The utterance's arrival, with only its times and either its sound or its text."
+        start, end, text, _ = utterance
+        if self.hears and isinstance(utterance, Spoken):
+            utterance = Spoken(start, end, flac=bytes(utterance.flac))
+        elif self.hears:
+            raise UserError(
+                f"The utterance at {start:g} s is text, and this learner hears. "
+                "Give (start, end, samples)."
+            )
+        elif isinstance(utterance, Spoken) and not text:
+            raise UserError(
+                f"The utterance at {start:g} s is sound, and this learner reads. "
+                'Give its text, or use method="babycl-speech".'
+            )
+        else:
+            utterance = Utterance(start, end, text)
         if self.check_text:
             self.check_text(utterance.text)
         self.said += 1
-        return Arrival.of_pair(self.said - 1, [utterance._replace(speaker=None)])
+        return Arrival.of_pair(self.said - 1, [utterance])
 
     def _may_be_from_last(self, u: Utterance) -> bool:
         on_time = abs(u.end - self.time) <= 1
@@ -231,11 +255,11 @@ class Feed(Source):
         return {name: getattr(self, name) for name in self._VALUES} | {
             "begun": [asdict(pin) for pin in self.begun],
             "frames": [(time, np.frombuffer(jpeg, np.uint8)) for time, jpeg in frames],
-            "utterances": [tuple(item) for item in unread if isinstance(item, Utterance)],
+            "utterances": [as_saved(item) for item in unread if isinstance(item, Utterance)],
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         vars(self).update({name: state[name] for name in self._VALUES})
         self.begun = [Pin(**pin) for pin in state["begun"]]
-        self._order.unread = [Utterance(*fields) for fields in state["utterances"]]
+        self._order.unread = [from_saved(fields) for fields in state["utterances"]]
         self._order.unread += [Frame(time, jpeg.tobytes()) for time, jpeg in state["frames"]]

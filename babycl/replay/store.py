@@ -16,7 +16,7 @@ import numpy as np
 from ..core import Ids, Pixels, UserError
 from ..formats.base import Utterance
 from .sources import Arrival
-from ..speech import Speech
+from ..speech import Speech, as_saved, from_saved
 from ..streams import Stream, from_jpeg
 
 if TYPE_CHECKING:
@@ -205,7 +205,7 @@ class FrameStore:
             "times": np.array([time for time, _ in images]),
             "lengths": np.array([len(jpeg) for _, jpeg in images], np.int64),
             "jpegs": np.frombuffer(b"".join(jpeg for _, jpeg in images), np.uint8),
-            "utterances": {pair: tuple(each) for pair, each in self._utterances.items()},
+            "utterances": {pair: as_saved(each) for pair, each in self._utterances.items()},
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -220,7 +220,7 @@ class FrameStore:
         jpegs = [jpeg.tobytes() for jpeg in np.split(state["jpegs"], state["lengths"].cumsum())]
         self.holds = self._counts = Counter(dict(zip(frames, state["holds"].tolist())))
         self._images = dict(zip(frames, zip(state["times"].tolist(), jpegs)))
-        self._utterances = {pair: Utterance(*each) for pair, each in state["utterances"].items()}
+        self._utterances = {pair: from_saved(each) for pair, each in state["utterances"].items()}
 
 # %% ../../nbs/api/replay/store.ipynb #6ea6d937
 class DeviceStore(FrameStore):

@@ -80,7 +80,8 @@ def save_model(
     vocab = model.vocab
     unwanted = left_out(vocab.words, _streams_of(model), without, keep, vocab.language, language)
     words = sorted(set(model.vocab.words) - unwanted)
-    model = _with_words(model, words)
+    if not model.hears:
+        model = _with_words(model, words)
 
     folder = Path(folder)
     config = folder / "config.json"
