@@ -18,13 +18,13 @@ from typing import Any
 import numpy as np
 import safetensors.torch
 import torch
-from .nets.hearing import HearingModel
 from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from .core import UserError, atomic
 from .migration import FORMAT, migrate
 from .nets.devices import seeded
+from .nets.hearing import HearingModel
 from .nets.models import Model
 from .nets.rebuild import UNSAVED, call_again, call_of
 from .nets.words import Vocab

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 import torch
 import torch.nn.functional as F
-from .sound import COEFFICIENTS, FRAME, Distortion, cepstra, spectrogram
 from torch import Tensor, nn
 
 from ..core import UserError
@@ -22,6 +21,7 @@ from ..formats.base import Utterance
 from ..formats.spoken import Spoken, Waveform
 from .devices import send
 from .models import Model
+from .sound import COEFFICIENTS, FRAME, Distortion, cepstra, spectrogram
 from .words import Vocab
 from ..speech import Speech, as_waveform
 

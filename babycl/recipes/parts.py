@@ -10,7 +10,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from .speech import baby_cl_speech
 from torch import nn
 
 from ..config import Config
@@ -22,6 +21,7 @@ from .babycl import baby_cl, offline_cvcl, streaming_cvcl
 from .checks import buffers_of, check_buffers, check_parts
 from .plus import baby_cl_plus
 from .pretrained import start_from
+from .speech import baby_cl_speech
 from babycl.recipes.storyboard import (
     instance_only,
     memory_storyboard,

@@ -6,10 +6,10 @@
 __all__ = ['with_hearing', 'baby_cl_speech']
 
 # %% ../../nbs/api/recipes/speech.ipynb #31ad49ec
-from ..nets.hearing import HearingModel
 from torch import nn
 
 from ..config import Config
+from ..nets.hearing import HearingModel
 from ..nets.words import Vocab
 from .plus import baby_cl_plus
 from ..replay.feed import Feed
