@@ -41,6 +41,9 @@ from .eval.trials import Trial, read_trials
 from .eval.word_table import naming_rows, score_words
 from .eval.wordbank import read_aoa, say_unmatched
 from .formats.sheets import write_table
+from .lab.copies import Copies
+from .lab.shape import shape_bias
+from .lab.teaching import Thing, read_things, teach
 from .plugins import Plugins
 from .runs import is_model_folder
 from .streams import Stream
@@ -198,6 +201,46 @@ def _words(subject: Subject, benchmark: Benchmark, csv: Path | None) -> _Scores:
         write_table(csv.with_name("naming_events.csv"), naming_rows(pooled))
     return summary
 
+# %% ../nbs/api/evaluation.ipynb #960a580f
+def _for_copies(subject: Subject) -> dict[str, Any]:
+    "What `Copies` needs to know of the subject, but for its stream."
+    assert subject.run and subject.path
+    return {
+        "run": subject.run.path,
+        "weights": subject.path if subject.path.is_file() else None,
+        "device": str(subject.model.mean.device),
+        "trunk": subject.trunk,
+    }
+
+
+def _recruit(subject: Subject, benchmark: Benchmark) -> Copies:
+    return Copies(stream=benchmark.settings.stream, **_for_copies(subject))
+
+
+def _read_teach(paths: Any, settings: Settings) -> tuple[list[Trial], list[Thing]]:
+    familiar, novel = paths
+    if not familiar:
+        raise UserError("teach sets new things beside familiar ones. Give those with --afc.")
+    things = read_things(novel, settings.alias)
+    return read_trials(familiar, settings.alias, settings.images), things
+
+
+def _in_teach(data: tuple[list[Trial], list[Thing]]) -> Iterable[Path]:
+    familiar, things = data
+    return [*_in_items(familiar), *(path for each in things for path in each.taught + each.tested)]
+
+
+def _teach(subject: Subject, benchmark: Benchmark, csv: Path | None) -> _Scores:
+    familiar, things = benchmark.data
+    settings = benchmark.settings
+    return teach(
+        _recruit(subject, benchmark), familiar, things, settings.choices, settings.later, csv
+    )
+
+
+def _shape_bias(subject: Subject, benchmark: Benchmark, csv: Path | None) -> _Scores:
+    return shape_bias(stream=benchmark.data.path, csv=csv, **_for_copies(subject))
+
 # %% ../nbs/api/evaluation.ipynb #16c5ef91
 _Reader = Callable[[Any, Settings], Any]
 _Scorer = Callable[[Subject, Benchmark, Path | None], _Scores]
@@ -247,6 +290,8 @@ _STEPS = {
     "nearest": _Steps(lambda path, _: Stream(path), _nearest),
     "development": _Steps(_read_development, _development, lambda data: _in_items(data[0])),
     "words": _Steps(_read_words, _words),
+    "teach": _Steps(_read_teach, _teach, _in_teach),
+    "shape_bias": _Steps(lambda path, _: Stream(path), _shape_bias),
 }
 
 # %% ../nbs/api/evaluation.ipynb #78ec03aa
@@ -267,7 +312,8 @@ def score(subject: Subject, benchmark: Benchmark, csv: Path | None = None) -> _S
 def _saving(subject: Subject, benchmark: Benchmark, folder: Path) -> AbstractContextManager[None]:
     name = benchmark.evaluation
     run = subject.run
-    if not (run and EVALUATIONS[name].needs_run):
+    quotes_stream = EVALUATIONS[name].needs_run and not EVALUATIONS[name].teaches
+    if not (run and quotes_stream):
         return nullcontext()
     stream = str(benchmark.settings.stream) if name == "development" else benchmark.path
     if name == "words" and is_anothers(Stream(stream), run):
@@ -310,7 +356,7 @@ def _score_and_save(subject: Subject, benchmark: Benchmark, store: Path, latest:
     return scores
 
 # %% ../nbs/api/evaluation.ipynb #910a8781
-def _usual_out(subject: Subject, weights: str) -> tuple[Path, Path] | None:
+def _usual_out(subject: Subject) -> tuple[Path, Path] | None:
     "The folder for all scores, and that for the latest."
     path = subject.path
     if path is None:
@@ -320,10 +366,8 @@ def _usual_out(subject: Subject, weights: str) -> tuple[Path, Path] | None:
     if is_model_folder(folder):  # its scores go beside it, since it may be shared
         name = folder.resolve().name
         folder = folder.resolve().parent
-    elif path.is_file():
-        name = path.stem
     else:
-        name = "best" if weights == "best" else ""
+        name = path.stem if path.is_file() else ""
     try:
         check_out(folder / "eval")
     except UserError:
@@ -368,13 +412,17 @@ def evaluate(
         _check_named_out(folders[0], paths)
 
     subject = open_subject(run, weights, device, trunk, plugin)
+    if weights == "best" and subject.run and subject.path == subject.run.path:
+        subject = subject._replace(path=subject.run.best_file)
     refuse_withdrawn(getattr(subject.model, "sources", ()), subject.name)
     check_subject(subject, list(paths), settings.layer)
+    if "teach" in paths:
+        paths["teach"] = afc, paths["teach"]
     benchmarks = {name: read_benchmark(name, path, settings) for name, path in paths.items()}
     for benchmark in benchmarks.values():
         refuse_seen_frames(subject.seen, benchmark.tags, subject.name)
     if out is True:
-        folders = _usual_out(subject, weights)
+        folders = _usual_out(subject)
     if not folders:
         return {name: score(subject, each) for name, each in benchmarks.items()}
 

@@ -26,12 +26,15 @@ class Settings:
     # What probe reads; by default the embedding, if it was trained
     layer: Literal["embedding", "features"] | None = None
     epochs: int = 10  # For linear and detection
-    stream: str | Path | None = None  # The run's stream, for development
+    later: int = 50  # For teach: updates of ordinary life before retention is tested
+    stream: str | Path | None = (
+        None  # The run's stream, for development; for teach, if it has moved
+    )
     # A table of children's ages of acquisition, for words and development
     aoa: str | Path | None = None
 
     def __post_init__(self) -> None:
-        for name, least in [("epochs", 1), ("choices", 2)]:
+        for name, least in [("epochs", 1), ("choices", 2), ("later", 1)]:
             value = getattr(self, name)
             if not isinstance(value, int) or value < least:
                 raise UserError(f"{name} cannot be {value}. Give a whole number, {least} or more.")
@@ -44,6 +47,7 @@ class Evaluation(NamedTuple):
     words: bool = True  # Whether the model must have some
     reads_maps: bool = False  # Whether the model must have `feature_maps`
     needs_run: bool = False  # Whether it reads a run's own records
+    teaches: bool = False  # Whether it trains copies of the run's learner
     options: tuple[str, ...] = ()  # The `Settings` that its scorer reads
 
 # %% ../../nbs/api/eval/registry.ipynb #ca4da6cd
@@ -123,5 +127,18 @@ EVALUATIONS = {
         takes=("STREAM",),
         needs_run=True,
         options=("choices",),
+    ),
+    "teach": Evaluation(
+        "exclusivity, fast mapping and retention: a folder of images for each new thing; needs afc",
+        takes=("NOVEL",),
+        needs_run=True,
+        teaches=True,
+        options=("choices", "later"),
+    ),
+    "shape_bias": Evaluation(
+        "whether a new name is extended by shape, colour or texture, along the run's stream",
+        takes=("STREAM",),
+        needs_run=True,
+        teaches=True,
     ),
 }

@@ -38,9 +38,10 @@ def weights_hash(tensors: Mapping[str, Any]) -> str:
 
 @cache
 def scorer_hash() -> str:
-    "Of the code between a file of pictures and a score."
+    "Of the code between a file of pictures and a score, which in the lab's tasks trains too."
     package = Path(str(files("babycl")))
     patterns = ["evaluation.py", "eval/*.py", "nets/*.py", "formats/images.py"]
+    patterns += ["lab/*.py", "synthetic/novel.py", "trainer.py", "replay/*.py", "recipes/*.py"]
     sources = sorted(path for pattern in patterns for path in package.glob(pattern))
     return short_hash("".join(path.read_text("utf-8") for path in sources))
 
