@@ -47,7 +47,7 @@ class Record(BaseModel):
     schedule_set: str = ""  # The same, if its learning rate follows their score
     recordings: list[Pin] = []
     held_out: list[Pin] = []
-    ages: str = ""  # The hash of the child's ages in `recordings`, if they alter its input
+    basis: str = ""  # The hash of any ages and transcripts by which its input is altered
     seen_before: dict[str, int] = {}  # By its `init` weights, as `eval.seen` has it
     endless: Endless | None = None
     faults: list[str] = []  # Those of the version that began it, if they change what it learns
@@ -88,7 +88,7 @@ class Record(BaseModel):
             "schedule_set": self.schedule_set,
             "recordings": recordings,
             "held_out": [(pin.frames, pin.speech) for pin in self.held_out],
-            "ages": self.ages,
+            "basis": self.basis,
             "fps": self.endless and self.endless.fps,
             "size": self.endless and self.endless.size,
             "faults": self.faults,

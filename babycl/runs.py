@@ -154,7 +154,9 @@ class Run:
             alike = [
                 r.name
                 for r in stream.recordings
-                if r.frames == pin.frames and pin.speech in (r.speech, "") and r.name not in lengths
+                if r.frames == pin.frames
+                and pin.speech in (r.speech, r.sound, "")
+                and r.name not in lengths
             ]
             present = any(r.name == pin.name for r in stream.recordings)
             if not alike and withdrawn_among([pin], retired):
@@ -177,7 +179,8 @@ class Run:
             raise UserError(
                 f"{self.path} has not learned from a stream folder. Name a run that has."
             )
-        if self.record.endless:  # whose transcripts may be corrected while it trains
+        # A followed stream's transcripts may be corrected, and a heard one's may come later.
+        if self.record.endless or self.record.hears:
             used = [replace(pin, speech="") for pin in used]
         return self.find(used, Stream(stream))
 

@@ -24,7 +24,7 @@ from .endless import MissingSpeech, endless_config, status
 from .lifecycle import Training
 from .monitors import Withdrawals
 from ..runs import Run
-from ..streams import Recording, Stream, pins, read_manifest, speech_hash
+from ..streams import NO_SOUND, Recording, Stream, pins, read_manifest, speech_hash
 from ..trainer import Callback, Parts, Trainer
 
 # %% ../../nbs/api/running/follow.ipynb #a7165bd5
@@ -57,18 +57,17 @@ class Following(Feed):
         "The recording under way, or else the first new one that can be learned from."
         places = self._places_of_begun(recordings)
         if self.reached is not None:
-            return Stream(self.path, [recordings[places[-1]].name])
+            return self._open(recordings[places[-1]])
         taken = set(places)
-        no_speech = speech_hash([])
         for place, recording in enumerate(recordings):
             if place in taken:
                 continue
-            if self.training.config.n_pairs and recording.speech == no_speech:
-                self._warn(recording, "has no utterances, and waits for a transcript.")
+            if lack := self._lack(recording):
+                self._warn(recording, lack)
                 continue
             if self.training.config.alterations and not self.begun:
                 check_input(self.training.config, [Stream(self.path)])
-            one = Stream(self.path, [recording.name])
+            one = self._open(recording)
             if place < max(places, default=0):
                 problem = "is older than recordings already learned, and comes out of order."
                 self._warn(recording, problem)
@@ -76,6 +75,18 @@ class Following(Feed):
             self.reached = _NOT_STARTED
             return one
         return None
+
+    def _open(self, recording: Recording) -> Stream:
+        return Stream(self.path, [recording.name], by_ear=self.training.config.hears)
+
+    def _lack(self, recording: Recording) -> str:
+        "Why it cannot be learned from yet; empty if it can."
+        c = self.training.config
+        if c.hears and recording.sound == NO_SOUND:
+            return "has no sound, and waits for `babycl prepare --keep_sound`."
+        if not c.hears and c.n_pairs and recording.speech == speech_hash([]):
+            return "has no utterances, and waits for a transcript."
+        return ""
 
     def _places_of_begun(self, recordings: list[Recording]) -> list[int]:
         "Where each recording that was begun is now. Refuses one that has changed."
@@ -94,7 +105,7 @@ class Following(Feed):
                 )
             places.append(same.pop(pin.name if pin.name in same else next(iter(same))))
             found = recordings[places[-1]]
-            if found.speech != pin.speech:
+            if pin.speech not in (found.speech, found.sound):
                 self._warn(found, "has had its transcript changed since the run began on it.")
         return places
 

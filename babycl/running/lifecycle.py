@@ -17,7 +17,7 @@ from typing import Any
 
 from torch import nn
 
-from ..altered.view import ages_hash, as_met
+from ..altered.view import as_met, basis_hash
 from ..config import Config, ignored
 from ..consent.origins import Source, making, source_of, sources_of
 from ..core import UserError, say
@@ -138,7 +138,7 @@ class Training(Callback):
             schedule_set=dev_hash if self.parts.schedule.every else "",
             recordings=recordings,
             held_out=pins(held_out.recordings) if held_out else [],
-            ages=ages_hash(data, config) if isinstance(data, Stream) else "",
+            basis=basis_hash(data, config) if isinstance(data, Stream) else "",
             seen_before=seen_before,
             endless=endless,
         )

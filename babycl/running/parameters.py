@@ -14,7 +14,7 @@ from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
-from ..altered.view import ages_hash
+from ..altered.view import basis_hash
 from ..config import Config
 from ..core import UserError, check_names
 from ..recipes.parts import suited_to
@@ -80,7 +80,7 @@ def run_folder(
         config,
         recordings=pins(data.recordings),
         held_out=pins(held_out.recordings),
-        ages=ages_hash(data, config),
+        basis=basis_hash(data, config),
         schedule_set=dev.hash if dev and follows_dev else "",
     )
 

@@ -17,7 +17,7 @@ from ..plugins import how_to_supply
 from ..recipes.pretrained import options_of_init
 from ..record import Record
 from ..runs import Run
-from ..streams import Stream, select
+from ..streams import Stream, by_ear, select
 
 # %% ../../nbs/api/running/resume.ipynb #cdb980b4
 def _given(options: dict[str, Any]) -> dict[str, Any]:
@@ -54,10 +54,12 @@ def resumed_config(run: Run, options: dict[str, Any]) -> Config:
 
 # %% ../../nbs/api/running/resume.ipynb #a4f6d672
 def recordings_of(c: Config, stream: Stream, begun: Run | None = None) -> tuple[Stream, Stream]:
-    "What to train on, and what to hold out."
+    "What to train on, by ear if the method hears, and what to hold out."
     if begun:
-        return begun.find(begun.record.recordings, stream), begun.held_out(stream.path)
-    data, others = select(stream, c.min_age, c.max_age, c.holdout, c.hours, c.order, c.seed)
+        data = begun.find(begun.record.recordings, stream)
+        return by_ear(data) if c.hears else data, begun.held_out(stream.path)
+    heard = by_ear(stream) if c.hears else stream
+    data, others = select(heard, c.min_age, c.max_age, c.holdout, c.hours, c.order, c.seed)
     return data, Stream(stream.path, [recording.name for recording in others])
 
 # %% ../../nbs/api/running/resume.ipynb #4290d269
@@ -74,8 +76,8 @@ def _complaint(name: str, stored: Record, wanted: Record) -> str:
     if name in ("edit", "trunk"):
         had = getattr(stored, name)
         return f"another {name}. Pass the same {name}" if had else f"no {name}=. Leave that out"
-    if name == "ages":
-        return "other ages for its recordings, and its input depends on them. Put them back"
+    if name == "basis":
+        return "other ages or transcripts, by which its input is altered. Put them back"
     if name == "schedule_set":
         return "other dev trials, and its learning rate follows their score. Give the same"
     before, now = (each.identity().get(name, "unused").strip('"') for each in (stored, wanted))
