@@ -40,6 +40,11 @@ class Config(Options):
         return find_method(self.method).hears
 
     @property
+    def reads_text(self) -> bool:
+        "Whether it learns from the transcripts."
+        return self.has_words and not self.hears
+
+    @property
     def offline(self) -> bool:
         "Whether the run sees the whole stream from the start."
         return find_method(self.method).offline or self.order == "iid"

@@ -49,7 +49,7 @@ def _open(
             f"{begun.path} keeps to the {counted(len(data.recordings), 'recording')} that it began with."
         )
     if held_out and not begun:
-        if config.has_words:
+        if config.reads_text:
             matching_trials(held_out)  # refuses now if there is too little to test on
         names = [recording.name for recording in held_out.recordings]
         more = " and more" if len(names) > 5 else ""
@@ -90,7 +90,7 @@ def _warn(trainer: Trainer, config: Config, stream: Stream) -> None:
             f"This stream yields only about {updates} updates, too few to learn much. "
             f"Use more recordings, a shorter {length} or a larger k."
         )
-    if not config.has_words:
+    if not config.reads_text:
         return
     if len(stream.utterances) < 2:
         trainer.warn(

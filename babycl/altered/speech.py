@@ -107,10 +107,11 @@ def _overlapping(stream: Stream, other: Stream, chosen: NDArray[np.bool_]) -> ND
 # %% ../../nbs/api/altered/speech.ipynb #d0eaf7df
 def _with_dropped_word(stream: Stream, c: Config) -> NDArray[np.bool_]:  # (utterances,)
     transcript = transcript_of(stream)
+    language = transcript.language if c.hears else c.language
     words = names_in(c.drop_words, "none")
     if c.hears:
-        words += inflections(words, transcript, c.language)
-    dropped = has_any(words, transcript, c.language)
+        words += inflections(words, transcript, language)
+    dropped = has_any(words, transcript, language)
     if c.word_share:
         dropped &= _uniform(transcript, c.seed, "word_share") >= c.word_share
     if c.drop_until is not None:

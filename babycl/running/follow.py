@@ -24,7 +24,7 @@ from .endless import MissingSpeech, endless_config, status
 from .lifecycle import Training
 from .monitors import Withdrawals
 from ..runs import Run
-from ..streams import NO_SOUND, Recording, Stream, pins, read_manifest, speech_hash
+from ..streams import NO_SOUND, Recording, Stream, by_ear, pins, read_manifest, speech_hash
 from ..trainer import Callback, Parts, Trainer
 
 # %% ../../nbs/api/running/follow.ipynb #a7165bd5
@@ -144,7 +144,9 @@ class _Announce(Callback):
 
     def after_recording(self, trainer: Trainer) -> None:
         self.waiting = False
-        facts = [f"update {trainer.step:,}", f"{len(trainer.model.vocab.words):,} words"]
+        facts = [f"update {trainer.step:,}"]
+        if self.training.config.reads_text:
+            facts.append(f"{len(trainer.model.vocab.words):,} words")
         if self.training.dev and trainer.step:
             facts.append(f"dev {self.training.metrics.latest['dev']:.1%}")
         say(f"{self.feed.begun[-1].name}: {', '.join(facts)}")
@@ -185,6 +187,8 @@ def follow(
         if not begun and options.get("language") is None:
             options["language"] = manifest["language"] or None
         config, size = endless_config(options, size, begun)
+        if config.hears and manifest["recordings"]:
+            by_ear(Stream(stream))  # refuses if it was prepared without sound
         feed = Following(stream, fps, size, poll_seconds)
         training = feed.training = Training(config, options, feed, None, edit, trunk, bool(begun))
         watching = [_Announce(training, feed, run), MissingSpeech(), *callbacks]

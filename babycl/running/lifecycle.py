@@ -94,12 +94,12 @@ class Training(Callback):
                 f"{min(config.alterations)} alters a stream folder, and a Learner has none. "
                 "Alter what you give to observe, or use `babycl train`."
             )
-        elif config.has_words and not (config.hears or config.language or resuming):
+        elif config.reads_text and not (config.language or resuming):
             data.check_text = LanguageCheck()
         self.config = config
         self.options = options
         self.data = data
-        self.held_out = held_out if held_out and config.has_words else None  # to score on
+        self.held_out = held_out if held_out and config.reads_text else None  # to score on
         self.run: Run | None = None  # written as it goes
         self.dev_scores: DevScores | None = None
         self.seconds = 0.0  # spent in training
@@ -208,7 +208,7 @@ class Training(Callback):
             return self.inherited
         used = self._used()
         c = self.config
-        has_word_list = c.has_words and c.vocab == "corpus"
+        has_word_list = c.reads_text and c.vocab == "corpus"
         hears_ahead = c.shuffle_utterances or c.delay < c.delay_jitter
         in_order = type(self.parts.source) in (Chronological, Playback)
         if so_far and in_order and not has_word_list and not hears_ahead:
@@ -234,7 +234,8 @@ class Training(Callback):
         if run and c.tensorboard:
             recorders.insert(0, TensorBoard(run.path, self.metrics))
         if run and self.dev:
-            self.dev_scores = DevScores(run, self.dev, self.metrics, self.parts.learns_words)
+            reads_words = self.parts.learns_words and not c.hears  # dev's words are written
+            self.dev_scores = DevScores(run, self.dev, self.metrics, reads_words)
             recorders.append(self.dev_scores)
         if self.held_out:
             recorders.append(HoldoutScores(self.held_out, self.metrics))
