@@ -21,7 +21,8 @@ from .consent.duplicates import check_duplicates
 from .consent.exclusions import framings_of, seen_entry, update_seen
 from .consent.options import Remembered, as_listed
 from .consent.purge import purge
-from .consent.withdraw import delete_unused, drop_speakers, stored_state, withdraw
+from .consent.voices import drop_sound, drop_speakers, stop_keeping_sound, with_former_sounds
+from .consent.withdraw import delete_unused, stored_state, withdraw
 from babycl.core import (
     UserError,
     check_names,
@@ -49,7 +50,14 @@ from .ingest.manifest import SpanError, name_key
 from .ingest.match import Speech, find_speech, find_voices
 from .ingest.offsets import check_offsets, check_sound
 from .ingest.owners import chosen_children
-from .ingest.stretches import has_its_sound, store_sound, wanted_sound
+from babycl.ingest.stretches import (
+    Track,
+    check_tracks,
+    has_its_sound,
+    holds_unwanted,
+    store_sound,
+    tracks_of,
+)
 from .ingest.summary import as_text, excerpts, order_row, save_contact_sheets, summarize
 from babycl.ingest.transcribe import (
     Recogniser,
@@ -60,8 +68,8 @@ from babycl.ingest.transcribe import (
     whisper,
 )
 from .plugins import as_paths
-from .streams import Recording, Stream, retired_hashes
-from .transcripts import OTHER_SPEAKER, OWN_VOICE, as_names
+from .streams import Recording, Stream, by_ear, retired_hashes
+from .transcripts import OTHER_SPEAKER, OWN_VOICE, as_names, named_speakers
 from .video import is_mirrored_or_hdr
 
 # %% ../nbs/api/prepare.ipynb #b5ae63c2
@@ -118,6 +126,10 @@ class _Plan:
     @property
     def intake(self) -> Intake:
         return self.remembered.intake
+
+    def tracks(self, *jobs: Job) -> list[Track]:
+        "What is known of the sound of their videos."
+        return [x for job in jobs for x in tracks_of(job, self.speech, self.voices, self.intake)]
 
 
 def _refusal(problems: list[str]) -> UserError:
@@ -251,6 +263,8 @@ def _drop_first(folder: Path, old: dict[str, Any], remembered: Remembered) -> bo
 
 def _check_speakers(plan: _Plan) -> None:
     present = {name for speech in plan.speech.values() for name in speech.speakers}
+    if plan.intake.keep_sound:  # for which a voice type needs no transcript
+        present |= {voice for turns in plan.voices.values() for voice in turns}
     taken = {clip.name for clip in plan.found.clips if clip.name in plan.speech}
     stored = [r for r in plan.old["recordings"] if taken & r["files"].keys()]
     before = {name.casefold() for r in stored for name in r.get("people", [])}
@@ -351,6 +365,11 @@ def _withdraw_first(
         old, doubts = withdraw(folder, inventory, intake, write)
         if write and _drop_first(folder, old, remembered):
             old = stored_state(folder)
+        if "keep_sound" in old["options"] and not intake.keep_sound:
+            say(f"{'Withdrawing' if write else 'Would withdraw'} all the sound of {folder}.")
+            if write:
+                stop_keeping_sound(folder)
+                old = stored_state(folder)
     out_of_reach = _purge(source, folder, intake, not intake.restore) if write else []
 
     with _or_still_there(folder, SpanError):
@@ -386,13 +405,15 @@ def _plan(
             raise _refusal(plan.bad_transcripts + plan.bad_videos)
         _check_speakers(plan)
         plan.language = _language(plan)
+        if intake.keep_sound and plan.jobs:
+            check_tracks(plan.tracks(*plan.jobs))
     _check_framing(plan)
     _check_sound(plan, folder)
     if write or not intake.check_sound:  # a dry run that asks for the verdicts just gives them
         check_offsets(plan.sound, found.root, found.manifests)
     plan.has_news = is_news or len(plan.stored) < len(plan.jobs)
 
-    if not plan.speech and not intake.transcribe and _untranscribed(plan):
+    if not (plan.speech or intake.transcribe or intake.keep_sound) and _untranscribed(plan):
         command = shlex.join(["babycl", "prepare", str(source), str(folder), "--transcribe"])
         say(f"No recording has a transcript. Whisper can write them, on this machine: {command}")
     return plan
@@ -406,6 +427,18 @@ def _videos(plan: _Plan) -> list[tuple[Clip, float]]:
 
 def _untranscribed(plan: _Plan) -> list[tuple[Clip, float]]:
     return [(clip, length) for clip, length in _videos(plan) if clip.name not in plan.speech]
+
+
+def _needs_sound(plan: _Plan, folder: Path, job: Job) -> bool:
+    if not plan.intake.keep_sound:
+        return False
+    stored = plan.stored.get(job.name)
+    return not (stored and has_its_sound(folder, stored, job, plan.tracks(job)))
+
+
+def _bytes_needed(plan: _Plan, folder: Path) -> int:
+    tracks = plan.tracks(*(job for job in plan.jobs if _needs_sound(plan, folder, job)))
+    return sum(job.bytes for job in plan.jobs) + sum(track.bytes for track in tracks)
 
 
 def _findings(plan: _Plan) -> dict[str, Any]:
@@ -435,7 +468,7 @@ def preview(
         order.append(order_row(expected, sum(len(speech.utterances) for speech in said)))
 
     frames = sum(row["frames"] for row in order)
-    megabytes = round(sum(job.bytes for job in plan.jobs) / 1e6, 1)
+    megabytes = round(_bytes_needed(plan, Path(stream)) / 1e6, 1)
     utterances = [u for speech in plan.speech.values() for u in speech.utterances]
     speakers = Counter(u.speaker for u in utterances if u.speaker)
     dropped = sum((speech.dropped for speech in plan.speech.values()), Counter[str]())
@@ -504,7 +537,7 @@ def _decode_missing(plan: _Plan, folder: Path) -> None:
 
 def _decode(plan: _Plan, folder: Path) -> None:
     "Store the frames that are missing, and keep in the plan only the jobs that have any."
-    need = sum(job.bytes for job in plan.jobs)
+    need = _bytes_needed(plan, folder)
     free = shutil.disk_usage(folder).free
     if need / 2 > free:
         raise UserError(
@@ -540,16 +573,31 @@ def _transcribe(plan: _Plan, folder: Path, recognise: Recogniser) -> None:
             plan.speech[clip.name] = speech
 
 # %% ../nbs/api/prepare.ipynb #48e1d3cf
+def _withdraw_voices(plan: _Plan, folder: Path) -> bool:
+    "False if there were none to withdraw."
+    intake = plan.intake
+    named = named_speakers(as_names(intake.speakers), as_names(intake.drop_speakers))
+    held = {entry["name"]: Recording(**entry) for entry in plan.old["recordings"]}
+    names = {
+        job.name
+        for job in (plan.jobs if named or intake.tiers else [])
+        if job.name in held
+        and _needs_sound(plan, folder, job)
+        and holds_unwanted(folder, held[job.name], plan.tracks(job))
+    }
+    if names:
+        drop_sound(folder, names)
+    return bool(names)
+
+
 def _store_sound(plan: _Plan, folder: Path) -> None:
+    jobs = [job for job in plan.jobs if _needs_sound(plan, folder, job)]
     next_save = 0.0
-    for job in progress_bar("Storing the sound", plan.jobs):
-        wanted = wanted_sound(job, plan.speech, plan.voices, plan.intake)
-        if not has_its_sound(folder, plan.stored[job.name], job, wanted):
-            plan.stored[job.name] = store_sound(
-                folder, plan.stored[job.name], job, wanted, plan.fps
-            )
-            if time.monotonic() >= next_save:
-                next_save = _save_progress(plan, folder)
+    for job in progress_bar("Storing the sound", jobs) if jobs else []:
+        recording = plan.stored[job.name]
+        plan.stored[job.name] = store_sound(folder, recording, job, plan.tracks(job), plan.fps)
+        if time.monotonic() >= next_save:
+            next_save = _save_progress(plan, folder)
 
 # %% ../nbs/api/prepare.ipynb #7e4ec509
 def _has_copies(plan: _Plan, folder: Path) -> bool:
@@ -588,8 +636,21 @@ def _note_child_removed(plan: _Plan, recordings: list[Recording]) -> None:
         )
 
 
+def _save_sheets(plan: _Plan, folder: Path) -> None:
+    stream = Stream(folder)
+    if not plan.intake.listen:
+        save_contact_sheets(stream, folder)
+        return
+    if stream.has_sound and not stream.utterances:
+        stream = by_ear(stream)
+    silenced = {track.clip.name: track.silenced for track in plan.tracks(*plan.jobs)}
+    save_contact_sheets(stream, folder, excerpts(stream, plan.jobs, silenced))
+
+
 def _store(plan: _Plan, folder: Path) -> bool:
     "False if it must be planned again."
+    if _withdraw_voices(plan, folder):
+        return False
     recognise = _recogniser(plan)
     with claim(folder, "stream.json"):
         if stored_state(folder)["withdrawn"] != plan.old["withdrawn"]:
@@ -602,14 +663,14 @@ def _store(plan: _Plan, folder: Path) -> bool:
         _check_duplicates(plan, folder)
         if recognise:
             _transcribe(plan, folder, recognise)
-        if plan.intake.keep_sound:
-            _store_sound(plan, folder)
+        _store_sound(plan, folder)
         recordings = [
             store_speech(folder, plan.stored[job.name], job, plan.speech, plan.fps)
             for job in progress_bar("Storing the words", plan.jobs)
         ]
         _note_child_removed(plan, recordings)
-        entries = [asdict(r) for r in recordings]
+        entries = [asdict(r) for r in with_former_sounds(recordings, plan.old)]
+        retired = retired_hashes(plan.old | {"recordings": entries})
         clips = [clip for job in plan.jobs for clip in job.chapters]
         _save(
             plan,
@@ -618,15 +679,15 @@ def _store(plan: _Plan, folder: Path) -> bool:
             pending=[],
             corrected=True,
             listed=as_listed(plan.inventory),
-            retired=retired_hashes(plan.old | {"recordings": entries}),
+            retired=retired,
             seen=update_seen(plan.old, recordings, clips),
             **_findings(plan),
         )
         delete_unused(folder, entries)
         if entries:
-            stream = Stream(folder)
-            videos = excerpts(stream, plan.jobs) if plan.intake.listen else ()
-            save_contact_sheets(stream, folder, videos)
+            _save_sheets(plan, folder)
+    if retired != plan.old["retired"] and not plan.intake.restore and (folder / "made").exists():
+        purge(folder)  # the same sound is back, so what learned from it may be used again
     return True
 
 

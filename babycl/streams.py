@@ -4,9 +4,9 @@
 
 # %% auto #0
 __all__ = ['NO_SOUND', 'DATA_FILES', 'MONTH', 'frames_during', 'Recording', 'to_jpeg', 'from_jpeg', 'open_frames', 'write_frames',
-           'write_jpegs', 'speech_hash', 'write_speech', 'write_sound', 'as_utterance', 'read_stretches',
-           'blank_manifest', 'write_manifest', 'read_manifest', 'Pin', 'pins', 'retired_hashes', 'withdrawn_among',
-           'Stream', 'by_ear', 'sounds_of', 'in_frames', 'months_of', 'select', 'shuffled_speech']
+           'write_jpegs', 'speech_hash', 'write_speech', 'write_sound', 'has_sound_file', 'as_utterance',
+           'read_stretches', 'blank_manifest', 'write_manifest', 'read_manifest', 'Pin', 'pins', 'retired_hashes',
+           'withdrawn_among', 'Stream', 'by_ear', 'sounds_of', 'in_frames', 'months_of', 'select', 'shuffled_speech']
 
 # %% ../nbs/api/streams.ipynb #855ef227
 import hashlib
@@ -188,6 +188,11 @@ def write_sound(folder: Path, recording: Recording, stretches: Iterable[Spoken],
         folder, _STRETCHES, rows, lambda *row: json.dumps(row[:-1]).encode() + row[-1]
     )
     return digest if count else NO_SOUND
+
+
+def has_sound_file(folder: Path, recording: Recording) -> bool:
+    "False if it never had one, or that was deleted."
+    return (folder / "data" / f"{recording.sound}.arrow").exists()
 
 
 def _stretch_rows(folder: Path, recording: Recording) -> list[dict[str, Any]]:

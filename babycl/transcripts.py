@@ -188,7 +188,7 @@ def unwanted_spans(
     starts = sorted(start for start, _ in timed)
     spans = [(start, entry.end or _end_of(start, starts)) for start, entry in timed]
     child = child_labels(entries)
-    found = []
+    found = list(entries[0].unread if entries else ())
     for span, (_, entry), voice in zip(spans, timed, main_voices(turns or {}, spans)):
         labels = entry.speaker, entry.role
         is_somebody = any(labels) or voice  # and not a note such as [music]

@@ -11,7 +11,7 @@ from unittest.mock import patch
 import numpy as np
 import openpyxl
 import pytest
-from camera import film, srt, write
+from camera import film, pitches_on_disk, srt, tones, write
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
@@ -35,16 +35,21 @@ def words_of(day):
     return srt(*((t + 0.1, t + 0.9, f"{day}word{t}") for t in range(6)))
 
 
+def film_day(folder, day, sound=None):
+    rng = np.random.default_rng(DAYS.index(day))
+    film(
+        folder / f"{day}.mp4",
+        picture=lambda t: rng.integers(0, 256, (16, 16, 3), np.uint8),
+        sound=sound,
+    )
+
+
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
     "Three videos in which every frame and every word is unlike the rest, and their whole stream."
     root = tmp_path_factory.mktemp("original")
-    for seed, day in enumerate(DAYS):
-        rng = np.random.default_rng(seed)
-        film(
-            root / f"lab/{day}.mp4",
-            picture=lambda t, rng=rng: rng.integers(0, 256, (16, 16, 3), np.uint8),
-        )
+    for day in DAYS:
+        film_day(root / "lab", day)
         write(root, {f"lab/{day}.srt": words_of(day)})
     prepare(root / "lab", root / "stream")
     return root
@@ -379,6 +384,31 @@ def prepare_until(lab, out, fuse, **options):
         prepare(lab, out, **options)
 
 
+VISITOR = 6000  # Hz
+
+
+def pitch(day, second):
+    return 400 + 300 * (6 * DAYS.index(day) + second)
+
+
+def talk_of(day, more=""):
+    "A visitor talks over the end of one of the mother's words."
+    cues = [(t + 0.1, t + 0.9, f"MOT: {day}word{t}{more}") for t in range(6)]
+    return srt(*sorted([*cues, (3.6, 3.85, "VIS: pardon")]))
+
+
+@pytest.fixture(scope="module")
+def voiced(tmp_path_factory):
+    "The same, and every second has a sound unlike the rest."
+    root = tmp_path_factory.mktemp("voiced")
+    for day in DAYS:
+        notes = [(t + 0.1, t + 0.9, pitch(day, t)) for t in range(6)]
+        film_day(root / "lab", day, tones(*notes, (3.6, 3.85, VISITOR)))
+        write(root, {f"lab/{day}.srt": talk_of(day)})
+    prepare(root / "lab", root / "stream", keep_sound=True)
+    return root
+
+
 days = st.sampled_from(DAYS)
 STEPS = st.fixed_dictionaries(
     {
@@ -388,7 +418,10 @@ STEPS = st.fixed_dictionaries(
         "broken": st.sampled_from([None, None, *DAYS]),
         "edited": days,
         "restore": st.sampled_from([None, None, None, *DAYS]),
-        "fuse": st.integers(0, 25) | st.just(10**6),
+        "sound": st.sampled_from(
+            [{}, dict(drop_speakers="VIS"), dict(keep_sound=True), dict(reset="keep_sound")]
+        ),
+        "fuse": st.integers(0, 30) | st.just(10**6),
     }
 )
 
@@ -398,26 +431,26 @@ def edit(lab, step, number):
         day: "all" if span == (0, 6) else "{}-{}".format(*span)
         for day, span in step["exclude"].items()
     }
-    rows = [f"{day}.mp4,{cells.get(day, '')}" for day in DAYS]
-    write(lab, {"manifest.csv": "\n".join(["file,exclude", *rows])})
+    rows = [f"{day}.mp4,{cells.get(day, '')},keep" for day in DAYS]
+    write(lab, {"manifest.csv": "\n".join(["file,exclude,shift", *rows])})
     for day in DAYS[:2]:
-        text = words_of(day).replace(
-            "\n\n", f" take{number}\n\n" if day == step["edited"] else "\n\n"
-        )
+        text = talk_of(day, f" take{number}" if day == step["edited"] else "")
         write(lab, {f"{day}.srt": "no times here" if day == step["broken"] else text})
 
 
 @settings(max_examples=40)
 @given(steps=st.lists(STEPS, min_size=1, max_size=5))
-def test_no_history_leaves_a_withdrawn_byte(original, steps):
-    whole = Stream(original / "stream")
+def test_no_history_leaves_a_withdrawn_byte(voiced, steps):
+    whole = Stream(voiced / "stream")
     with TemporaryDirectory() as tmp, redirect_stderr(StringIO()):
-        shutil.copytree(original, tmp, dirs_exist_ok=True)
+        shutil.copytree(voiced, tmp, dirs_exist_ok=True)
         lab, out = Path(tmp, "lab"), Path(tmp, "stream")
         (out / "transcripts").mkdir()
         (lab / "day3.srt").rename(out / "transcripts/day3.srt")  # as if Whisper had written it
         gone = {day: set() for day in DAYS}  # seconds, by runs that were not killed
         asked = {day: set() for day in DAYS}  # by any run
+        is_visitor_gone = False
+        keeps_sound = True  # None if a run that changed it did not finish
 
         for number, step in enumerate(steps):
             edit(lab, step, number)
@@ -426,17 +459,26 @@ def test_no_history_leaves_a_withdrawn_byte(original, steps):
                 gone[step["restore"]] = set()
             for day, seconds in now.items():
                 asked[day] |= seconds
-            finished = False
+            finished = killed = False
             try:
-                prepare_until(lab, out, step["fuse"], restore=step["restore"])
+                prepare_until(lab, out, step["fuse"], restore=step["restore"], **step["sound"])
                 finished = True
             except UserError as e:
-                assert "STILL HOLD" not in str(e)
+                assert "STILL HOLD" not in str(e) or "matches nobody" in str(e)
             except Killed:
-                now = {}
+                now, killed = {}, True
             for day, seconds in now.items():
                 gone[day] |= seconds
 
+            is_visitor_gone |= "drop_speakers" in step["sound"] and not killed
+            if "reset" in step["sound"]:
+                keeps_sound = None if killed else False
+            elif "keep_sound" in step["sound"]:
+                keeps_sound = finished or None
+
+            heard = pitches_on_disk(out)
+            assert not (is_visitor_gone and VISITOR in heard)
+            assert not (keeps_sound is False and heard)
             stored = b"".join(path.read_bytes() for path in out.rglob("*") if path.is_file())
             for i in range(len(whole)):
                 day, second = DAYS[i // 30], i % 30 // 5
@@ -444,8 +486,10 @@ def test_no_history_leaves_a_withdrawn_byte(original, steps):
                     assert (
                         whole.jpeg(i) not in stored and f"{day}word{second}".encode() not in stored
                     )
+                    assert pitch(day, second) not in heard
                 elif finished and i % 5 and second not in asked[day]:
                     assert whole.jpeg(i) in stored
+                    assert pitch(day, second) in heard or not keeps_sound
 
 
 @pytest.mark.parametrize("name", ["withdrawn/day2.mp4", "bath.mp4"])

@@ -11,6 +11,7 @@ import av
 import numpy as np
 import pytest
 from camera import film, grey, srt, write
+from scipy.signal import correlate
 
 import babycl.ingest.offsets
 import babycl.ingest.transcribe
@@ -18,6 +19,7 @@ from babycl.core import UserError
 from babycl.ingest.sound import read_sound, speech_spans
 from babycl.learner import Learner
 from babycl.prepare import inspect, prepare, preview
+from babycl.streams import by_ear
 
 STARTS = [2, 9.5, 13, 21, 24.2, 33, 36.5, 44, 50]
 
@@ -86,6 +88,17 @@ def test_whisper_hears_only_the_speech(lab, tmp_path, monkeypatch, capsys):
     said = capsys.readouterr().err
     assert "day3.mp4 has no sound track" in said and "day2.mp4 has no speech" in said
     assert "empty file" not in said
+
+
+def test_the_detector_finds_the_sound_to_keep(lab, tmp_path):
+    write(lab, {"manifest.csv": "file,exclude\nday1,0:33.5-0:37"})
+    stream = by_ear(prepare(lab, tmp_path / "out", fps=1, keep_sound=True))
+    allowed = [(t, t + LENGTH) for t in STARTS if not 30 < t < 40]
+    assert np.allclose([u[:2] for u in stream.utterances], allowed, atol=0.25)
+
+    u = stream.utterances[0]
+    match = correlate(u.waveform(), VOICE.astype(np.float32))
+    assert u.start + (match.argmax() - len(VOICE) + 1) / 16_000 == pytest.approx(2, abs=0.002)
 
 
 def again(lab, *days):
@@ -200,6 +213,10 @@ def test_clips_have_their_sound_and_go_with_a_withdrawal(lab, tmp_path):
     assert list(clips()) == [0, 4, 5, 6, 7, 8]
     prepare(lab, tmp_path / "out")
     assert not clips()
+
+    write(lab, {"day1.srt": cues(STARTS) + srt((2.6, 4, "CHI: ba"))})
+    prepare(lab, tmp_path / "out", listen=True)
+    assert clips()[0][:5000].std() > 500 and np.abs(clips()[0][9000:]).max() < 10
 
 
 def test_having_no_words_is_said(lab, tmp_path, capsys):

@@ -41,6 +41,7 @@ class Entry(NamedTuple):
     people: tuple[str, ...] = ()  # The names of those present, if the file lists them
     tier: str = ""  # The tier or coding pass that it is on
     language: str = ""  # As the file states it, such as eng; several have commas between them
+    unread: tuple[tuple[float, float], ...] = ()  # When others speak, on tiers that are not chosen
 
 
 class OtherKindOfFile(UserError):

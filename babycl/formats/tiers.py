@@ -158,6 +158,13 @@ def _named_tiers(path: Path, present: list[str], wanted: Sequence[str]) -> list[
     return chosen
 
 # %% ../../nbs/api/formats/tiers.ipynb #df4e97c3
+def _may_be_another_voice(name: str, entries: list[Entry], speech: list[Entry]) -> bool:
+    "Whether a tier may be somebody else's speech, and not notes on `speech` or its words."
+    if not speech or is_not_speech(name, entries) or _has_word(name, ["words?", "tokens?"]):
+        return False
+    return _share_within(speech, entries) <= 0.5
+
+
 def choose_tiers(
     path: Path,
     tiers: Mapping[str, list[Entry]],  # All that the file has
@@ -183,4 +190,13 @@ def choose_tiers(
             )
     else:
         chosen = _named_tiers(path, list(tiers), wanted)
-    return [entry._replace(tier=name) for name in chosen for entry in tiers[name]]
+
+    speech = [entry for name in chosen for entry in tiers[name]]
+    unread = tuple(
+        (entry.start, entry.end)
+        for name, entries in tiers.items()
+        if name not in chosen and wanted and _may_be_another_voice(name, entries, speech)
+        for entry in entries
+        if entry.start is not None and entry.end is not None
+    )
+    return [entry._replace(tier=name, unread=unread) for name in chosen for entry in tiers[name]]

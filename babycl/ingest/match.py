@@ -271,7 +271,7 @@ def select_speech(
     )
     speakers_present = frozenset([*labels, *(turns or ())])
     language = ",".join(dict.fromkeys(entry.language for entry in entries))
-    others = unwanted_spans(entries, speakers, drop_speakers, turns) if intake.keep_sound else []
+    others = unwanted_spans(entries, speakers, drop_speakers, turns)
     unwanted = tuple((start + shift, end + shift) for start, end in others)
     return Speech(
         path, utterances, dropped, speakers_present, frozenset(people), spans, language, unwanted

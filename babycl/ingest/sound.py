@@ -19,6 +19,7 @@ import av
 import numpy as np
 
 from ..core import extra
+from ..formats.audio import to_mono
 from ..formats.spoken import SAMPLE_RATE
 from .discover import Clip
 from .manifest import Spans
@@ -92,19 +93,6 @@ def _runs(frames: Iterable[tuple[float, av.AudioFrame]]) -> Iterator[tuple[float
     if run.samples:
         yield run_start, run.read()
 
-# %% ../../nbs/api/ingest/sound.ipynb #c6bbf389
-def _mono(frame: av.AudioFrame) -> np.ndarray:
-    "(samples,) at `SAMPLE_RATE`."
-    resampler = av.AudioResampler("flt", frame.layout, SAMPLE_RATE)
-    pieces = [*resampler.resample(frame), *resampler.resample(None)]
-    interleaved = np.hstack([np.zeros(0, np.float32), *(each.to_ndarray()[0] for each in pieces)])
-    sound = interleaved.reshape(-1, frame.layout.nb_channels)  # (samples, channels)
-
-    products = sound.T @ sound  # (channels, channels)
-    is_opposed = products[products.diagonal().argmax()] < 0
-    weights = np.where(is_opposed, -1, 1) / len(is_opposed)
-    return np.dot(sound, weights.astype(np.float32))
-
 # %% ../../nbs/api/ingest/sound.ipynb #8d148eae
 def _between(packets: Iterator[_Packet], start: float, end: float) -> Iterator[_Packet]:
     later = dropwhile(lambda packet: packet.end < start, packets)
@@ -126,7 +114,7 @@ def _track_during(path: Path, track: int, spans: Spans) -> Iterator[np.ndarray]:
             sound = np.zeros(round((end - start) * SAMPLE_RATE), np.float32)
             for seconds, run in _runs(_frames(_between(packets, run_up, end))):
                 place = round((seconds - start) * SAMPLE_RATE)
-                piece = _mono(run)[max(0, -place) :]
+                piece = to_mono([run])[max(0, -place) :]
                 room = sound[max(0, place) :][: len(piece)]
                 room[:] = piece[: len(room)]
             yield sound

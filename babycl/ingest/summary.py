@@ -27,9 +27,10 @@ from ..core import atomic, clock
 from ..formats.fonts import pil_font
 from ..formats.spoken import SAMPLE_RATE
 from .extract import Job
+from .manifest import Spans
 from .sound import has_sound, sound_during
 from ..nets.words import tokenize
-from ..streams import MONTH, Recording, Stream, read_manifest
+from ..streams import MONTH, Recording, Stream, by_ear, read_manifest
 from ..transcripts import OWN_VOICE
 
 # %% ../../nbs/api/ingest/summary.ipynb #a313b2cc
@@ -88,12 +89,15 @@ def summarize(stream: Stream) -> dict[str, Any]:
     dropped = sum((Counter(r.dropped) for r in stream.recordings), Counter[str]())
     speakers = Counter(u.speaker for u in stream.utterances if u.speaker)
     words = Counter(word for u in stream.utterances for word in tokenize(u.text, stream.language))
+    heard = by_ear(stream).utterances if stream.has_sound else []
     manifest = read_manifest(stream.path)
     return {
         "recordings": len(stream.recordings),
         "hours": round(len(stream) / stream.fps / 3600, 3),
         "frames": len(stream),
         "utterances": len(stream.utterances),
+        "stretches": len(heard),
+        "minutes_of_sound": round(sum(u.end - u.start for u in heard) / 60, 2),
         "language": stream.language or None,
         "dropped": dict(dropped.most_common()),
         "skipped": manifest["skipped"],
@@ -161,6 +165,9 @@ def as_text(summary: dict[str, Any]) -> str:
         lines.append(f"{i:4}  {row['name']}: {_facts(row)}")
     totals = "In all: {hours:,.2f} hours, {frames:,} frames, {utterances:,} utterances."
     lines.append(totals.format(**summary))
+    if summary.get("stretches"):
+        sound = "Sound: {stretches:,} stretches of speech, lasting {minutes_of_sound:,.1f} minutes."
+        lines.append(sound.format(**summary))
 
     for key, title in _TITLES.items():
         if summary.get(key):
@@ -276,12 +283,14 @@ def save_contact_sheets(
         _contact_sheet(stream).save(f, "PNG", compress_level=1)
 
 # %% ../../nbs/api/ingest/summary.ipynb #092c3d61
-def _sound_during(job: Job, start: float, end: float) -> np.ndarray:
+def _sound_during(job: Job, start: float, end: float, silenced: dict[str, Spans]) -> np.ndarray:
     "The sound between two times of a recording, as far as the end of that chapter."
     i = int(np.searchsorted(job.starts, max(0, start), "right")) - 1
     clip = job.chapters[i]
     span = max(0, start - job.starts[i]), min(end - job.starts[i], job.lengths[i])
-    sounds = sound_during(clip.path, (span,), clip.exclude) if span[0] < span[1] else iter(())
+    sounds = (
+        sound_during(clip.path, (span,), silenced[clip.name]) if span[0] < span[1] else iter(())
+    )
     return next(sounds, np.zeros(0, np.float32))
 
 
@@ -307,12 +316,16 @@ def _as_mp4(stream: Stream, utterance: int, sound: np.ndarray) -> bytes:
     return file.getvalue()
 
 # %% ../../nbs/api/ingest/summary.ipynb #9018d157
-def excerpts(stream: Stream, jobs: list[Job]) -> Iterator[tuple[int, bytes]]:
+def excerpts(
+    stream: Stream,
+    jobs: list[Job],
+    silenced: dict[str, Spans],  # By video
+) -> Iterator[tuple[int, bytes]]:
     "Up to twelve utterances from across the stream, each with an MP4 file of at most ten seconds."
     recording = stream.offsets.searchsorted(stream.first, "right") - 1  # of each utterance
     audible = {r for r in set(recording.tolist()) if has_sound(jobs[r].chapters[0])}
     for i in _spaced([i for i, r in enumerate(recording) if r in audible], 12):
         u = stream.utterances[i]
-        sound = _sound_during(jobs[recording[i]], u.start, min(u.end, u.start + 10))
+        sound = _sound_during(jobs[recording[i]], u.start, min(u.end, u.start + 10), silenced)
         if len(sound):
             yield i, _as_mp4(stream, i, sound)
