@@ -49,6 +49,11 @@ class Config(Options):
         "Whether the run sees the whole stream from the start."
         return find_method(self.method).offline or self.order == "iid"
 
+    @property
+    def matures(self) -> bool:
+        "Whether its frames are altered by the child's age."
+        return "maturing" in (self.acuity, self.colour)
+
     def for_stream(self, seconds: float) -> Self:
         "With segments that suit a stream so long, unless the user or the preset chose their length."
         if "segment_seconds" in self.model_fields_set:
@@ -176,6 +181,8 @@ def make_config(**options: Any) -> Config:
     config = _validate(method.presets[chosen.preset] | used)
     if config.cache_views and "surround" not in used:
         config = config.model_copy(update={"surround": 0.0})
+    if config.matures and "gpu_decode" not in used:  # frames are altered on the CPU
+        config = config.model_copy(update={"gpu_decode": False})
     if not {"stats", "pooling"} <= set(used):
         of_trunk = _timm_defaults(config)
         config = config.model_copy(update={k: v for k, v in of_trunk.items() if k not in used})

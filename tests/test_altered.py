@@ -143,7 +143,7 @@ def test_a_withdrawal_can_find_speech_that_was_heard_early(delay, child, tmp_pat
         (dict(drop_words="cup,baal"), "Did you mean ball?"),
         (dict(speakers="MOTH"), "Did you mean MOT?"),
         (dict(drop_until=12), "without drop_words"),
-        (dict(delay=-1000), "under two utterances"),
+        (dict(delay=-200), "would be lost"),
     ],
 )
 def test_mistakes_are_refused_before_training(options, message, child, tmp_path):

@@ -31,7 +31,7 @@ def as_met(
     c: Config,
 ) -> Stream:
     "What the run is shown: without its fold, and altered. `folds.reached` gives a frame's old place."
-    if "maturing" in (c.acuity, c.colour):
+    if c.matures:
         stream = Maturing(stream, c)
     stream = chosen_speech(stream, c)
     stream = without_fold(stream, c.folds, c.seed)
@@ -40,10 +40,14 @@ def as_met(
     return delayed_speech(stream, c)
 
 # %% ../../nbs/api/altered/view.ipynb #9008e605
+def _needs_ages(c: Config) -> bool:
+    return c.matures or c.drop_until is not None
+
+
 def basis_hash(stream: Stream, c: Config) -> str:
     "Of the ages and the transcripts by which `c` alters the stream. Empty if it goes by neither."
     basis: list[object] = []
-    if "maturing" in (c.acuity, c.colour) or c.drop_until is not None:
+    if _needs_ages(c):
         basis += sorted(months_of(stream).tolist())
     if c.drop_words != "none" and stream.by_ear:
         basis += sorted(recording.speech for recording in transcript_of(stream).recordings)
@@ -72,6 +76,21 @@ def _check_speakers(c: Config, labels: Collection[str]) -> None:
             )
 
 
+def _too_little_speech(stream: Stream, c: Config) -> str:
+    "Empty if enough is left."
+    chosen = chosen_speech(stream, c)
+    left = len(chosen.utterances)
+    if left < 2 <= len(stream.utterances):
+        return f"These options leave {stream.path} under two utterances. Leave out less."
+    lost = left - len(delayed_speech(chosen, c).utterances)
+    if lost > left / 2:
+        return (
+            f"The delay moves {lost:,} of the {left:,} utterances of {stream.path} to times with "
+            "no frame, so they would be lost. Use a shorter one, or recordings with fewer gaps."
+        )
+    return ""
+
+
 def _check_modifiers(c: Config) -> None:
     modifies = {"word_share": "drop_words", "drop_until": "drop_words", "field_of_view": "acuity"}
     for option, main in modifies.items():
@@ -90,24 +109,23 @@ def check_input(
     unsaid = names_in(c.drop_words, "none")
     words: set[str] = set()
     speakers: set[str] = set()
-    silenced = []
+    problem = ""
     for stream in streams:
+        if _needs_ages(c):
+            months_of(stream)
         language = c.language or stream.language
         if unsaid:
             words.update(word for u in stream.utterances for word in tokenize(u.text, language))
             unsaid = [word for word in unsaid if not has_any([word], stream, language).any()]
         heard = by_ear(stream) if c.hears else stream
         speakers.update(u.speaker for u in heard.utterances if u.speaker)
-        met = as_met(heard, c.model_copy(update={"language": language, "folds": 0}))
-        if len(met.utterances) < 2 <= len(heard.utterances):
-            silenced.append(stream.path)
+        problem = problem or _too_little_speech(heard, c.model_copy(update={"language": language}))
 
     if unsaid:
         raise _unsaid(unsaid[0], words)
     _check_speakers(c, speakers)
-    if silenced:
-        given = ", ".join(f"{name}={value}" for name, value in c.alterations.items())
-        raise UserError(f"{given} leaves {silenced[0]} under two utterances. Alter it less.")
+    if problem:
+        raise UserError(problem)
 
 # %% ../../nbs/api/altered/view.ipynb #51c4df25
 def describe_speech(stream: Stream, met: Stream, c: Config) -> str:

@@ -6,13 +6,11 @@
 __all__ = ['ACUITY', 'acuity_at', 'saturation_at', 'blur_at', 'as_seen', 'Maturing']
 
 # %% ../../nbs/api/altered/vision.ipynb #d5182900
-from io import BytesIO
-
 import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter
 
 from ..config import Config
-from ..streams import Stream, months_of, to_jpeg
+from ..streams import Stream, from_jpeg, months_of, to_jpeg
 
 # %% ../../nbs/api/altered/vision.ipynb #553a2c49
 ACUITY = {1: 1.0, 6: 5.7, 12: 6.4, 24: 9.6, 36: 22.0, 48: 25.0}  # months: cycles a degree
@@ -58,6 +56,7 @@ class Maturing(Stream):
         self.months = months_of(stream)
 
     def jpeg(self, frame: int) -> bytes:
-        stored = Image.open(BytesIO(super().jpeg(frame)), formats=["JPEG"])
+        # A blur's cost grows with its pixels, so we keep only twice what the network can use.
+        stored = Image.fromarray(from_jpeg(super().jpeg(frame), 2 * self.config.frame_size))
         months = self.months[self.locate(frame)[0]]
         return to_jpeg(np.asarray(as_seen(stored, months, self.config)))
