@@ -47,7 +47,6 @@ def detector(monkeypatch):
         return (np.flatnonzero(np.diff(np.r_[False, is_loud, False])).reshape(-1, 2) / 100).tolist()
 
     monkeypatch.setattr(babycl.ingest.stretches, "speech_spans", loud_spans)
-    monkeypatch.setattr(babycl.ingest.stretches, "load_detector", lambda: None)
 
 
 def spans(stream):

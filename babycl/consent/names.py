@@ -8,6 +8,7 @@ __all__ = ['people_in', 'without_accents', 'left_out']
 # %% ../../nbs/api/consent/names.ipynb #08eb4f27
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from difflib import get_close_matches
 from functools import cache
 from importlib import import_module
 from unicodedata import normalize
@@ -138,6 +139,8 @@ def _named(typed: list[str], words: Sequence[str], language: str) -> set[str]:
         if not _forms([name], words):
             longer = [word for word in words if without_accents(name) in without_accents(word)]
             cure = "Check its spelling, or take it off the list."
+            if near := get_close_matches(name, words, 1):
+                cure = f"Did you mean {near[0]}?"
             if longer:
                 cure = f"It has {', '.join(longer[:10])}."
             raise UserError(f"The model has no word {name}. {cure}")

@@ -174,7 +174,7 @@ def as_listed(inventory: Inventory) -> list[dict[str, Any]]:
     rows = []
     for clip in inventory.listed if inventory.chooses else []:
         row = clip.listing
-        if clip.name in present and not row.replaced:
+        if clip.name in present and not (row.replaced or row.is_anothers):
             facts = {name: getattr(row, name) for name in _FACTS}
             rows.append({"file": clip.name, "day": row.day and str(row.day), **facts})
     return rows

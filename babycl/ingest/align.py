@@ -143,7 +143,7 @@ def excluded_rows(
                     "utterances": sum(overlaps((span,), *times) for times in said),
                 }
     for clip in others:
-        if clip.exclude == EVERYTHING:  # and so never opened
+        if clip.exclude == EVERYTHING and not clip.listing.is_anothers:  # and so never opened
             yield {
                 "file": clip.name,
                 "span": describe_spans(EVERYTHING),

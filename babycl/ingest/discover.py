@@ -27,7 +27,8 @@ from babycl.ingest.manifest import (
     Listing,
     SpanError,
     Spans,
-    could_be,
+    could_mean,
+    mark_children,
     name_key,
     only_amends,
     read_manifests,
@@ -258,7 +259,7 @@ def _find_clips(
 
 # %% ../../nbs/api/ingest/discover.ipynb #84eca3aa
 def _matches(row: Listing, candidates: list[Clip], met: Collection[str]) -> list[Clip]:
-    matches = [clip for clip in candidates if could_be(row.file, clip.name)]
+    matches = [clip for clip in candidates if could_mean(row, clip.name)]
 
     # Prefer the fullest path that the row spells out.
     depths = [clip.name.count("/") for clip in matches]
@@ -291,6 +292,9 @@ def _no_match(row: Listing, matches: list[Clip], clips: list[Clip], is_new: bool
     if matches:
         problem = f"could be {matches[0].name} or {matches[1].name}"
         return kind(f"{row.place}: {row.file} {problem}. Give its path from the source folder.")
+    if row.is_shared:
+        problem = "is listed for several children"
+        return kind(f"{row.place}: {row.file} {problem}. Give each child's path from the source.")
     near = get_close_matches(row.file, [clip.name for clip in clips], 1)
     cure = f"Did you mean {near[0]}?" if near else "Give its path from the source folder."
     if row.exclude == EVERYTHING and is_new and not row.deleted:
@@ -311,6 +315,9 @@ def _joined(first: Listing, second: Listing) -> Listing:
         place=second.place if second.exclude else first.place,
         exclude=EVERYTHING if WHOLE_FILE in spans else spans,
         replaced=first.replaced or second.replaced,
+        child=first.child or second.child,
+        born=first.born or second.born,
+        day=first.day or second.day,
         crop=framed.crop,
         rotate=framed.rotate,
         shift=timed.shift,
@@ -336,12 +343,18 @@ def _listed(
     # A row that gives a full path has the first claim on its file.
     for i, row in sorted(enumerate(listings), key=lambda item: -item[1].file.count("/")):
         matches = _matches(row, by_name[PurePosixPath(name_key(row.file)).name], met)
+        if not matches and row.is_anothers:  # it is gone, but its transcript may still be about
+            name = f"{row.child}/{row.file}" if row.is_shared else row.file
+            matches = [Clip(name, root / name)]
+            row = row._replace(exclude=(), replaced=True)
         if not matches and (row.deleted and is_new or row.replaced):
             matches = _as_deleted(row, root, clips)
         if len(matches) != 1:
             problems.append(_no_match(row, matches, [] if problems else clips, is_new))
             continue
         [clip] = matches
+        if len({name_key(row.child), name_key(clip.listing.child)} - {""}) > 1:
+            problems.append(UserError(f"{row.place}: {clip.name} is listed for two children."))
         if clip.name not in met:
             chosen[i] = clip
         elif not (only_amends([row]) or only_amends([met[clip.name]])):
@@ -395,6 +408,7 @@ def take_inventory(
     problems: list[UserError] = []
     named = [Path(intake.manifest)] if intake.manifest else []
     tables = read_manifests(root, nearby, [*named, *withdrawals], problems)
+    mark_children(tables, intake.child)
     if trusting:
         for rows in tables.values():
             rows[:] = [row._replace(deleted=row.exclude == EVERYTHING) for row in rows]

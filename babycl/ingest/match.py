@@ -19,8 +19,7 @@ from ..formats.speakers import with_child_named
 from .arrange import Survey
 from .dates import unprocessed
 from .discover import Clip, Intake, files_in
-from .manifest import Spans, name_key
-from .owners import chosen_children
+from .manifest import Spans, chosen_children, name_key
 from babycl.transcripts import (
     TRANSCRIPT_SUFFIXES,
     as_names,

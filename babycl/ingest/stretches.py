@@ -22,7 +22,7 @@ from .discover import Clip, Intake
 from .extract import Job
 from .manifest import SpanError, Spans, overlaps
 from .match import Speech
-from .sound import has_sound, load_detector, read_sound, speech_spans
+from .sound import has_sound, read_sound, speech_spans
 from ..streams import NO_SOUND, Recording, has_sound_file, read_stretches, write_sound
 from ..transcripts import Utterance, as_names, named_speakers, why_left_out
 
@@ -169,8 +169,6 @@ def check_tracks(tracks: list[Track]) -> None:
             f"Every voice in {_some(unknown)} is stored, the child's too, since nothing tells who "
             f"speaks there. {cure}"
         )
-    if any(track.said is None for track in allowed):
-        load_detector()  # so that a missing package is found now
 
 # %% ../../nbs/api/ingest/stretches.ipynb #4d5ef7a7
 def _speech_in(sound: Waveform, offset: float, track: Track) -> list[Utterance]:

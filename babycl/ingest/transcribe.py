@@ -24,7 +24,7 @@ from ..formats.spoken import SAMPLE_RATE
 from .discover import Clip, Intake
 from .manifest import Spans, overlaps
 from .match import Speech, select_speech
-from .sound import has_sound, load_detector, read_sound, speech_spans
+from .sound import has_sound, read_sound, speech_spans
 from ..transcripts import Utterance, is_crammed, read_entries
 
 # %% ../../nbs/api/ingest/transcribe.ipynb #674be952
@@ -89,7 +89,6 @@ def _language_tokens(pipeline: Any) -> dict[str, str | None]:
 def whisper(model: str, language: str | None = None) -> Recogniser:
     "A recogniser from a Whisper model's name on Hugging Face, or its folder."
     pipeline = load_whisper(model)
-    load_detector()  # so that a missing package is found now
     settings: dict[str, Any] = {"num_beams": 1, "max_new_tokens": 100}  # it can get stuck in a loop
     if language:
         tokens = _language_tokens(pipeline)
