@@ -14,6 +14,7 @@ from typing import Any
 from torch import nn
 
 from .config import Config
+from .consent.origins import refuse_withdrawn
 from .core import UserError, claim, counted, say
 from .eval.afc import embed_images, embed_words
 from .eval.retrieval import check_word
@@ -22,6 +23,7 @@ from .nets.models import Model
 from .replay.feed import Feed, as_picture
 from .running.endless import MissingSpeech, endless_config, status
 from .running.lifecycle import Training
+from .running.reopen import go_on_from, options_after, own_stream
 from .runs import Run
 from .trainer import Callback, Parts
 
@@ -60,6 +62,7 @@ class Learner:
 
     def observe(self, frames: Iterable[Any], utterances: Iterable[Any] = ()) -> None:
         "Learn until both run out, or a callback pauses. Call it as often as you like."
+        refuse_withdrawn(self._training.inherited, "This learner")
         with resources(self.config.threads), self._lock:
             self._feed.give(frames, utterances)
             self._feed.items = self._unlocked(self._feed.items)
@@ -102,6 +105,10 @@ class Learner:
 
     def name(self, image: Any, words: Sequence[str] | None = None) -> list[tuple[str, float]]:
         "Each of `words`, or every word it knows, with its cosine to `image`; the closest first."
+        if self.config.hears:
+            raise UserError(
+                "This learner hears, and has no written words. Use learner.model.encode_sound."
+            )
         with self._lock:
             if not (self.trainer.step or self.config.init):  # its vectors are still random
                 if words:
@@ -138,13 +145,22 @@ class Learner:
         cls,
         folder: str | Path,
         *,
+        stream: str | Path | None = None,  # That of a run of `train`, if it has moved
         edit: Callable[[Parts], Any] | None = None,
         callbacks: Sequence[Callback] = (),
         trunk: nn.Module | None = None,
         **options: Any,  # Such as `device`; those that affect learning cannot change
     ) -> "Learner":
-        "A saved learner, ready to go on."
-        begun = Run(folder)
-        if begun.record.endless and options.get("fps") is None:
-            options["fps"] = begun.record.endless.fps
-        return cls(edit=edit, callbacks=callbacks, trunk=trunk, _begun=begun, **options)
+        "A saved learner, ready to go on; or a new one that goes on from a run of `train`."
+        run = Run(folder)
+        own: dict[str, Any] = dict(edit=edit, callbacks=callbacks, trunk=trunk)
+        fps = options.pop("fps", None)
+        if run.record.endless:
+            return cls(fps=fps or run.record.endless.fps, _begun=run, **own, **options)
+
+        if run.record.edit and not edit:
+            raise UserError(f"{folder} was trained with edit=. Pass the same edit.")
+        lived = own_stream(run, stream)
+        learner = cls(fps=fps or (lived.fps if lived else 5), **own, **options_after(run, options))
+        go_on_from(run, lived, learner._training)
+        return learner
