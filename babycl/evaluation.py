@@ -222,7 +222,7 @@ def _read_teach(paths: Any, settings: Settings) -> tuple[list[Trial], list[Thing
     if not familiar:
         raise UserError("teach sets new things beside familiar ones. Give those with --afc.")
     things = read_things(novel, settings.alias)
-    return read_trials(familiar, settings.alias, settings.images), things
+    return _read_trials(familiar, settings), things
 
 
 def _in_teach(data: tuple[list[Trial], list[Thing]]) -> Iterable[Path]:
