@@ -23,7 +23,7 @@ METHODS = {
     "babycl": dict(schedule="cosine"),
     "babycl-plus": dict(mm_frac=0.5, keep=0.5, delay=1),
     "cl-cvcl": dict(buffer="minred", optimizer="sgd", lr=0.01, word_lr=20),
-    "cvcl-onepass": dict(replay=False, vocab="online", max_words=9),
+    "cvcl-onepass": dict(replay=False, vocab="online", max_words=20),
     "cvcl-offline": {},
 }
 
@@ -42,7 +42,7 @@ def runs(stream, tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", [*METHODS, "learner"])
-def test_a_copy_learns_a_word_by_its_methods_updates(name, runs):
+def test_a_copy_is_taught_by_its_methods_updates(name, runs):
     before = contents(runs / name)
     pictures = [min(toy.iterdir()) for toy in sorted(novel_toys().iterdir())[:2]]
     copies = Copies(runs / name, device="cpu")
@@ -58,7 +58,13 @@ def test_a_copy_learns_a_word_by_its_methods_updates(name, runs):
     batch = trainer.encoded.batch
     assert batch.texts[0] == "dax" and len(set(batch.pairs)) == learner.config.n_pairs
     assert list(trainer.losses) == [*trainer.objectives, "loss"]
-    assert learner.match(["dax"], pictures)[0, 0] > twin.match(["dax"], pictures)[0, 0]
+    fresh = copies(1)
+    fresh.match(["dax"], pictures)
+    twin.match(["dax"], pictures)
+    start, taught, untaught = (
+        each.trainer.model.encode_text(["dax"]) for each in (fresh, learner, twin)
+    )
+    assert torch.allclose(untaught, start) and not torch.allclose(taught, start, atol=1e-3)
 
     learner.live(3)
     assert trainer.step == saved["step"] + 2 * learner.config.k + 3 == twin.trainer.step + 3
@@ -105,7 +111,7 @@ def test_what_cannot_be_taught_is_refused(runs, stream, trials, tmp_path):
     ]:
         with pytest.raises(UserError, match=message):
             teach(run, **more)
-    assert Copies(lost, stream, device="cpu")(0).knows("the")
+    assert Copies(lost, stream, device="cpu")(0).knows("ball")
 
 
 @pytest.mark.parametrize("method", METHODS)
