@@ -18,21 +18,34 @@ from typing import Any
 import ipywidgets as W
 import matplotlib.pyplot as plt
 import numpy as np
+from .eval.voices import with_voices
 from matplotlib.figure import Figure
 from PIL import Image, ImageOps
 from torch import nn
 
 from .core import Ids, UserError, clock
-from .eval.afc import credit, embed_images, embed_words, has_words, knows, similarities
+from babycl.eval.afc import (
+    Said,
+    credit,
+    embed_images,
+    embed_words,
+    has_words,
+    knows,
+    only_hears,
+    similarities,
+)
 from .eval.gradcam import heat_maps
 from .eval.retrieval import best_frames, check_word
 from .eval.trials import Trial, read_trials
 from .eval.vectors import frame_vectors, spaced_frames
+from .formats.audio import read_audio
 from .formats.images import read_image
+from .formats.spoken import to_flac
 from .nets.devices import pick_device
 from .playroom import playroom
 from .runs import Run, load_model
 from .streams import Stream
+from .synthetic.voiced import voiced_playroom
 from .viz.figures import as_png, film_strip, overlay
 from .viz.plots import show_images
 
@@ -76,7 +89,7 @@ def _storyboard(stream: Stream, segments: np.ndarray) -> W.Widget:
         lines = [f"<i>{_text(_place(stream.where(frame)))}, label {label}</i>"]
         for i in np.flatnonzero((stream.first < stop) & (stream.stop > first)):
             tag = "b" if stream.first[i] <= frame < stream.stop[i] else "span"
-            lines.append(f"<{tag}>{_text(stream.utterances[i].text)}</{tag}>")
+            lines.append(f"<{tag}>{_text(stream.utterances[i].text or '(speech)')}</{tag}>")
         style = "max-height:360px; overflow:auto; padding:0 1em"
         said.value = f"<div style='{style}'>{'<br>'.join(lines)}</div>"
         with picture.hold_sync():
@@ -132,7 +145,7 @@ def _show_held(stream: Stream, held: dict[str, Ids]) -> Figure:
     return figure
 
 # %% ../nbs/api/explore.ipynb #978aa9e9
-def show_hits(model: Any, stream: Stream, word: str, hits: Sequence[dict[str, Any]]) -> Figure:
+def show_hits(model: Any, stream: Stream, word: Said, hits: Sequence[dict[str, Any]]) -> Figure:
     "The frames that `search` found, above their heat maps."
     images = [Image.fromarray(stream.image(hit["frame"])) for hit in hits[:8]]
     heat, kind = heat_maps(model, images, [word] * len(images))
@@ -147,21 +160,26 @@ def show_hits(model: Any, stream: Stream, word: str, hits: Sequence[dict[str, An
 def _words(model: Any, stream: Stream) -> W.Widget:
     frames = spaced_frames(stream, max(1, len(stream) / stream.fps / 5000))
     vectors = cache(lambda: np.concatenate(list(frame_vectors(model, stream, frames, "embedding"))))
-    box = W.Text(description="Word", placeholder="type, then Enter", continuous_update=False)
+    hears = only_hears(model)
+    asked = "Sound file" if hears else "Word"
+    box = W.Text(description=asked, placeholder="type, then Enter", continuous_update=False)
     note = W.HTML()
     picture = W.Image(format="png", layout=W.Layout(display="none", max_width="95%"))
 
     words = sorted(model.vocab.words)
     listed = f"<b>It knows {len(words):,} words:</b> {_text(', '.join(words))}"
+    if hears:
+        listed = "This model hears, and cannot read. Give the path of a recording."
     known = W.HTML(listed, layout=W.Layout(max_height="9em", overflow="auto"))
 
     @_problems_in(note)
     def look(change: Any) -> None:
         picture.layout.display = "none"
-        word = box.value.strip()
-        note.value = "Looking…" if word else ""
-        if not word:
+        typed = box.value.strip()
+        note.value = "Looking…" if typed else ""
+        if not typed:
             return
+        word = Path(typed).expanduser() if hears else typed
         check_word(model, word)
         cosines = similarities(vectors(), embed_words(model, [word])[0])
         hits = best_frames(stream, frames, cosines, 8)
@@ -188,6 +206,7 @@ def _quiz(model: Any, trials: Sequence[Trial]) -> W.Widget:
     scores: list[tuple[bool, float]] = []  # the player's and the model's, for each trial
     again = W.Button(description="Next")
     question = W.HTML()
+    player = W.Audio(format="flac", autoplay=False, loop=False)
     verdict = W.HTML()
     row = W.HBox(layout=W.Layout(flex_flow="row wrap"))
     most = max(len(trial.images) for trial in trials)
@@ -202,7 +221,7 @@ def _quiz(model: Any, trials: Sequence[Trial]) -> W.Widget:
         trial = trials[int(rng.integers(len(trials)))]
         images = [read_image(path) for path in trial.images]
         order = rng.permutation(len(trial.images))
-        [word] = embed_words(model, trial.words[:1])
+        [word] = embed_words(model, trial.said[:1])
         shown.update(order=order, cosines=similarities(embed_images(model, images), word))
         for i, (picture, button) in zip(order, choices):
             picture.value = _jpeg(ImageOps.fit(images[i], (224, 224)))
@@ -211,6 +230,9 @@ def _quiz(model: Any, trials: Sequence[Trial]) -> W.Widget:
             button.disabled = False
         row.children = cards[: len(order)]
         question.value = f"Which is <b>{_text(trial.words[0])}</b>?"
+        if trial.sounds:
+            question.value = "Which is named in this recording?"
+            player.value = to_flac(read_audio(trial.sounds[0]))
         again.disabled = True
 
     def answer(clicked: W.Button) -> None:
@@ -231,7 +253,8 @@ def _quiz(model: Any, trials: Sequence[Trial]) -> W.Widget:
         button.on_click(answer)
     again.on_click(ask)
     ask()
-    return W.VBox([question, row, W.HBox([again, verdict]), W.HTML(_KEY)])
+    asked = [question, player] if trials[0].sounds else [question]
+    return W.VBox([*asked, row, W.HBox([again, verdict]), W.HTML(_KEY)])
 
 # %% ../nbs/api/explore.ipynb #f9950ee0
 def _on_the_playroom(run: Run) -> bool:
@@ -239,7 +262,8 @@ def _on_the_playroom(run: Run) -> bool:
     if not names or not all(re.fullmatch(r"month\d\d\.mp4", name) for name in names):
         return False  # without making the playroom
     try:
-        return bool(run.training_stream(playroom().stream))
+        room = voiced_playroom() if run.record.hears else playroom()
+        return bool(run.training_stream(room.stream))
     except UserError:
         return False
 
@@ -251,6 +275,8 @@ def explore(
     alias: str = "",  # As for `read_trials`
     device: str = "auto",  # Where the network runs
     trunk: nn.Module | None = None,  # As for `load_model`
+    choices: int | None = None,  # As for `read_trials`
+    voices: str | Path | None = None,  # For the quiz of a model that hears: `<word>/*.wav`
 ) -> W.Tab:
     "Tabs to look through a run with, in Jupyter."
     folder = Run(Path(run).expanduser())
@@ -259,6 +285,9 @@ def explore(
         if not _on_the_playroom(folder):
             raise UserError(f'Name the stream that {run} trained on: explore(run, "streams/mine").')
         stream = playroom().stream
+        if only_hears(model):
+            stream = voiced_playroom().stream
+            voices = voices or voiced_playroom().voices / "test-known"
         trials = trials or playroom().test
     data = folder.training_stream(Path(stream).expanduser())
     tabs = {
@@ -273,8 +302,14 @@ def explore(
         tabs["Memory"] = W.Image(value=as_png(_show_held(data, held)))
     if has_words(model):
         tabs["Words"] = _words(model, data)
-    given = read_trials(Path(trials).expanduser(), alias) if trials else []
-    known = [trial for trial in given if knows(model, trial.words[0])]
+    given = read_trials(Path(trials).expanduser(), alias, choices=choices) if trials else []
+    if voices:
+        if not only_hears(model):
+            raise UserError(f"{run} cannot hear. Leave out voices.")
+        given = with_voices(given, Path(voices).expanduser())
+    elif only_hears(model):
+        tabs["Quiz"] = W.Label("This model hears. For a quiz, give trials and voices.")
+    known = [trial for trial in given if knows(model, trial.said[0])]
     if known:
         tabs["Quiz"] = _quiz(model, known)
     return W.Tab(list(tabs.values()), titles=list(tabs))

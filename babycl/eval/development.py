@@ -19,7 +19,7 @@ from torch import nn
 
 from ..altered.view import as_met
 from ..core import UserError, counted, progress_bar
-from .afc import credit, tie_unknown, trial_cosines, wilson
+from .afc import credit, independent_items, tie_unknown, trial_cosines, wilson
 from .ages import Age, Curve, Timeline, learning_age, why_no_ages
 from .trials import Trial
 from .verdicts import LEARNED, Evidence, q_values, verdict
@@ -59,25 +59,40 @@ class History(NamedTuple):
     "What a run heard of one word."
 
     timeline: Timeline
-    hearings: list[int]  # Frames of its stream
+    hearings: list[int] | None  # Frames of its stream; None with no transcript
     no_ages: str  # Why it can give no age; empty if it can
+
+    def times_heard(self, frame: float) -> int | None:
+        return None if self.hearings is None else bisect_right(self.hearings, frame)
 
 
 class Point(dict[str, Any]):
     "A row of the table of curves. It also keeps what an age is fitted to."
 
     frames: int
-    by_picture: np.ndarray
+    by_item: np.ndarray  # The score of each independent picture or recording
     history: History
+
+
+def _transcript(stream: Stream) -> Stream | None:
+    "The stream with its words, or None if some recording has speech and no transcript."
+    if not stream.by_ear:
+        return stream
+    lengths = {recording.name: recording.n_frames for recording in stream.recordings}
+    written = Stream(stream.path, list(lengths), lengths)
+    spoken_in, written_in = (s.offsets.searchsorted(s.first, "right") for s in (stream, written))
+    return written if set(spoken_in) <= set(written_in) else None
 
 
 def _histories(run: Run, stream: str | Path, words: Sequence[str]) -> dict[str, History]:
     options = run.options
     whole = run.training_stream(stream)
-    shown = as_met(whole, options)
     timeline = Timeline(whole, options.order == "chronological")
-    heard = _occurrences(shown, words, options.language)
-    return {word: History(timeline, heard[word], why_no_ages(run)) for word in words}
+    heard = {}
+    if transcript := _transcript(whole):
+        language = transcript.language if options.hears else options.language
+        heard = _occurrences(as_met(transcript, options), words, language)
+    return {word: History(timeline, heard.get(word), why_no_ages(run)) for word in words}
 
 # %% ../../nbs/28_development.ipynb #43690ff3
 def learning_curves(
@@ -95,7 +110,7 @@ def learning_curves(
         )
     shown = without_fold(folder.training_stream(stream), folder.options.folds, folder.options.seed)
     asked = np.array([trial.words[0] for trial in trials])
-    _, picture = np.unique([str(trial.images[0]) for trial in trials], return_inverse=True)
+    _, item = np.unique([str(path) for path in independent_items(trials)], return_inverse=True)
     histories = _histories(folder, stream, sorted(set(asked.tolist())))
 
     for file in progress_bar("Snapshots", snapshots_of(run)):
@@ -106,7 +121,7 @@ def learning_curves(
 
         for word, history in histories.items():
             own = asked == word
-            _, target = np.unique(picture[own], return_inverse=True)
+            _, target = np.unique(item[own], return_inverse=True)
             accuracy = float(correct[own].mean())
             low, high = wilson(accuracy, int(target.max()) + 1) if known[own][0] else (None, None)
             point = Point(
@@ -114,7 +129,7 @@ def learning_curves(
                 step=notes["step"],
                 hours=history.timeline.hours(frames),
                 age_months=history.timeline.months(max(0, frames - 1)),
-                times_heard=bisect_right(history.hearings, frames),
+                times_heard=history.times_heard(frames),
                 known=int(known[own][0]),
                 accuracy=accuracy,
                 low=low,
@@ -122,7 +137,7 @@ def learning_curves(
                 chance=1 / cosines.shape[1],
             )
             point.frames = frames
-            point.by_picture = np.bincount(target, correct[own]) / np.bincount(target)
+            point.by_item = np.bincount(target, correct[own]) / np.bincount(target)
             point.history = history
             yield point
 
@@ -138,18 +153,19 @@ def _acquisition(curve: Sequence[Point], judged: str) -> dict[str, Any]:
     "When one word was acquired."
     timeline, hearings, no_ages = curve[0].history
     age = Age(no_age=no_ages if judged == LEARNED else judged)
-    if not (age.no_age or hearings):
+    if not age.no_age and hearings == []:
         age = Age(no_age="never heard")
     if not age.no_age:
         times = np.array([point.frames for point in curve])
-        scores = np.array([point.by_picture for point in curve])  # (snapshots, pictures)
+        scores = np.array([point.by_item for point in curve])  # (snapshots, items)
         fitted = Curve(times, np.arange(scores.shape[1]), scores)
-        age = learning_age([fitted], hearings[0], len(timeline.stream), curve[0]["chance"])
+        first_heard = hearings[0] if hearings else 0
+        age = learning_age([fitted], first_heard, len(timeline.stream), curve[0]["chance"])
     return {
         "acquired": int(judged == LEARNED),
         "verdict": judged,
         **timeline.columns("acquired", age),
-        "acquired_times_heard": age.time and bisect_right(hearings, age.time),
+        "acquired_times_heard": age.time and curve[0].history.times_heard(age.time),
     }
 
 
@@ -163,7 +179,7 @@ def milestones(
     for point in curves:
         by_word[point["word"]].append(point)
     lasts = [curve[-1] for curve in by_word.values()]
-    evidence = [Evidence(last["accuracy"], len(last.by_picture), last["chance"]) for last in lasts]
+    evidence = [Evidence(last["accuracy"], len(last.by_item), last["chance"]) for last in lasts]
     verdicts = map(verdict, evidence, q_values(evidence))
 
     return [

@@ -7,7 +7,7 @@ __all__ = ['grad_cam', 'heat_maps', 'pointing']
 
 # %% ../../nbs/26_gradcam.ipynb #97a2ad50
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -18,7 +18,15 @@ import torch.nn.functional as F
 from PIL import Image
 
 from ..core import UserError, progress_bar
-from .afc import Unscorable, check_finite, knows, tie_unknown, with_coverage
+from babycl.eval.afc import (
+    Said,
+    Unscorable,
+    check_finite,
+    encode_words,
+    knows,
+    tie_unknown,
+    with_coverage,
+)
 from .boxes import Scene, read_boxes
 from .receptive import Centres, at_pixels, cell_centres
 from ..formats.images import read_image
@@ -35,12 +43,12 @@ def _heat(maps: torch.Tensor, g: torch.Tensor) -> torch.Tensor:  # both (n, widt
 def grad_cam(
     model: Any,  # With `preprocess`, `feature_maps`, `encode_image` and `encode_text`, in evaluation mode
     images: Sequence[Image.Image],
-    words: Sequence[str],  # One for each image
+    words: Sequence[Said],  # One for each image
 ) -> np.ndarray:
     "(n, rows, columns): the heat at each place of each image's maps."
     with torch.no_grad():
         batch = torch.stack([model.preprocess(image) for image in images])
-        word_vectors = model.encode_text(list(words))
+        word_vectors = encode_words(model, words)
         maps = model.feature_maps(batch).clone().requires_grad_()
 
     with torch.enable_grad(), patch.object(model, "feature_maps", return_value=maps) as patched:
@@ -55,11 +63,12 @@ def grad_cam(
 # %% ../../nbs/26_gradcam.ipynb #df708a71
 @torch.no_grad()
 def _heat_at_places(
-    model: Any, images: Sequence[Image.Image], words: Sequence[str]
+    model: Any, images: Sequence[Image.Image], words: Sequence[Said]
 ) -> tuple[np.ndarray, Centres, str]:
     "The (n, rows, columns) heat, where those places are, and the kind of map."
     batch = torch.stack([model.preprocess(image) for image in images])
-    own = model.word_maps(batch, list(words)) if hasattr(model, "word_maps") else None
+    has_own = hasattr(model, "word_maps") and isinstance(words[0], str)
+    own = model.word_maps(batch, list(words)) if has_own else None
     if own is not None:
         centres = cell_centres(lambda: model.word_maps(batch[:1], [words[0]]))
         return own.cpu().double().numpy(), centres, "own"
@@ -70,7 +79,7 @@ def _heat_at_places(
 def heat_maps(
     model: Any,  # As for `grad_cam`, or with `preprocess` and `word_maps`
     images: Sequence[Image.Image],  # Of any size
-    words: Sequence[str],  # One for each image
+    words: Sequence[Said],  # One for each image
 ) -> tuple[np.ndarray, str]:
     "(n, height, width): the heat at each pixel that the model sees; and its kind, own or Grad-CAM++."
     heat, centres, kind = _heat_at_places(model, images, words)
@@ -123,26 +132,33 @@ def _pointing_trials(
 
 # %% ../../nbs/26_gradcam.ipynb #86070bbe
 def pointing(
-    model: Any, scenes: str | Path | Sequence[Scene], csv: str | Path | None = None
+    model: Any,
+    scenes: str | Path | Sequence[Scene],
+    csv: str | Path | None = None,
+    voices: dict[str, list[Path]] | None = None,  # From `read_voices`, to ask by ear
 ) -> dict[str, Any]:
     "How often a word's hottest point is on the thing."
     scenes = read_boxes(scenes) if isinstance(scenes, str | Path) else scenes
     trials = _pointing_trials(scenes)
     rows: list[dict[str, Any]] = []
+    turns = {word: cycle(sounds) for word, sounds in (voices or {}).items()}
     while batch := list(islice(trials, 32)):
         paths, images, words, masks = zip(*batch)
-        heats, centres, kind = _heat_at_places(model, images, words)
-        for path, word, heat, mask in zip(paths, words, heats, masks):
-            known = knows(model, word)
+        said = [next(turns[word]) if voices else word for word in words]
+        heats, centres, kind = _heat_at_places(model, images, said)
+        for path, word, each, heat, mask in zip(paths, words, said, heats, masks):
+            known = knows(model, each)
             marks = _point(tie_unknown(heat, known), centres, mask)
-            rows.append({"image": str(path), "word": word, "known": int(known), **marks})
+            sound = {"sound": str(each)} if voices else {}
+            rows.append({"image": str(path), "word": word, **sound, "known": int(known), **marks})
     if not rows:
         raise UserError("No box is in its picture's central square. Check the boxes' units.")
     write_table(csv, rows)
 
     columns = {name: [row[name] for row in rows] for name in rows[0]}
     possible = sum(len({box.name for box in scene.boxes}) for scene in scenes)
-    return with_coverage(columns["correct"], columns["chance"], columns["known"]) | {
+    independent = len(set(columns["sound"])) if voices else None  # a recording may be used again
+    return with_coverage(columns["correct"], columns["chance"], columns["known"], independent) | {
         "centre": float(np.mean(columns["centre"])),
         "unknown_words": sorted({row["word"] for row in rows if not row["known"]}),
         "unscored": possible - len(rows),

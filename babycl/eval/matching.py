@@ -24,12 +24,15 @@ from babycl.eval.afc import (
     with_coverage,
 )
 from ..formats.sheets import write_table
+from ..formats.spoken import Spoken
 from ..nets.words import tokenize
 from ..streams import Stream
 
 # %% ../../nbs/21_matching.ipynb #c79bb2f8
-def matching_trials(stream: Stream, draws: int = 5, most: int = 2000) -> np.ndarray:
-    "(trials, 4) utterances: the target, and then three whose frames are foils."
+def matching_trials(
+    stream: Stream, draws: int = 5, most: int = 2000, choices: int = 4
+) -> np.ndarray:
+    "(trials, choices) utterances: the target, and then those whose frames are foils."
     n = len(stream.utterances)
     ids = np.unique(np.linspace(0, n - 1, min(most, n)).astype(int))
     recording = stream.offsets.searchsorted(stream.first[ids], "right")
@@ -40,11 +43,12 @@ def matching_trials(stream: Stream, draws: int = 5, most: int = 2000) -> np.ndar
     trials = []
     for i, target in enumerate(ids):
         far_away = (recording != recording[i]) | (np.abs(start - start[i]) >= 30)
-        foils = ids[far_away & (words != words[i])]
-        if len(foils) < 3:
+        differs = stream.by_ear | (words != words[i])  # no two sounds are the same
+        foils = ids[far_away & differs]
+        if len(foils) < choices - 1:
             continue
         for _ in range(draws):
-            trials.append([target, *rng.choice(foils, 3, replace=False)])
+            trials.append([target, *rng.choice(foils, choices - 1, replace=False)])
     if not trials:
         raise UserError(
             "The held-out recordings have too few utterances, far enough apart, to test on. Hold out more."
@@ -63,20 +67,28 @@ def _trial_row(stream: Stream, utterance: int, known: bool, correct: float) -> d
     }
 
 # %% ../../nbs/21_matching.ipynb #544cd7d1
-def matching(model: Any, stream: Stream, csv: str | Path | None = None) -> dict[str, Any]:
-    "How often an utterance picks its own frame out of four."
-    drawn = matching_trials(stream)
+def matching(
+    model: Any,
+    stream: Stream,  # By ear, for a model that hears
+    csv: str | Path | None = None,
+    choices: int = 4,
+) -> dict[str, Any]:
+    "How often an utterance picks its own frame out of a few."
+    drawn = matching_trials(stream, choices=choices)
     ids, trials = np.unique(drawn, return_inverse=True)
-    trials = trials.reshape(drawn.shape)  # (trials, 4) positions in `ids`
+    trials = trials.reshape(drawn.shape)  # (trials, choices) positions in `ids`
 
-    texts = [known_part(model, stream.utterances[i].text) for i in ids]
+    utterances = [stream.utterances[i] for i in ids]
+    said = [
+        u.waveform() if isinstance(u, Spoken) else known_part(model, u.text) for u in utterances
+    ]
     middles = progress_bar("Frames", [stream.middle(i) for i in ids])
     frames = embed_images(model, (Image.fromarray(stream.image(frame)) for frame in middles))
-    similarity = similarities(frames, embed_words(model, texts))  # (frames, utterances)
-    known = np.array([knows(model, text) for text in texts])
+    similarity = similarities(frames, embed_words(model, said))  # (frames, utterances)
+    known = np.array([knows(model, each) for each in said])
 
     target = trials[:, 0]
-    cosines = similarity[trials, target[:, None]]  # (trials, 4); the right frame comes first
+    cosines = similarity[trials, target[:, None]]  # (trials, choices); the right frame comes first
     correct = credit(tie_unknown(cosines, known[target, None]))
     rows = (_trial_row(stream, ids[i], known[i], score) for i, score in zip(target, correct))
     write_table(csv, rows)

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..consent.origins import making, source_of
 from ..core import UserError, unit_rows
-from .afc import embed_words, has_words, knows, similarities
+from .afc import Said, embed_words, has_words, knows, only_hears, similarities
 from .store import check_out
 from .vectors import frame_vectors, spaced_frames
 from ..formats.sheets import write_table
@@ -78,8 +78,14 @@ def best_frames(
     return hits
 
 # %% ../../nbs/25_retrieval.ipynb #7170fb52
-def check_word(model: Any, word: str) -> None:
-    "Refuse a word or phrase that the model has no vector for."
+def check_word(model: Any, word: Said) -> None:
+    "Refuse a word, a phrase or a sound that the model has no vector for."
+    if not isinstance(word, str):
+        if not hasattr(model, "encode_sound"):
+            raise UserError("The model cannot hear. Give it the written word, with --word.")
+        return
+    if only_hears(model):
+        raise UserError("The model hears, and cannot read. Give it a recording, with --sound.")
     if knows(model, word):
         return
     near = get_close_matches(word.lower(), model.vocab.words, 1)
@@ -95,7 +101,7 @@ def check_word(model: Any, word: str) -> None:
 def search(
     model: Any,  # With `preprocess`, `encode_image` and `encode_text`, in evaluation mode
     stream: Stream,
-    word: str,  # Or a phrase
+    word: Said,  # Or a phrase. For a model that hears, the `Path` of a recording, or its samples
     n: int = 8,
     every: float = 1,  # Seconds between the frames looked at
     csv: str | Path | None = None,

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from torch import nn
 
 from ..core import UserError, say
+from .afc import only_hears
 from .hub import is_hub_name, load_hub_model
 from .probes import usual_layer
 from .registry import EVALUATIONS
@@ -60,14 +61,16 @@ def open_subject(
     return Subject(model, str(path), path, Run.around(path), trunk)
 
 # %% ../../nbs/api/eval/subject.ipynb #31e6fc4e
-def lacking_methods(model: Any, name: str, layer: str | None = None) -> list[str]:
+def lacking_methods(
+    model: Any, name: str, layer: str | None = None, by_ear: bool = False
+) -> list[str]:
     "The methods that an evaluation calls, and `model` does not have."
     evaluation = EVALUATIONS[name]
     needed = ["preprocess"]
     if evaluation.reads_maps:
         needed.append("feature_maps")
     if evaluation.words:
-        needed += ["encode_image", "encode_text"]
+        needed += ["encode_image", "encode_sound" if by_ear else "encode_text"]
     elif name == "probe" and (layer or usual_layer(model)) == "embedding":
         needed.append("encode_image")
     elif not evaluation.reads_maps:
@@ -85,7 +88,30 @@ def _check_words(subject: Subject, name: str) -> None:
         say(f"Warning: no loss tied the images of {subject.name} to words, so {name} is chance.")
 
 
-def check_subject(subject: Subject, names: Sequence[str], layer: str | None = None) -> None:
+def _is_by_ear(subject: Subject, name: str, has_voices: bool) -> bool:
+    "Whether an evaluation will play it sound. Refuses one whose words it could not take in."
+    evaluation = EVALUATIONS[name]
+    takes_voices = "voices" in evaluation.options
+    if takes_voices and has_voices:
+        if not hasattr(subject.model, "encode_sound"):
+            raise UserError(
+                f"{subject.name} cannot hear. Leave out --voices, or train with --method babycl-speech."
+            )
+        return True
+    if not (evaluation.words and only_hears(subject.model)):
+        return False
+    if evaluation.takes == ("STREAM",):  # which has its own sound
+        return True
+
+    cure = "Give --voices, a folder of recordings for each word"
+    if not takes_voices:
+        cure = f"{name} needs text. Score it with --afc and --voices"
+    raise UserError(f"{subject.name} hears, and cannot read. {cure}.")
+
+
+def check_subject(
+    subject: Subject, names: Sequence[str], layer: str | None = None, has_voices: bool = False
+) -> None:
     "Refuse an evaluation that `subject` cannot take."
     about_words = [name for name in names if EVALUATIONS[name].words]
     if subject.path and about_words:
@@ -97,7 +123,8 @@ def check_subject(subject: Subject, names: Sequence[str], layer: str | None = No
             raise UserError(
                 f"{name} needs a run's own records, and {subject.name} has none. {cure}."
             )
-        lacking = " or ".join(lacking_methods(subject.model, name, layer))
+        by_ear = _is_by_ear(subject, name, has_voices)
+        lacking = " or ".join(lacking_methods(subject.model, name, layer, by_ear))
         if lacking:
             can_be_probed = not lacking_methods(subject.model, "probe")
             cure = "Score it with --probe" if can_be_probed else "Leave it out"

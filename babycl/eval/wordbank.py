@@ -98,6 +98,8 @@ def words_beside_children(
 ) -> dict[str, Any]:
     "Likewise for a table of words. One that has no age, but may have been learned, has no rank."
     ranked = [row for row in rows if row[hours] is not None or row["verdict"] == NOT_LEARNED]
-    found = beside_children([(r["word"], r[hours], r[heard], r["children_aoa"]) for r in ranked])
+    found = beside_children(
+        [(row["word"], row[hours], row[heard] or 0, row["children_aoa"]) for row in ranked]
+    )
     unmatched = [row["word"] for row in rows if row["children_aoa"] is None]
     return found | {"unmatched": unmatched, "unranked": len(rows) - len(unmatched) - found["words"]}

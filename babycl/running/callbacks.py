@@ -20,9 +20,10 @@ from tempfile import TemporaryFile
 from typing import IO, Any
 
 import torch
+from ..eval.voices import with_voices
 
 from ..config import Config
-from ..core import WriteError, atomic, private_opener
+from ..core import UserError, WriteError, atomic, private_opener
 from ..eval.afc import afc
 from ..eval.matching import matching
 from ..eval.probes import quick_probe
@@ -213,19 +214,27 @@ class Snapshots(_Milestones):
 
 # %% ../../nbs/api/running/callbacks.ipynb #e9498417
 class DevSet:
-    "The trials of `config.dev`, with a hash of their words and of what is in their images."
+    "The trials of `config.dev`, with a hash of their words and of what is in their files."
 
     def __init__(self, config: Config):
         self.path = config.dev
         self.trials = read_trials(config.dev, config.alias)
+        if config.hears:
+            if not config.voices:
+                raise UserError(
+                    f"{config.method} cannot read the words of --dev. "
+                    "Give --voices too, a folder of recordings for each word."
+                )
+            self.trials = with_voices(self.trials, config.voices)
         self.images = sorted({image for trial in self.trials for image in trial.images})
+        self._files = {*self.images, *(sound for trial in self.trials for sound in trial.sounds)}
         contents = {
-            path: hashlib.sha256(path.read_bytes()).hexdigest()[:16] for path in self.images
+            path: hashlib.sha256(path.read_bytes()).hexdigest()[:16] for path in self._files
         }
         self.hash = self._hash(contents)
 
-    def _hash(self, images: dict[Path, str]) -> str:
-        shown = [(trial.words, [images[path] for path in trial.images]) for trial in self.trials]
+    def _hash(self, files: dict[Path, str]) -> str:
+        shown = [(t.words, [files[path] for path in t.images + t.sounds]) for t in self.trials]
         return hashlib.sha256(repr(shown).encode()).hexdigest()[:24]
 
     def check(self) -> None:
@@ -238,7 +247,7 @@ class DevSet:
         return stored in (
             self.hash,
             self.path,
-            self._hash({path: path.name for path in self.images}),
+            self._hash({path: path.name for path in self._files}),
         )
 
     def chose_best_of(self, run: Run) -> bool:
@@ -257,7 +266,7 @@ class DevScores(_Milestones):
         run: Run,
         dev: DevSet,
         metrics: Metrics,
-        words: bool = True,  # A loss ties images to words, so 4AFC can score it; else a probe does
+        words: bool = True,  # A loss ties images to words, so a forced choice can score it; else a probe does
     ):
         self.run = run
         self.dev = dev

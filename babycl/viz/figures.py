@@ -23,6 +23,7 @@ from PIL import Image, ImageDraw, ImageOps
 
 from ..core import atomic
 from ..eval.boxes import Box
+from ..eval.trials import afc_name
 from ..formats.fonts import fit_fonts, pil_font
 from ..formats.images import read_image
 from ..streams import Stream
@@ -105,16 +106,17 @@ def _time_axis(curve: _Rows) -> tuple[str, str]:
 def _plot_word(ax: Axes, curve: _Rows, word: dict[str, Any], x: str) -> None:
     "One word's accuracy over how often it has been heard, with a dot where it was acquired."
     when = [row[x] for row in curve]
-    heard = [row["times_heard"] for row in curve]
+    heard = [row["times_heard"] or 0 for row in curve]
     accuracy = [row["accuracy"] for row in curve]
     chance = [curve[0]["chance"]] * len(curve)
     ax.fill_between(when, np.divide(heard, max(1, heard[-1])), color="0.9")
     ax.plot(when, accuracy, when, chance, "k:", linewidth=1.2)
     ax.plot([word[f"acquired_{x}"]], [0.04], "C1o")
-    ax.set_title(f"{word['word']} ({heard[-1]}×)", fontsize=9, parse_math=False)
+    times = "" if curve[-1]["times_heard"] is None else f" ({heard[-1]}×)"
+    ax.set_title(word["word"] + times, fontsize=9, parse_math=False)
 
 # %% ../../nbs/api/viz/figures.ipynb #4c214a87
-def _plot_milestones(ax: Axes, words: _Rows, x: str, label: str) -> None:
+def _plot_milestones(ax: Axes, words: _Rows, x: str, label: str, measure: str) -> None:
     shared = [word for word in words if None not in (word["acquired_hours"], word["children_aoa"])]
     if shared:
         children = [word["children_aoa"] for word in shared]
@@ -123,7 +125,7 @@ def _plot_milestones(ax: Axes, words: _Rows, x: str, label: str) -> None:
     else:
         ax.scatter([word["peak"] for word in words], [word["final"] for word in words])
         ax.axline((0, 0), slope=1, color="k", linestyle=":")
-        ax.set(xlabel="best level held", ylabel="final 4AFC", xlim=(0, 1.03), ylim=(0, 1.03))
+        ax.set(xlabel="best level held", ylabel=f"final {measure}", xlim=(0, 1.03), ylim=(0, 1.03))
         for axis in (ax.xaxis, ax.yaxis):
             axis.set_major_formatter(PercentFormatter(1))
 
@@ -149,10 +151,13 @@ def show_development(curves: _Rows, words: _Rows) -> Figure:
     for ax in panels[len(shown) :]:
         ax.set_visible(False)
 
-    heard = [row["times_heard"] for row in curves]
-    pooled.scatter(heard, [row["accuracy"] for row in curves], s=8, alpha=0.5)
-    pooled.set(xlabel="times heard so far", ylabel="4AFC")
-    _plot_milestones(milestones, words, x, label)
+    measure = afc_name(curves[0]["chance"])
+    is_counted = curves[0]["times_heard"] is not None  # which takes a transcript
+    against, called = ("times_heard", "times heard so far") if is_counted else (x, label)
+    accuracy = [row["accuracy"] for row in curves]
+    pooled.scatter([row[against] for row in curves], accuracy, s=8, alpha=0.5)
+    pooled.set(xlabel=called, ylabel=measure)
+    _plot_milestones(milestones, words, x, label, measure)
     for ax in (panels[0], pooled):
         ax.set_ylim(0, 1.03)
         ax.yaxis.set_major_formatter(PercentFormatter(1))

@@ -17,7 +17,7 @@ from PIL import ImageOps
 
 from ..core import counted
 from ..eval.afc import embed_files, embed_words
-from ..eval.trials import Trial
+from ..eval.trials import Trial, afc_name
 from ..formats.fonts import fit_fonts
 from ..formats.images import read_image
 
@@ -83,7 +83,8 @@ def _plot_bars(ax: Axes, scores: dict[str, Any]) -> None:
     ax.set_xticks(range(len(words)), words, rotation=0 if labels_fit else 90, parse_math=False)
     ax.axhline(scores["chance"], color="grey", linestyle="--", linewidth=1)
     unknown = len(scores["unknown_words"])
-    title = f"4AFC: {scores['accuracy_of_all']:.1%}, with {counted(unknown, 'unknown word')}"
+    score = f"{afc_name(scores['chance'])}: {scores['accuracy']:.1%}"
+    title = f"{score}, with {counted(unknown, 'unknown word')}"
     ax.set(ylim=(0, 1), title=title)
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.spines[["top", "right"]].set_visible(False)
@@ -102,7 +103,8 @@ def _plot_closest(
 ) -> None:
     truth = {image: word for trial in trials for word, image in zip(trial.words, trial.images)}
     paths = list(truth)
-    word_vectors = embed_words(model, words)
+    said = {trial.words[0]: trial.said[0] for trial in trials}  # by ear, one of its recordings
+    word_vectors = embed_words(model, [said[word] for word in words])
     image_vectors = embed_files(model, paths)
     closest = np.argsort(-word_vectors @ image_vectors.T, axis=1)[:, :n]  # (words, n)
 
