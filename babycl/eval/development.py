@@ -27,7 +27,7 @@ from .wordbank import say_unmatched, words_beside_children
 from ..folds import reached, without_fold
 from ..nets.words import padded_words
 from ..runs import Run, load_model
-from ..streams import Stream
+from ..streams import NO_SOUND, Stream
 from ..weights import read_notes
 
 # %% ../../nbs/28_development.ipynb #94574fe3
@@ -74,14 +74,10 @@ class Point(dict[str, Any]):
     history: History
 
 
-def _transcript(stream: Stream) -> Stream | None:
-    "The stream with its words, or None if some recording has speech and no transcript."
-    if not stream.by_ear:
-        return stream
-    lengths = {recording.name: recording.n_frames for recording in stream.recordings}
-    written = Stream(stream.path, list(lengths), lengths)
-    spoken_in, written_in = (s.offsets.searchsorted(s.first, "right") for s in (stream, written))
-    return written if set(spoken_in) <= set(written_in) else None
+def _is_transcribed(stream: Stream) -> bool:
+    "Whether every recording that has sound also has words."
+    with_words = {stream.locate(frame)[0] for frame in stream.first}
+    return all(r.sound == NO_SOUND or i in with_words for i, r in enumerate(stream.recordings))
 
 
 def _histories(run: Run, stream: str | Path, words: Sequence[str]) -> dict[str, History]:
@@ -89,9 +85,9 @@ def _histories(run: Run, stream: str | Path, words: Sequence[str]) -> dict[str, 
     whole = run.training_stream(stream)
     timeline = Timeline(whole, options.order == "chronological")
     heard = {}
-    if transcript := _transcript(whole):
-        language = transcript.language if options.hears else options.language
-        heard = _occurrences(as_met(transcript, options), words, language)
+    if not options.hears or _is_transcribed(whole):
+        language = whole.language if options.hears else options.language
+        heard = _occurrences(as_met(whole, options), words, language)
     return {word: History(timeline, heard.get(word), why_no_ages(run)) for word in words}
 
 # %% ../../nbs/28_development.ipynb #43690ff3

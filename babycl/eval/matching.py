@@ -19,6 +19,7 @@ from babycl.eval.afc import (
     embed_words,
     known_part,
     knows,
+    only_hears,
     similarities,
     tie_unknown,
     with_coverage,
@@ -26,7 +27,7 @@ from babycl.eval.afc import (
 from ..formats.sheets import write_table
 from ..formats.spoken import Spoken
 from ..nets.words import tokenize
-from ..streams import Stream
+from ..streams import Stream, by_ear
 
 # %% ../../nbs/21_matching.ipynb #c79bb2f8
 def matching_trials(
@@ -68,12 +69,10 @@ def _trial_row(stream: Stream, utterance: int, known: bool, correct: float) -> d
 
 # %% ../../nbs/21_matching.ipynb #544cd7d1
 def matching(
-    model: Any,
-    stream: Stream,  # By ear, for a model that hears
-    csv: str | Path | None = None,
-    choices: int = 4,
+    model: Any, stream: Stream, csv: str | Path | None = None, choices: int = 4
 ) -> dict[str, Any]:
     "How often an utterance picks its own frame out of a few."
+    stream = by_ear(stream) if only_hears(model) else stream
     drawn = matching_trials(stream, choices=choices)
     ids, trials = np.unique(drawn, return_inverse=True)
     trials = trials.reshape(drawn.shape)  # (trials, choices) positions in `ids`

@@ -20,14 +20,14 @@ from tempfile import TemporaryFile
 from typing import IO, Any
 
 import torch
-from ..eval.voices import with_voices
 
 from ..config import Config
-from ..core import UserError, WriteError, atomic, private_opener
+from ..core import WriteError, atomic, private_opener
 from ..eval.afc import afc
 from ..eval.matching import matching
 from ..eval.probes import quick_probe
 from ..eval.trials import read_trials
+from ..eval.voices import with_voices
 from ..formats.images import read_image
 from ..runs import Run
 from ..streams import Stream
@@ -219,12 +219,7 @@ class DevSet:
     def __init__(self, config: Config):
         self.path = config.dev
         self.trials = read_trials(config.dev, config.alias)
-        if config.hears:
-            if not config.voices:
-                raise UserError(
-                    f"{config.method} cannot read the words of --dev. "
-                    "Give --voices too, a folder of recordings for each word."
-                )
+        if config.hears and config.voices:
             self.trials = with_voices(self.trials, config.voices)
         self.images = sorted({image for trial in self.trials for image in trial.images})
         self._files = {*self.images, *(sound for trial in self.trials for sound in trial.sounds)}
