@@ -17,6 +17,7 @@ from ..core import UserError, unit_rows
 from .afc import Said, embed_words, has_words, knows, only_hears, similarities
 from .store import check_out
 from .vectors import frame_vectors, spaced_frames
+from ..formats.audio import SOUND_SUFFIXES
 from ..formats.sheets import write_table
 from ..streams import Stream
 
@@ -101,12 +102,14 @@ def check_word(model: Any, word: Said) -> None:
 def search(
     model: Any,  # With `preprocess`, `encode_image` and `encode_text`, in evaluation mode
     stream: Stream,
-    word: Said,  # Or a phrase. For a model that hears, the `Path` of a recording, or its samples
+    word: Said,  # Or a phrase. For a model that hears, a sound file or its samples
     n: int = 8,
     every: float = 1,  # Seconds between the frames looked at
     csv: str | Path | None = None,
 ) -> list[dict[str, Any]]:
     "The frames that the model finds closest to `word`."
+    if only_hears(model) and isinstance(word, str) and Path(word).suffix.lower() in SOUND_SUFFIXES:
+        word = Path(word)
     check_word(model, word)
     if csv:
         check_out(Path(csv).parent)
