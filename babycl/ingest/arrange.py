@@ -135,13 +135,12 @@ def _set_dates(clips: list[Clip], clues: dict[str, Clues], born: date | None) ->
             raise UserError(f"{clip.name} is dated {clip.day}, before the birth. {cure}")
 
 
-def _by_age(clips: list[Clip], born: date) -> list[Clip]:
+def _set_listed_ages(clips: list[Clip], born: date) -> None:
     "For a manifest with a birth date. The stream keeps each row's age in place of that date."
     for clip in clips:
         if clip.day:
             clip.age_days = _checked_age(clip, clip.day, born)
         clip.listing = clip.listing._replace(age_days=clip.age_days)
-    return sorted(clips, key=lambda clip: clip.age_days or 0)
 
 
 def _check_order(clips: list[Clip]) -> None:
@@ -240,7 +239,9 @@ def arrange(
         clips = [by_stem[stem] for stem in put_in_order(clues)]
     _set_dates(clips, clues, born)
     if born and birth_of(rows):
-        clips = _by_age(clips, born)
+        _set_listed_ages(clips, born)
+        for each in (clips, inventory.listed):  # the stream keeps the order of the rows too
+            each.sort(key=lambda clip: clip.age_days or 0)
     _check_order(clips)
     by_name = {clip.name: clip for clip in inventory.found + inventory.listed}
     taken = {clip.name for clip in clips}

@@ -202,12 +202,13 @@ def one_date(text: str, place: str, what: str = "date") -> date:
     readings, _ = read_date(text)
     days = set(readings.values())
     if len(days) != 1:
+        cure = "Write 2024-03-15. If a spreadsheet rewrites that, save it as .xlsx."
         problem = (
             "ambiguous, as the day or the month may come first"
             if days
             else "unreadable, or there is no such day"
         )
-        raise UserError(f"{place}: the {what} {text[:40]!r} is {problem}. Write 2024-03-15.")
+        raise UserError(f"{place}: the {what} {text[:40]!r} is {problem}. {cure}")
     return days.pop()
 
 

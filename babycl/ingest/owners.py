@@ -123,7 +123,8 @@ def _check_one(labels: list[str]) -> None:
         some = ", ".join(children[:10]) + ", …" * (len(children) > 10)
         raise UserError(
             f"These recordings seem to be of {len(children)} children: {some}. Pick one with "
-            f"--child {children[0]}. If they are all of one child, say so with --child all."
+            f"--child {children[0]}. If they are all of one child, say so with --child all. "
+            "For a stream of each, list them in a manifest with a child column, and name a new folder."
         )
 
 
