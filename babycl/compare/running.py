@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ..altered.view import check_input
 from .intervals import COSTS, as_table, differences, summarize
 from babycl.compare.jobs import (
     Job,
@@ -136,6 +137,8 @@ def _published_beside(
 # %% ../../nbs/api/compare/running.ipynb #7dba46e7
 def _check_jobs(jobs: list[Job], stream: Stream, scorer: Scorer) -> None:
     for job in jobs:
+        if not job.config.seed:
+            check_input(job.config, [stream])
         scorer.check_unseen(job.config, stream, job.setting)
         if not scorer.titles(job.config):
             raise UserError(

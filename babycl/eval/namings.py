@@ -8,6 +8,7 @@ __all__ = ['Namings', 'is_anothers', 'RunScores', 'score_run']
 # %% ../../nbs/api/eval/namings.ipynb #eda85878
 from array import array
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,14 +18,14 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from ..core import Ids, progress_bar
-from .afc import Unscorable, embed_words, knows, similarities, tie_unknown
+from ..core import Ids, progress_bar, unit_rows
+from .afc import Unscorable, embed_words, knows, similarities
 from .seen import Seen, frames_seen, video_hashes, with_recordings
 from .words import Reader, choice_score, embed_scenes, frame_reader, scene_frames
 from ..folds import APART, blocks, held_out_frames, reached, without_fold
 from ..nets.words import tokenize
 from ..runs import Run, load_model
-from ..streams import Stream, in_frames, pins
+from ..streams import Stream, in_frames, pins, sounds_of
 from ..weights import read_notes
 
 # %% ../../nbs/api/eval/namings.ipynb #bf1f854a
@@ -178,6 +179,29 @@ def _on_anothers(namings: Namings, run: Run) -> _Snapshot:
         )
     return _Snapshot(files[-1], notes["step"], len(stream), unseen)
 
+# %% ../../nbs/api/eval/namings.ipynb #8bf0a14b
+_Embed = Callable[[Ids], np.ndarray]  # From some namings to a vector for each
+
+
+def _by_sight(model: Any, namings: Namings) -> _Embed:
+    vectors = embed_words(model, namings.words)  # (words, width)
+    return lambda said: vectors[namings.word[said]]
+
+
+def _by_ear(model: Any, namings: Namings, width: int) -> _Embed:
+    def embed(said: Ids) -> np.ndarray:  # (said, width); zero where there is no sound
+        utterances, place = np.unique(namings.utterance[said], return_inverse=True)
+        sounds = list(sounds_of(namings.stream, utterances))
+        stored = [i for i, sound in enumerate(sounds) if len(sound)]
+        vectors = np.zeros((len(sounds), width), np.float32)
+        if stored:
+            with torch.no_grad():
+                heard = model.encode_sound([sounds[i] for i in stored])
+            vectors[stored] = unit_rows(heard.float().cpu().numpy())
+        return vectors[place]
+
+    return embed
+
 # %% ../../nbs/api/eval/namings.ipynb #4cb4ff71
 def _foils_around(place: int, n: int) -> Ids:
     "Places among `n` unseen utterances."
@@ -195,8 +219,10 @@ def _test(
     pools = [unseen[_foils_around(unseen.searchsorted(g[0]), len(unseen))] for g in groups]
     needed = np.unique(np.concatenate([targets, *pools]))
     scenes = embed_scenes(model, read, frames[needed])  # (needed, width)
-    vectors = embed_words(model, namings.words)  # (words, width)
-    known = np.array([knows(model, word) for word in namings.words])
+    embed = _by_ear(model, namings, scenes.shape[1]) if model.hears else _by_sight(model, namings)
+    known = np.array([model.hears or knows(model, word) for word in namings.words])
+    one_naming = [namings.of_word[word][len(namings.of_word[word]) // 2] for word in decoys]
+    decoy_vectors = embed(np.array(one_naming, np.int64))  # (decoys, width)
 
     scores = []
     decoy_scores = []
@@ -209,14 +235,17 @@ def _test(
 
         said = namings.within(group)
         word = namings.word[said]
+        vectors = embed(said) * known[word, None]  # (said, width); zero finds all scenes alike
         row = group.searchsorted(namings.utterance[said])
-        of_own = tie_unknown((own[row] * vectors[word]).sum(1), known[word])  # (said,)
-        of_foils = tie_unknown(similarities(foils, vectors[word]), known[word]).T  # (said, pool)
+        of_own = (own[row] * vectors).sum(1)  # (said,)
+        of_foils = similarities(foils, vectors).T  # (said, pool)
         allowed = far[row] & ~_has(namings, pool, word)
+        if model.hears:
+            allowed &= vectors.any(1, keepdims=True)
         scores.append(choice_score(of_own, of_foils, allowed, namings.choices))
 
-        of_own = similarities(own, vectors[decoys])  # (group, decoys)
-        of_foils = similarities(foils, vectors[decoys]).T  # (decoys, pool)
+        of_own = similarities(own, decoy_vectors)  # (group, decoys)
+        of_foils = similarities(foils, decoy_vectors).T  # (decoys, pool)
         decoy_scores.append(choice_score(of_own, of_foils, far[:, None], namings.choices))
     return np.concatenate(scores), np.concatenate(decoy_scores)
 
@@ -253,6 +282,10 @@ def score_run(
 ) -> RunScores:
     "Test each naming that the run has not seen."
     stream = namings.stream
+    if run.record.hears and not stream.has_sound:
+        raise Unscorable(
+            "only hears, and the stream holds no sound. Prepare it with --keep_sound.", run.path
+        )
     on_anothers = is_anothers(stream, run)
     if on_anothers:
         trained, position = stream, stream.first

@@ -6,8 +6,10 @@
 __all__ = ['Pooled', 'word_rows', 'curve_rows', 'naming_rows', 'WordScores', 'score_words']
 
 # %% ../../nbs/api/eval/word_table.ipynb #7b5d0b9c
-from collections import Counter
+from bisect import bisect_left
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,9 +18,11 @@ import numpy as np
 import torch
 from torch import nn
 
+from ..altered.view import as_met
 from ..core import Ids
 from .ages import Age, Curve, Timeline, learning_age, why_no_ages
 from .namings import Namings, RunScores, score_run
+from .predictors import PREDICTORS, word_predictors
 from babycl.eval.verdicts import (
     FALSE_DISCOVERIES,
     LEARNED,
@@ -30,6 +34,7 @@ from babycl.eval.verdicts import (
 )
 from .wordbank import words_beside_children
 from .words import Scored, weigh_evidence
+from ..nets.words import tokenize
 from ..runs import Run
 from ..streams import Stream
 
@@ -50,8 +55,24 @@ class Pooled:
         if self.on_anothers:
             self.no_ages = "tested on another stream"
 
+    @cached_property
+    def input(self) -> Stream:
+        "The first run's recordings as it met them, but with its fold."
+        first = self.runs[0]
+        return as_met(first.trained, first.run.options.model_copy(update={"folds": 0}))
+
+    @cached_property
+    def heard(self) -> Mapping[str, list[int]]:
+        "For each word, the frames of `input` at which it is heard, in order."
+        frames = defaultdict(list)
+        language = self.runs[0].run.options.language
+        for i in self.input.first.argsort(kind="stable"):
+            for word in tokenize(self.input.utterances[i].text, language):
+                frames[word].append(int(self.input.first[i]))
+        return frames
+
     def hearings(self, word: int, run: RunScores) -> Ids:
-        "The frames of the run's stream at which the word is said, in order."
+        "The frames of the run's recordings at which the word was said, in order."
         position = run.position[self.namings.utterance[self.namings.of_word[word]]]
         return np.sort(position[position >= 0])
 
@@ -124,6 +145,8 @@ def _companions(
             twins.append(other)
         elif other in learned:
             as_good_together = pooled.scores(theirs).mean() >= pooled.scores(ours).mean()
+            if pooled.runs[0].run.record.hears:  # the two are then one sound, with one score
+                as_good_together = False
             if as_good_together or learned[other].accuracy >= learned[word].accuracy:
                 carriers.append(other)
     return sorted(twins), sorted(carriers)
@@ -167,49 +190,73 @@ def _judge(pooled: Pooled, evidence: Mapping[int, Evidence]) -> dict[int, dict[s
 
 # %% ../../nbs/api/eval/word_table.ipynb #edb27d85
 def _row(pooled: Pooled, word: int, evidence: Evidence | None) -> dict[str, Any]:
-    "All but what depends on the other words."
+    "The cells that come from its own test."
     namings = pooled.namings
-    hearings = pooled.hearings(word, pooled.runs[0])
-    tested = pooled.tested(word, namings.of_word[word]) if evidence else hearings[:0]
+    said = namings.of_word[word]
+    tested = pooled.tested(word, said) if evidence else said[:0]
     low, high = evidence.interval if evidence else (None, None)
     return {
         "word": namings.words[word],
-        "heard": len(hearings),
+        "heard": None,
         "trials": len(tested),
         "accuracy": evidence and evidence.accuracy,
         "low": low,
         "high": high,
         "learned": 0,
         "verdict": UNDECIDED,
+        "chance": namings.chance,
         "events": len(np.unique(namings.event[namings.utterance[tested]])),
         "p": None,
         "q": None,
         "rides_on": "",
         "always_with": "",
-        "first_heard_age_months": pooled.timeline.months(hearings[0]),
-        "first_heard_hours": pooled.timeline.hours(hearings[0]),
+        "first_heard_age_months": None,
+        "first_heard_hours": None,
     }
 
 
+def _history(pooled: Pooled, word: int, verdict: str) -> dict[str, Any]:
+    "The cells on when it was heard and learned. Another stream cannot tell those."
+    timeline = pooled.timeline
+    if pooled.on_anothers:
+        return timeline.columns("learned", Age(no_age=pooled.no_ages))
+
+    heard = pooled.heard.get(pooled.namings.words[word], [])
+    cells: dict[str, Any] = {"heard": len(heard)}
+    if heard:
+        cells["first_heard_age_months"] = timeline.months(heard[0])
+        cells["first_heard_hours"] = timeline.hours(heard[0])
+    elif not pooled.runs[0].run.options.init:  # whose weights may have known it
+        verdict = cells["verdict"] = NOT_LEARNED
+
+    if verdict != LEARNED:
+        age = Age(no_age=verdict)
+    elif pooled.no_ages or not heard:
+        age = Age(no_age=pooled.no_ages or "never heard")
+    else:
+        end = len(timeline.stream)
+        age = learning_age(pooled.curves(word), heard[0] + 1, end, pooled.namings.chance)
+    return cells | timeline.columns("learned", age)
+
+
 def word_rows(pooled: Pooled) -> list[dict[str, Any]]:
-    "A row for each word that was heard: the learned ones first, and each kind from the best."
+    "A row for each word that was said: the learned ones first, and each kind from the best."
     namings = pooled.namings
     first = pooled.runs[0]
-    heard = [word for word in range(len(namings.words)) if len(pooled.hearings(word, first))]
-    evidence = {word: pooled.evidence(word, namings.of_word[word]) for word in heard}
+    said = [word for word in range(len(namings.words)) if len(pooled.hearings(word, first))]
+    evidence = {word: pooled.evidence(word, namings.of_word[word]) for word in said}
     rows = {word: _row(pooled, word, each) for word, each in evidence.items()}
 
     tested = {word: each for word, each in evidence.items() if each}
     for word, cells in _judge(pooled, tested).items():
         rows[word] |= cells
 
+    language = first.run.options.language
+    predictors = {} if pooled.on_anothers else word_predictors(pooled.input, language)
     for word, row in rows.items():
+        row |= _history(pooled, word, row["verdict"])
+        row |= predictors.get(row["word"], dict.fromkeys(PREDICTORS))
         row["learned"] = int(row["verdict"] == LEARNED)
-        age = Age(no_age=pooled.no_ages if row["learned"] else row["verdict"])
-        if not age.no_age:
-            heard_by = pooled.hearings(word, first)[0] + 1
-            age = learning_age(pooled.curves(word), heard_by, len(first.trained), namings.chance)
-        row |= pooled.timeline.columns("learned", age)
     return sorted(rows.values(), key=lambda row: (-row["learned"], -(row["low"] or 0), row["word"]))
 
 # %% ../../nbs/api/eval/word_table.ipynb #41629270
@@ -246,11 +293,14 @@ def naming_rows(pooled: Pooled) -> Iterator[dict[str, Any]]:
     held_out = np.flatnonzero((position < 0) & np.isfinite(scores))
     in_order = position.argsort(kind="stable")[np.sum(position < 0) :]
 
-    heard: Counter[str] = Counter()
     for naming in np.r_[in_order, held_out]:
         i = namings.utterance[naming]
         word = namings.words[namings.word[naming]]
         is_tested = np.isfinite(scores[naming])
+        frame = position[naming] if position[naming] >= 0 else len(run.trained)
+        heard_before = (
+            None if pooled.on_anothers else bisect_left(pooled.heard.get(word, []), frame)
+        )
         yield {
             "word": word,
             "recording": stream.recordings[namings.recording[i]].name,
@@ -259,12 +309,11 @@ def naming_rows(pooled: Pooled) -> Iterator[dict[str, Any]]:
             "hours": pooled.timeline.hours(position[naming]) if position[naming] >= 0 else None,
             "speaker": stream.utterances[i].speaker,
             "utterance": stream.utterances[i].text,
-            "times_heard": heard[word],
+            "times_heard": heard_before,
             "event": namings.event[i],
             "step": run.step[i] or None,
             "score": round(float(scores[naming]), 4) if is_tested else None,
         }
-        heard[word] += int(position[naming] >= 0)
 
 # %% ../../nbs/api/eval/word_table.ipynb #ea052c43
 def _cautions(pooled: Pooled, rows: Sequence[dict[str, Any]]) -> Iterator[str]:
@@ -286,6 +335,7 @@ def _summary(pooled: Pooled, rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
     return {
         "accuracy": float(np.mean([row["accuracy"] for row in tested])) if tested else None,
         "chance": pooled.namings.chance,
+        "own_stream": not pooled.on_anothers,
         "words": len(rows),
         "tested": len(tested),
         "learned": verdicts[LEARNED],
