@@ -72,7 +72,7 @@ def _warnings(found: dict[str, Any]) -> list[str]:
     app,
     "prepare videos streams/mine --dry_run",
     flags_of(Intake, "Reading the folder"),
-    common="manifest speakers transcribe language skip_damaged",
+    common="manifest speakers transcribe keep_sound language skip_damaged",
 )
 def _prepare(
     source: Path,  # A folder of videos or of numbered frames, or a train.json
@@ -232,7 +232,7 @@ _PLUGIN = flag("plugin", list[str], "The file that defines the model's class, if
     [_path_flag(name, name, "More evaluations") for name in EVALUATIONS],
     flags_of(Settings, "Reading and scoring them"),
     [_WEIGHTS, _DEVICE, _PLUGIN, _ENCODING],
-    common="afc words holdout probe alias",
+    common="afc words holdout probe teach alias choices",
 )
 def _eval(
     run: Path,  # A run folder, a file of weights, or hf:NAME from Hugging Face
@@ -248,7 +248,7 @@ def _eval(
         results = evaluate(run, out=True if out is None else out, **options)
     lines = []
     for name, found in results.items():
-        lines += [_score_line(name, found), *_warnings(found)]
+        lines += [*found.get("findings", [_score_line(name, found)]), *_warnings(found)]
     return Outcome(results, lines)
 
 # %% ../nbs/api/cli.ipynb #8181e220
@@ -308,6 +308,9 @@ _REPORTING = [
     flag("without", Sequence[str], "Words to leave out, beside those that look like names"),
     flag("keep_words", Sequence[str], "Words to show, though they look like names"),
     flag("examples", bool, "Also show frames, sentences and file names"),
+    flag(
+        "choices", int, "Scenes in each trial; 2 is as in looking-while-listening", show_default="4"
+    ),
     _ENCODING,
 ]
 
@@ -325,26 +328,29 @@ _REPORTING = [
     common="aoa preset",
 )
 def _study(
-    stream: Path,  # A folder made by babycl prepare
-    /,
-    *,
+    *streams: Path,  # Folders made by babycl prepare, one for each child
     out: str | Path = "study",  # The folder for the runs, the report and the tables
     methods: Sequence[str] = (),  # The learners to study; by default babycl-plus
-    vary: Mapping[str, str] | str = "",  # Options to cross them with, as in k=4,8
+    vary: Mapping[str, str] | str = "",  # Options to cross them with, as in delay=0,8
     folds: int = 5,  # Runs for each setting; each holds out one part of the stream
     **options: Any,
 ) -> Outcome:
-    "Find which words are learned from a stream, and when."
+    "Find which words are learned from each child's stream, and when."
+    if not streams:
+        raise UsageError("Name a stream to study. See --help.")
     from babycl.study import study
 
     callbacks = [] if "cluster" in options else [_pause_on_signal()]
     with encoded_as(options.pop("encoding", None)):
         found = study(
-            stream, out, methods=methods, vary=vary, folds=folds, callbacks=callbacks, **options
+            streams, out, methods=methods, vary=vary, folds=folds, callbacks=callbacks, **options
         )
     if not found["finished"]:
         return Outcome(found, [f"Paused. The same command carries on, in {out}."])
     where = f"Open {found['report']}. Its tables are beside it."
+    if len(found["children"]) > 1:
+        key = ", ".join(f"{title} is {name}" for title, name in found["children"].items())
+        where += f" In it, {key}."
     return Outcome(found, [*found["findings"], *_warnings(found), where])
 
 
@@ -358,6 +364,7 @@ def _report(
     keep: Sequence[str] = (),  # Words to show, though they look like names
     language: str = "",  # Whose word list tells names from words, such as de; by default the run's
     examples: bool = False,  # Also show frames, sentences and file names
+    choices: int = 4,  # Scenes in each trial; 2 is as in looking-while-listening
     **options: Any,
 ) -> Outcome:
     "Write one page on the words that some runs learned, and when."
@@ -366,8 +373,8 @@ def _report(
     from babycl.report.page import report
 
     options |= dict(aoa=aoa, without=without, keep=keep, language=language, examples=examples)
-    with encoded_as(options.pop("encoding", None)):  # do the same in `study`, for --aoa
-        found = report(runs, stream, out, **options)
+    with encoded_as(options.pop("encoding", None)):
+        found = report(runs, stream, out, choices=choices, **options)
     where = f"Open {found['report']}. Its figures are in {found['figures']}."
     return Outcome(found, [*found["findings"], *_warnings(found), where])
 

@@ -20,7 +20,9 @@ from babycl.experiment import train
 from babycl.folds import APART, without_fold
 from babycl.nets.optim import Schedule
 from babycl.prepare import prepare
-from babycl.report.page import _pooled, report
+from babycl.report.alterations import NameMask
+from babycl.report.child import by_setting
+from babycl.report.page import report
 from babycl.running.follow import follow
 from babycl.runs import Run, load_model
 from babycl.streams import Stream, write_frames, write_manifest, write_speech
@@ -359,7 +361,7 @@ def test_only_runs_of_one_setting_are_pooled(colours, tmp_path):
     ]
     for i, options in enumerate(runs):
         train(colours, tmp_path / str(i), stop_after=1, **QUICK | options)
-    pooled = _pooled([Run(tmp_path / str(i)) for i in range(len(runs))])
+    pooled = by_setting([Run(tmp_path / str(i)) for i in range(len(runs))], NameMask())
     assert [len(seeds) for seeds in pooled.values()] == [2, 1, 2]
 
 

@@ -46,8 +46,9 @@ def _by_word(tables: Iterable[Iterable[_Row]], *columns: str) -> dict[str, dict[
     return found
 
 
-def _cells(name: str, found: _Row) -> dict[str, Any]:
-    return {name: found["mean"], f"{name}_low": found["low"], f"{name}_high": found["high"]}
+def _cells(found: _Row, name: str, ends: str) -> dict[str, Any]:
+    "The mean and its interval, under the names that they have in a child's own table."
+    return {name: found["mean"], f"{ends}low": found["low"], f"{ends}high": found["high"]}
 
 
 def shared_words(
@@ -55,7 +56,7 @@ def shared_words(
     gaps: Iterable[Iterable[_Row]] = (),  # And its `difference_rows`
 ) -> list[dict[str, Any]]:
     "A row for each word that was tested in some child. Those that most children learn are first."
-    ages = "learned_age_months", "learned_hours"
+    ages = {"learned_age_months": "learned_age_", "learned_hours": "learned_hours_"}
     gaps_of = _by_word(gaps, "difference")
     rows = []
     for word, values in _by_word(words, "accuracy", "learned", *ages).items():
@@ -63,10 +64,11 @@ def shared_words(
         if not accuracy["children"]:
             continue
         row = {"word": word, "children": accuracy["children"], "learned_by": sum(values["learned"])}
-        row |= _cells("accuracy", accuracy)
-        row |= _cells("difference", over_children(gaps_of[word]["difference"], -1, 1))
-        for age in ages:
-            row |= _cells(age, over_children(values[age], least=0))
+        row |= _cells(accuracy, "accuracy", "")
+        gap = over_children(gaps_of[word]["difference"], -1, 1)
+        row |= _cells(gap, "difference", "difference_")
+        for age, ends in ages.items():
+            row |= _cells(over_children(values[age], least=0), age, ends)
         rows.append(row)
     return sorted(rows, key=lambda row: (-row["learned_by"], -row["accuracy"], row["word"]))
 

@@ -6,8 +6,8 @@
 __all__ = ['ALTERATION_REFERENCES', 'NameMask', 'alteration_sentences']
 
 # %% ../../nbs/api/report/alterations.ipynb #a5c6fa16
-import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
+from typing import Any
 
 from ..altered.speech import names_in
 from ..config import Config
@@ -15,34 +15,30 @@ from ..consent.names import without_accents
 from ..nets.words import tokenize
 
 # %% ../../nbs/api/report/alterations.ipynb #d6592ac9
+_LISTS = {"drop_words": "none", "speakers": "all"}  # With what stands for no list
+
+
 class NameMask:
-    "Call it with a text, to hide the names in any `drop_words=...` or `speakers=...` of those runs."
+    "Hides the names in an option's value. A name has the same number wherever it comes."
 
     def __init__(
         self,
-        configs: Iterable[Config],
-        names: Collection[str],  # The report's left-out words, and each stream's `people_in`
+        names: Collection[str] = (),  # The report's left-out words, and each stream's `people_in`
     ):
         self.names = set(map(without_accents, names))
         self.numbers: dict[str, int] = {}
-        self.hidden: dict[str, str] = {}
-        for c in configs:
-            for option, usual in (("drop_words", "none"), ("speakers", "all")):
-                value = getattr(c, option)
-                shown = [self._shown(each, c.language) for each in names_in(value, usual)]
-                self.hidden[f"{option}={value}"] = f"{option}={'+'.join(shown) or usual}"
+
+    def __call__(self, option: str, value: Any, language: str = "") -> Any:
+        if option not in _LISTS or value == _LISTS[option]:
+            return value
+        return "+".join(self._shown(each, language) for each in names_in(value, _LISTS[option]))
 
     def _shown(self, phrase: str, language: str) -> str:
         words = tokenize(phrase, language)
         if self.names.isdisjoint(map(without_accents, words)):
             return phrase.replace(" ", "_")
         number = self.numbers.setdefault(" ".join(words), len(self.numbers) + 1)
-        return f"[name {number}]"
-
-    def __call__(self, text: str) -> str:
-        longest_first = sorted(self.hidden, key=len, reverse=True)
-        pattern = "|".join(map(re.escape, longest_first))
-        return re.sub(pattern, lambda found: self.hidden[found[0]], text)
+        return f"[name{number}]"
 
 # %% ../../nbs/api/report/alterations.ipynb #4d26a312
 ALTERATION_REFERENCES = {

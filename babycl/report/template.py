@@ -23,8 +23,8 @@ _MACROS = """
 {% set base = 79 + 6 * axis.lanes %}
 <g font-size="9" fill="#444">
 <path d="M26 6V{{ base }}H162M26 68H162" fill="none" stroke="#888"/>
-<path d="M26 {{ y(0.25) }}H162" stroke="#bbb"/>
-{% for score in (0, 25, 100) %}
+<path d="M26 {{ y(axis.chance) }}H162" stroke="#bbb"/>
+{% for score in (0, (100 * axis.chance) | round | int, 100) %}
 <text x="23" y="{{ y(score / 100) }}" dy="3" text-anchor="end">{{ score }}</text>
 {% endfor %}
 <text transform="translate(9 30) rotate(-90)" text-anchor="middle">%</text>
@@ -75,9 +75,9 @@ _MACROS = """
 </tbody></table>
 {% endmacro %}
 
-{% macro word_table(columns, rows) %}
+{% macro word_table(columns, rows, corner="Word") %}
 <table class="words"><thead><tr>
-{% for column in ["Word"] + columns %}<th scope="col"><button>{{ column }}</button></th>{% endfor %}
+{% for column in [corner] + columns %}<th scope="col"><button>{{ column }}</button></th>{% endfor %}
 </tr></thead><tbody>
 {% for word, cells in rows %}
 <tr><td dir="auto" data-value="{{ word }}">{{ word }}</td>
@@ -86,6 +86,10 @@ _MACROS = """
 {% endfor %}</tr>
 {% endfor %}
 </tbody></table>
+{% endmacro %}
+
+{% macro word_tables(tables, corner="Word") %}
+{% for each in tables if each.rows %}{{ word_table(each.columns, each.rows, corner) }}{% endfor %}
 {% endmacro %}
 """
 
@@ -105,7 +109,7 @@ body { font: 16px/1.5 system-ui, sans-serif; color: #1c1c1c; background: white;
        max-width: 58rem; margin: auto; padding: 0 1rem 3rem; overflow-wrap: break-word }
 h1 { line-height: 1.15 }
 h2 { margin-top: 2.2rem; border-bottom: 1px solid #ccc }
-h2, h3 { break-after: avoid }
+h2, h3, h4 { break-after: avoid }
 small, figcaption, .note { color: #555 }
 .answer { font-size: 1.15rem }
 .private, .warnings { padding: .6rem 1rem; border-left: 4px solid #b36b00; background: #fff6e5 }
@@ -123,6 +127,7 @@ th button { font: inherit; text-align: left; border: 0; background: none; color:
 [aria-sort=ascending] button::after { content: " ▲" }
 [aria-sort=descending] button::after { content: " ▼" }
 summary { cursor: pointer }
+.child > summary { font-size: 1.15rem; margin: .5rem 0 }
 .key { display: inline-block; margin-right: 1rem }
 figure { margin: 1rem 0; break-inside: avoid }
 .plot img { width: 100%; max-width: 34rem }
@@ -135,7 +140,7 @@ figure { margin: 1rem 0; break-inside: avoid }
 @media print { body { font-size: 10pt; max-width: none }
                table { font-size: 8pt } th, td { padding: .15rem .3rem }
                th button { display: contents; text-decoration: none }
-               thead { position: static } summary { display: none } }
+               thead { position: static } :not(.child) > summary { display: none } }
 """
 
 _SCRIPT = """
@@ -153,8 +158,124 @@ for (const button of document.querySelectorAll(".words button")) button.onclick 
 onbeforeprint = () => document.querySelectorAll("details").forEach(each => each.open = true);
 """
 
+# %% ../../nbs/api/report/template.ipynb #c2559302
+_PARTS = """{% from "macros" import cards, figure, stroke, table, word_table, word_tables %}
+{% macro heading(level, text) %}<h{{ level }}>{{ text }}</h{{ level }}>{% endmacro %}
+
+{% macro differences(found, level, pooled) %}
+{{ heading(level, "Differences") }}
+<p>Every model is tested on the same namings, as they were recorded. A <b>gap</b> is its score less
+that of another model, in percentage points. A model whose input was altered is set against the same
+model without that change, and any other against the first.</p>
+<ul>{% for line in found.lines %}<li>{{ line }}</li>{% endfor %}</ul>
+{{ figure(found.figure, "The words that each model learned, and its gap over those that either learned."
+   + (" Small marks are single children, and large ones their mean." if pooled else "")) }}
+<p>Here is each word's {{ "mean " if pooled }}score in per cent, with its gap under it.
+A ✓ means that it was learned{{ " from every child" if pooled }}.</p>
+{{ word_tables(found.first) }}
+{% if found.rest %}
+<details><summary>{{ found.rest[0].rows | length | counted("more word") }}</summary>
+{{ word_tables(found.rest) }}</details>
+{% endif %}
+{% endmacro %}
+
+{% macro across(settings) %}
+<h2>Words in common</h2>
+<p>These are the words that were learned from at least one child. Scores and ages are means over
+children, and so are their intervals: with few children those are wide.</p>
+{% for each in settings %}<h3>{{ each.label }}</h3>{{ word_tables([each.words]) }}{% endfor %}
+
+<h2>Do the orders agree?</h2>
+<p>Spearman's correlation, ρ, is 1 if two children's models learn their words in the same order, and 0
+if the orders are unrelated. They may agree only because the children met the words in the same order.</p>
+<ul>{% for each in settings %}<li>{{ each.label }}. {{ each.order }}</li>{% endfor %}</ul>
+
+<h2>One child's model, another's recordings</h2>
+<p>A row is the words that were learned from one child. A cell is their mean score, in per cent, in the
+recordings of the child at the top. A child's own cell is a little flattered, since the words were
+chosen by it.</p>
+{% for each in settings %}
+<h3>{{ each.label }}</h3><p>{{ each.transfer }}</p>{{ word_tables(each.matrix, "Trained on") }}
+{% endfor %}
+{% endmacro %}
+
+{% macro words(child, level, examples) %}
+{% if child.words %}
+{% if child.differences %}{{ differences(child.differences, level, false) }}{% endif %}
+{{ heading(level, "The words") }}
+<ul>{% for line in child.tested_on %}<li>{{ line }}</li>{% endfor %}</ul>
+<p class="note">Choose a heading to sort by it.</p>
+{% for each in child.tables %}
+{{ heading(level + 1, each.label) }}
+{{ word_table(each.columns, each.first) }}
+{% if each.rest %}
+<details><summary>{{ each.rest | length | counted("more word") }}</summary>
+{{ word_table(each.columns, each.rest) }}</details>
+{% endif %}
+{% endfor %}
+
+{% if child.figures.growth %}
+{{ heading(level, "Vocabulary growth") }}
+{{ figure(child.figures.growth, "Words learned so far, of those that could be given an age."
+   + (" The band counts them by the ends of their intervals." if child.one_growth else "")) }}
+{% endif %}
+
+{{ heading(level, "Each word's curve") }}
+<p>The score of the network as it was at each point of the stream, from one frame for each naming.
+The grey line is chance. Ticks show when the first model heard the word. Under them, a dot shows when
+it was learned, and a line its interval.</p>
+<p>{% for method in child.methods %}
+<span class="key">
+<svg width="30" height="10" aria-hidden="true"><path d="M0 5H30" stroke-width="2" {{ stroke(method) }}/>
+</svg>&nbsp;{{ method.label }}</span>
+{% endfor %}</p>
+{% if examples %}
+<p>Under a frame is its middle, lit where the word points. That is drawn with the first seed's latest
+weights, which may have trained on the frame, so it is an illustration and not a test.</p>
+{% endif %}
+{{ cards(child.words[:child.shown], child.axis) }}
+{% if child.words[child.shown:] %}
+<details><summary>{{ child.words[child.shown:] | length | counted("more word") }}</summary>
+{{ cards(child.words[child.shown:], child.axis) }}</details>
+{% endif %}
+{% endif %}
+
+{% if child.beside %}
+{{ heading(level, "Beside children") }}
+<p>Spearman's correlation, ρ, is 1 if the model learns words in the order that children do, and 0 if the
+orders are unrelated; p is how often chance would give as much. Words that the model did not learn share
+its last place. Frequent words come early to any learner, so the plain baseline is log frequency, whose
+correlation should be negative. The model adds something only if its correlation stays above zero with
+frequency held fixed.</p>
+{% for each in child.beside %}
+{{ heading(level + 1, each.label) }}
+{{ table(["", "ρ", "p"], each.rows) }}
+<p>{{ each.verdict }}</p>
+{{ figure(each.figure, "When the model learned each word, against when children do.") }}
+{% if each.unmatched %}
+<details><summary>{{ each.unmatched | length | counted("word") }} not in the children's table</summary>
+<p dir="auto">{{ each.unmatched | join(", ") }}</p></details>
+{% endif %}
+{% endfor %}
+{% endif %}
+{% endmacro %}
+
+{% macro stream(child, level) %}
+<p>{{ child.heard }}</p>
+{% if child.commonest %}<p>The commonest words: <span dir="auto">{{ child.commonest }}</span>.</p>{% endif %}
+{{ figure(child.figures.exposure, "How much was seen and heard, along the stream.") }}
+{% if child.scores %}
+{{ heading(level, "Other evaluations") }}
+{{ table(["Measure", "Test set", "Model", "Score, %", "Chance, %"], child.scores) }}
+<p class="note">4AFC is a choice among four labelled pictures. A test set is named by its folder or file,
+and by a code for its contents. Intervals are over seeds if there are several, and else over trials.</p>
+{% endif %}
+{% endmacro %}
+"""
+
 # %% ../../nbs/api/report/template.ipynb #64fa4757
-_PAGE = """{% from "macros" import cards, figure, stroke, table, word_table %}
+_PAGE = """{% from "macros" import table, word_tables %}{% import "parts" as parts %}
+{% set several = children | length > 1 %}{% set level = "%.3g" | format(100 * useful) %}
 <!doctype html><html lang="en"><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy"
@@ -166,9 +287,10 @@ _PAGE = """{% from "macros" import cards, figure, stroke, table, word_table %}
 <p class="private"><b>This copy holds frames, sentences and file names from the recordings.</b>
 Share it no more widely than the recordings themselves.</p>
 {% endif %}
-{% for line in headlines %}<p class="answer">{{ line }}</p>{% endfor %}
-<p>{{ "Each of those is" if headlines | length > 1 else "That is" }} a <b>model</b>:
+{% for line in top.headlines %}<p class="answer">{{ line }}</p>{% endfor %}
+<p>{{ "Each of those is" if top.headlines | length > 1 else "That is" }} a <b>model</b>:
 a neural network that was shown a child's head-camera video, and the words spoken in it.
+{% if several %}It was trained anew for each of {{ children | length }} children.{% endif %}
 Here a word is <b>learned</b> if it picks out the scenes in which it is said, among scenes that the
 network never saw. So it predicts the scene, which is less than being the name of a thing.</p>
 {% if warnings %}
@@ -176,98 +298,62 @@ network never saw. So it predicts the scene, which is less than being the name o
 <ul>{% for warning in warnings %}<li>{{ warning }}</li>{% endfor %}</ul></div>
 {% endif %}
 
-{% if words %}
+{% if children | selectattr("words") | list %}
 <h2>The test</h2>
 <p>Each time a word is said is a <b>naming</b>. The word had to pick the scene then in view out of
-four. Its <b>score</b> is how often it did, and guessing scores 25 %. The small figures under a number
-are its 95 % <b>interval</b>: the range that chance, in the moments tested and in training, leaves open.</p>
+{{ choices }}. Its <b>score</b> is how often it did, and guessing scores {{ "%.3g" | format(100 / choices) }} %.
+The figures in brackets or under a number are its 95 % <b>interval</b>: the range that chance leaves open.
+Each word gets one of three <b>verdicts</b>.</p>
 <ul>
-{% for each in tables %}<li>{{ each.label }} {{ each.tested_on }}</li>{% endfor %}
-</ul>
-<p>Each word gets one of three <b>verdicts</b>.</p>
-<ul>
-<li><b>Learned</b>: it scores 40 % or more, and is above chance by a rule that
+<li><b>Learned</b>: it scores {{ level }} % or more, and is above chance by a rule that
 lets about one in twenty such verdicts be wrong.</li>
-<li><b>Not learned</b>: its interval rules out a score of 40 %.</li>
+<li><b>Not learned</b>: its interval rules out a score of {{ level }} %, or the model never heard it.</li>
 <li><b>Too little evidence</b>: neither can be shown. Most such words are rare.</li>
 </ul>
 <p>A word <b>rides on</b> others if it passes only when it is said with them. It was <b>learned at</b>
 the time when a curve through its scores was halfway from chance to its final level. Namings in the
 same half minute count as one <b>event</b>.</p>
-
-{% if differences %}
-<h2>Differences</h2>
-<p>Each model is set against the first, naming by naming, on the namings that both were tested on.
-The tables below give that <b>gap</b> for each word, in percentage points.</p>
-<ul>{% for line in differences %}<li>{{ line }}</li>{% endfor %}</ul>
 {% endif %}
 
-<h2>The words</h2>
-<p class="note">Choose a heading to sort by it.</p>
-{% for each in tables %}
+{% if not several %}
+{{ parts.words(top, 2, examples) }}
+{% elif top.settings %}
+{% if top.differences %}{{ parts.differences(top.differences, 2, true) }}{% endif %}
+{{ parts.across(top.settings) }}
+{% endif %}
+
+{% if why %}
+<h2>Why this word, and not that?</h2>
+<p>These are regressions over words, on what is known to predict when children learn them. A coefficient
+is the change in the outcome for one standard deviation of the predictor, in standard deviations.
+{% if several %}Each word counts once, by its mean over children.{% endif %}</p>
+<details><summary>The predictors</summary>
+<ul>{% for each in predictors %}<li><b>{{ each.label }}.</b> {{ each.meaning }}</li>{% endfor %}</ul></details>
+{% for each in why %}
 <h3>{{ each.label }}</h3>
-{{ word_table(each.columns, each.first) }}
-{% if each.rest %}
-<details><summary>{{ each.rest | length | counted("more word") }}</summary>
-{{ word_table(each.columns, each.rest) }}</details>
-{% endif %}
-{% endfor %}
-
-{% if figures.growth %}
-<h2>Vocabulary growth</h2>
-{{ figure(figures.growth, "Words learned so far, of those that could be given an age."
-   + (" The band counts them by the ends of their intervals." if one_growth else "")) }}
-{% endif %}
-
-<h2>Each word's curve</h2>
-<p>The score of the network as it was at each point of the stream, from one frame for each naming.
-The grey line is chance. Ticks show when the word was said. Under them, a dot shows when it was
-learned, and a line its interval.</p>
-<p>{% for method in methods %}
-<span class="key">
-<svg width="30" height="10" aria-hidden="true"><path d="M0 5H30" stroke-width="2" {{ stroke(method) }}/>
-</svg>&nbsp;{{ method.label }}</span>
-{% endfor %}</p>
-{% if examples %}
-<p>Under a frame is its middle, lit where the word points. That is drawn with the first seed's latest
-weights, which may have trained on the frame, so it is an illustration and not a test.</p>
-{% endif %}
-{{ cards(words[:shown], axis) }}
-{% if words[shown:] %}
-<details><summary>{{ words[shown:] | length | counted("more word") }}</summary>
-{{ cards(words[shown:], axis) }}</details>
-{% endif %}
-{% endif %}
-
-{% if children %}
-<h2>Beside children</h2>
-<p>Spearman's correlation, ρ, is 1 if the model learns words in the order that children do, and 0 if the
-orders are unrelated; p is how often chance would give as much. Words that the model did not learn share
-its last place. Frequent words come early to any learner, so the plain baseline is log frequency, whose
-correlation should be negative. The model adds something only if its correlation stays above zero with
-frequency held fixed.</p>
-{% for each in children %}
-<h3>{{ each.label }}</h3>
-{{ table(["", "ρ", "p"], each.rows) }}
-<p>{{ each.verdict }}</p>
-{{ figure(each.figure, "When the model learned each word, against when children do.") }}
-{% if each.unmatched %}
-<details><summary>{{ each.unmatched | length | counted("word") }} not in the children's table</summary>
-<p dir="auto">{{ each.unmatched | join(", ") }}</p></details>
-{% endif %}
+{% for line in each.lines %}<p>{{ line }}</p>{% endfor %}
+{{ word_tables(each.tables, "Predictor") }}
 {% endfor %}
 {% endif %}
 
-<h2>What the child heard and saw</h2>
-<p>{{ heard }}</p>
-{% if commonest %}<p>The commonest words: <span dir="auto">{{ commonest }}</span>.</p>{% endif %}
-{{ figure(figures.exposure, "How much was seen and heard, along the stream.") }}
-
-{% if scores %}
-<h2>Other evaluations</h2>
-{{ table(["Measure", "Test set", "Model", "Score, %", "Chance, %"], scores) }}
-<p class="note">4AFC is a choice among four labelled pictures. A test set is named by its folder or file,
-and by a code for its contents. Intervals are over seeds if there are several, and else over trials.</p>
+<h2>What {{ "each" if several else "the" }} child heard and saw</h2>
+{% if input.rows %}
+{{ table(input.head, input.rows) }}
+<p class="note">Tokens are the words that were said, and types the different ones among them.</p>
+{% endif %}
+{% if several %}
+<h2>Child by child</h2>
+<p>Children are numbered in the order in which they were given. The words that are not shown are in
+the study's tables.</p>
+{% for child in children %}
+<details class="child"><summary>{{ child.title }}</summary>
+{% for line in child.headlines %}<p>{{ line }}</p>{% endfor %}
+{{ parts.words(child, 3, examples) }}
+<h3>The stream</h3>{{ parts.stream(child, 3) }}
+</details>
+{% endfor %}
+{% else %}
+{{ parts.stream(top, 2) }}
 {% endif %}
 
 <h2>Methods</h2>
@@ -287,7 +373,8 @@ def _inline(data: bytes, kind: str) -> str:
 
 def render(template: str, **values: Any) -> bytes:
     "The `page` or the `curves`, filled in."
-    templates = dict(page=_PAGE, curves=_CURVES, macros=_MACROS, style=_STYLE, script=_SCRIPT)
+    templates = dict(page=_PAGE, parts=_PARTS, curves=_CURVES)
+    templates |= dict(macros=_MACROS, style=_STYLE, script=_SCRIPT)
     jinja = Environment(
         loader=DictLoader(templates), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
