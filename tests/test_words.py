@@ -1,15 +1,11 @@
 """The test of words sees nothing that was trained on, and a report keeps a family's secrets."""
 
-import csv
 import json
-import os
-import re
 import shutil
-import subprocess
-from dataclasses import replace
 
 import numpy as np
 import pytest
+from colours import COLOURS, FILLERS, HOSTILE, QUICK, paint, table
 from test_learner import StopWhenIdle
 
 from babycl.core import UserError
@@ -25,48 +21,13 @@ from babycl.report.child import by_setting
 from babycl.report.page import report
 from babycl.running.follow import follow
 from babycl.runs import Run, load_model
-from babycl.streams import Stream, write_frames, write_manifest, write_speech
-from babycl.study import study
-from babycl.transcripts import Utterance
+from babycl.streams import Stream
 from babycl.weights import read_notes
-
-COLOURS = dict(red=(220, 30, 30), green=(30, 200, 30), blue=(30, 30, 220), grey=(128, 128, 128))
-COLOURS |= dict(
-    yellow=(230, 230, 30), pink=(240, 120, 220), cyan=(30, 220, 220), black=(25, 25, 25)
-)
-COLOURS |= dict(
-    white=(235, 235, 235), orange=(240, 130, 20), navy=(20, 20, 110), teal=(20, 110, 90)
-)
-FILLERS = [f"filler{letter}" for letter in "abcd"]
-HOSTILE = "<script>alert(1)</script>"
-QUICK = dict(preset="tiny", device="cpu", segment_seconds=20, k=4, pair_jitter=0, snapshots=8)
-STUDY = QUICK | dict(methods="cl-cvcl", folds=3, keep_words=FILLERS)
-QUICK |= dict(method="cl-cvcl")
 
 
 @pytest.fixture(scope="module")
 def colours(tmp_path_factory):
-    "Six recordings of twenty scenes. A scene has one colour, which is said among fillers."
-    folder = tmp_path_factory.mktemp("colours")
-    rng = np.random.default_rng(0)
-    recordings = []
-    for day in range(6):
-        frames, utterances = [], []
-        for start in range(0, 400, 20):
-            colour = rng.choice(list(COLOURS))
-            for second in range(start, start + 20):
-                pixels = COLOURS[colour] + rng.integers(-20, 20, (16, 16, 3))
-                frames.append((second, pixels.clip(0, 255).astype(np.uint8)))
-            for second in (start + 5, start + 12):
-                text = f"{colour} {' '.join(rng.choice(FILLERS, 2))} secretly {HOSTILE}"
-                text = f"=emma {text}" if colour == "pink" else text
-                text += " yum" * (colour in ("red", "green") and second == start + 5)
-                utterances.append(Utterance(second, second + 2, text, "MOT"))
-        recording = write_frames(folder, f"smiths{day}.mp4", frames)
-        speech, _ = write_speech(folder, recording, utterances, 1)
-        recordings.append(replace(recording, speech=speech, age_days=300 + 60 * day))
-    write_manifest(folder, recordings, 1, 16)
-    return folder
+    return paint(tmp_path_factory.mktemp("colours"))
 
 
 @pytest.fixture(scope="module")
@@ -76,56 +37,9 @@ def run(colours, tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="module")
-def studied(colours, tmp_path_factory):
-    "A study of two settings, the second of which hears each word at the wrong time."
-    folder = tmp_path_factory.mktemp("study")
-    return folder, study(colours, folder, vary="shuffle_utterances=false,true", **STUDY)
-
-
-def table(path):
-    with open(path, encoding="utf-8-sig", newline="") as file:
-        return list(csv.DictReader(file))
-
-
 def page_of(runs, stream, tmp_path, **how):
     found = report(runs, stream, tmp_path / "report.html", device="cpu", **how)
     return (tmp_path / "report.html").read_text("utf-8"), " ".join(found["warnings"])
-
-
-def test_a_study_finds_the_words_that_predict_the_scene(colours, studied):
-    folder, found = studied
-    true, control = found["learned"].values()
-    assert len(true) >= 10 and set(true) <= set(COLOURS) and not control
-    assert found["findings"][0].startswith("cl-cvcl shuffle_utterances=False learned")
-    assert "True scores lower than cl-cvcl" in found["findings"][2]
-
-    rows = table(folder / "words.csv")
-    assert {row["child"] for row in rows} == {colours.name}
-    words = {row["word"]: row for row in rows if row["setting"].endswith("False")}
-    assert words["secretly"]["verdict"] == "too little evidence"  # no foil lacks it
-    assert words["yum"]["learned"] == "0" and set(words["yum"]["rides_on"].split()) == {
-        "red",
-        "green",
-    }
-    assert all(words[word]["trials"] == words[word]["heard"] for word in true)
-    for row in words.values():
-        assert bool(row["learned_hours"]) != bool(row["no_age"])
-        assert row["no_age"] or float(row["first_heard_hours"]) < float(row["learned_hours_low"])
-    assert sum(bool(row["learned_hours"]) for row in rows) >= 5
-
-    overall = table(folder / "differences.csv")[0]
-    assert overall["word"] == "" and float(overall["high"]) < -0.3
-    assert not any("emma" in path.read_text("utf-8-sig") for path in folder.glob("*.csv"))
-
-
-def test_a_study_carries_on_and_says_what_is_left(colours, studied, capsys):
-    folder, found = studied
-    again = study(colours, folder, vary="shuffle_utterances=false,true", **STUDY)
-    assert again == found and "6 runs: 3 folds of 2 settings" in capsys.readouterr().err
-
-    assert not study(colours, folder, stop_after=1, **STUDY | dict(k=3))["finished"]
-    assert re.search(r"3 runs.* about 1 minute\.", capsys.readouterr().err)
 
 
 @pytest.mark.parametrize("method", ["babycl", "babycl-plus", "cvcl-offline"])
@@ -152,57 +66,6 @@ def test_a_falling_rate_gives_no_age(colours, tmp_path):
     assert rows and {(r["learned_hours"], r["no_age"]) for r in rows} == {
         (None, "the learning rate fell")
     }
-
-
-def test_a_withdrawal_deletes_a_studys_tables(videos, stream, tmp_path):
-    mine = shutil.copytree(stream, tmp_path / "stream")
-    study(mine, tmp_path / "study", **STUDY | dict(k=1, folds=2, snapshots=2, keep_words=()))
-    assert len(list(tmp_path.glob("study/*.csv"))) == 2
-
-    (tmp_path / "manifest.csv").write_text("file,exclude\nmonth06.mp4,0:20-0:45\n")
-    prepare(videos, mine, manifest=tmp_path / "manifest.csv")
-    assert not [
-        *tmp_path.glob("study/*.csv"),
-        *tmp_path.glob("study/report*/*"),
-        *tmp_path.glob("study/*.html"),
-    ]
-
-
-@pytest.fixture(scope="module")
-def four_settings(colours, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("four")
-    assert (
-        len(study(colours, folder, vary="min_count=3,4 fresh=true,false", **STUDY)["learned"]) == 4
-    )
-    return (folder / "report.html").read_text("utf-8")
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-@pytest.mark.parametrize("width, media", [(390, "screen"), (1280, "screen"), (680, "print")])
-def test_nothing_is_cut_off_in_a_browser(width, media, four_settings, tmp_path):
-    "In print, the page is as wide as A4 less its margins."
-    page = four_settings
-    if media == "print":
-        page = page.replace("@media print", "@media all")
-    measure = """<script>
-        onbeforeprint();
-        const edge = document.documentElement.clientWidth;
-        const cut = [...document.querySelectorAll("table, td, th, img, svg[role], p")].filter(each =>
-          each.getBoundingClientRect().right > edge || each.scrollWidth > each.clientWidth + 1);
-        parent.postMessage(`${edge} wide, ${cut.length} cut of ${document.querySelectorAll("td").length}`, "*");
-    </script>"""
-    (tmp_path / "page.html").write_text(page + measure, "utf-8")
-    (tmp_path / "frame.html").write_text(
-        "<script>onmessage = event => document.title = event.data</script>"
-        f'<iframe src="page.html" width="{width}" height="800" scrolling="no"></iframe>'
-    )
-    flags = """--headless --disable-gpu --disable-quic --no-first-run --disable-sync
-        --disable-background-networking --disable-component-update --virtual-time-budget=5000""".split()
-    flags += [f"--user-data-dir={tmp_path / 'profile'}"] + ["--no-sandbox"] * (os.geteuid() == 0)
-    command = ["chromium", *flags, "--dump-dom", (tmp_path / "frame.html").as_uri()]
-    dom = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
-    assert re.search(rf"{width} wide, 0 cut of \d\d\d", dom), dom
 
 
 def test_the_command_finds_the_words_that_predict_the_scene(colours, run, tmp_path, shell):
