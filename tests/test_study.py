@@ -88,9 +88,10 @@ def test_a_model_knows_in_another_home_only_the_words_that_the_two_share(studied
     run, other = studied.found["runs"][1], studied.streams / "zephyrine"
     found = evaluate(run, words=other, choices=2, out=tmp_path)["words"]
     assert found["chance"] == 0.5 and not found["own_stream"]
-    assert len(set(found["learned_words"]) & set(SHARED)) >= 4
-    assert not set(found["learned_words"]) & set(SWAPPED)
-    assert not any(row["heard"] or row["learned_hours"] for row in table(tmp_path / "words.csv"))
+    words = {row["word"]: row for row in table(tmp_path / "words.csv")}
+    assert all(float(words[word]["accuracy"]) > 0.85 for word in SHARED)
+    assert sum(float(words[word]["accuracy"]) for word in SWAPPED) / len(SWAPPED) < 0.6
+    assert not any(row["heard"] or row["learned_hours"] for row in words.values())
 
     for cell in rows_of(studied, "transfer", setting=PLAIN):
         least, most = (0.75, 1) if cell["child"] == cell["tested_on"] else (0.35, 0.7)
