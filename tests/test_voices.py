@@ -1,6 +1,9 @@
 """`--keep_sound` stores the speech on the frames' clock, and no voice that is left out."""
 
+import re
 import shutil
+from contextlib import chdir
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,8 +12,14 @@ from PIL import Image
 
 import babycl.ingest.stretches
 import babycl.prepare
+from babycl.consent.origins import Withdrawn
 from babycl.core import UserError
+from babycl.experiment import train
 from babycl.prepare import prepare, preview
+from babycl.running.export import save_model
+from babycl.running.follow import follow
+from babycl.running.monitors import Pause
+from babycl.runs import load_model
 from babycl.streams import Stream, by_ear, pins, read_manifest, shuffled_speech, sounds_of
 
 MOTHER, CHILD, VISITOR, TELEVISION = 500, 1500, 2500, 3500  # Hz
@@ -220,3 +229,56 @@ def test_recordings_with_no_sound(lab, out, tmp_path, capsys):
     prepare(lab, out, keep_sound=True)
     assert "day3.mp4 has no sound track" in capsys.readouterr().err
     assert [len(sound) for sound in sounds_of(Stream(out), [-2, -1])] == [16_000, 0]
+
+
+TINY = dict(preset="tiny", segment_seconds=2, k=1, snapshots=0, device="cpu")
+HEARING = TINY | dict(method="babycl-speech", keep=50)
+
+
+@pytest.fixture(scope="module")
+def studied(original, tmp_path_factory):
+    "A stream with sound, and a run that reads, one that hears, and one that follows by ear."
+    root = tmp_path_factory.mktemp("studied")
+    with chdir(root):
+        prepare(shutil.copytree(original, "lab"), "stream", size=32, keep_sound=True)
+        train("stream", "reads", min_count=1, **TINY)
+        train("stream", "hears", **HEARING)
+        caught_up = Pause(lambda trainer: trainer.position >= 30)
+        follow("stream", "follows", callbacks=[caught_up], **HEARING)
+    return root
+
+
+@pytest.fixture
+def project(studied, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(studied, tmp_path / "project"))
+
+
+def test_only_the_stream_and_a_learners_checkpoint_hold_sound(project):
+    save_model("hears", "model")
+    files = [path for path in Path().rglob("*") if path.is_file() and path.parts[0] != "lab"]
+    audible = [path for path in files if re.search(b"fLaC|RIFF|audio/|video/", path.read_bytes())]
+    assert {str(path.parent) for path in audible} == {"stream/data", "follows"}
+    assert VISITOR in pitches_on_disk(Path("follows"))
+
+
+@pytest.mark.parametrize(
+    "manifest, options",
+    [
+        ("day1,3.2-3.9", {}),
+        ("day1,", dict(drop_speakers="VIS")),
+        ("day1,", dict(reset="keep_sound")),
+    ],
+    ids=["span", "speaker", "sound"],
+)
+def test_a_withdrawal_reaches_the_runs_that_heard(manifest, options, project):
+    write(Path("lab"), {"manifest.csv": f"file,exclude\n{manifest}\nday2,"})
+    prepare("lab", "stream", **options)
+    assert VISITOR not in pitches_on_disk(Path()) and not Path("follows/checkpoint.pt").exists()
+    for run in ("hears", "follows"):
+        with pytest.raises(Withdrawn):
+            load_model(run)
+    if options:
+        assert load_model("reads")
+    if "reset" in options:
+        prepare("lab", "stream", keep_sound=True)
+        assert load_model("hears")
