@@ -10,21 +10,22 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import soundfile
+import torch
 from scipy.signal import resample_poly
 
-from babycl.core import UserError
+from babycl.core import UserError, write_json
 from babycl.demo import example_run
 from babycl.eval.afc import wilson
 from babycl.eval.retrieval import search
-from babycl.eval.standins import StandIn
 from babycl.eval.store import saved_scores
 from babycl.evaluation import evaluate
 from babycl.experiment import train
 from babycl.explore import explore
 from babycl.formats.audio import read_audio
+from babycl.formats.images import read_image
 from babycl.runs import Run, load_model
 from babycl.streams import Stream, write_manifest, write_speech
-from babycl.synthetic.counterparts import counterparts
+from babycl.synthetic.toys import TOYS
 from babycl.synthetic.voiced import voiced_playroom
 
 
@@ -43,14 +44,15 @@ def heard(tmp_path_factory, trials, voices):
     return SimpleNamespace(run=run, stream=stream, results=results)
 
 
-def hearer(voices, word_in):
+def hearer(trials, voices, word_in):
     "A model that sees perfectly, and takes the recording at each path for `word_in(path)`."
-    oracle = StandIn("oracle")
-    words = {read_audio(path).tobytes(): word_in(path) for path in voices.glob("*/*.wav")}
+    vectors = dict(zip(TOYS, torch.eye(len(TOYS))))
+    seen = {read_image(path).tobytes(): path.parent.name for path in trials.glob("*/*")}
+    heard = {read_audio(path).tobytes(): word_in(path) for path in voices.glob("*/*")}
     return SimpleNamespace(
-        preprocess=oracle.preprocess,
-        encode_image=oracle.encode_image,
-        encode_sound=lambda sounds: oracle.encode_text([words[s.tobytes()] for s in sounds]),
+        preprocess=lambda image: vectors[seen[image.tobytes()]],
+        encode_image=torch.clone,
+        encode_sound=lambda sounds: torch.stack([vectors[heard[s.tobytes()]] for s in sounds]),
     )
 
 
@@ -60,11 +62,13 @@ def rows_of(path):
 
 
 def test_the_recording_is_what_is_played(trials, voices):
-    knows_all = hearer(voices, lambda path: path.parent.name)
+    knows_all = hearer(trials, voices, lambda path: path.parent.name)
     assert evaluate(knows_all, trials, voices=voices)["afc"]["accuracy"] == 1
 
     # It knows one caregiver of three, and takes all that the others say for "ball".
-    knows_one = hearer(voices, lambda path: path.parent.name if "father" in path.name else "ball")
+    knows_one = hearer(
+        trials, voices, lambda path: path.parent.name if "father" in path.name else "ball"
+    )
     per_word = evaluate(knows_one, trials, voices=voices)["afc"]["per_word"]
     assert per_word["ball"]["accuracy"] == 1
     assert per_word["duck"]["accuracy"] == pytest.approx(1 / 3, abs=0.005)
@@ -75,7 +79,8 @@ def test_an_interval_counts_each_recording_once(trials, voices, tmp_path):
         (tmp_path / word.name).mkdir()
         for copy in "abc":
             shutil.copy(voices / word.name / "mother-0.wav", tmp_path / word.name / f"{copy}.wav")
-    scores = evaluate(hearer(voices, lambda path: path.parent.name), trials, voices=tmp_path)["afc"]
+    knows_all = hearer(trials, tmp_path, lambda path: path.parent.name)
+    scores = evaluate(knows_all, trials, voices=tmp_path)["afc"]
     assert scores["interval"] == pytest.approx(wilson(1, 4))
     assert scores["per_word"]["ball"]["interval"] == pytest.approx(wilson(1, 1))
 
@@ -100,7 +105,13 @@ def test_scores_are_kept_apart_by_choices_and_voices(heard, trials, voices):
 
 
 def test_the_other_evaluations_ask_by_ear(heard, trials, voices, tmp_path):
-    paths = dict(development=trials, pointing=counterparts().scenes, holdout=heard.stream)
+    boxes = {
+        "images": [{"id": 0, "file_name": str(trials / "ball/000.jpg")}],
+        "categories": [{"id": 0, "name": "ball"}],
+        "annotations": [{"image_id": 0, "category_id": 0, "bbox": [30, 30, 60, 60]}],
+    }
+    write_json(tmp_path / "boxes.json", boxes)
+    paths = dict(development=trials, pointing=tmp_path / "boxes.json", holdout=heard.stream)
     settings = dict(voices=voices, choices=2, stream=heard.stream)
     scores = evaluate(heard.run, trials, out=tmp_path, **paths, **settings)
     assert scores["development"]["accuracy"] == pytest.approx(scores["afc"]["accuracy"])
@@ -145,7 +156,7 @@ def test_a_model_is_refused_what_it_cannot_take_in(heard, trials, voices):
 def test_search_by_a_sound_file(shell, heard, voices, tmp_path):
     sound = read_audio(voices / "ball/mother-0.wav")
     soundfile.write(tmp_path / "ball.flac", np.outer(resample_poly(sound, 3, 1), [1, 1]), 48_000)
-    flags = "--sound ball.flac --every 120 --picture ball.png".split()
+    flags = "--sound ball.flac --every 120 --limit 2 --picture ball.png".split()
     hits = json.loads(shell("babycl", "search", heard.run, heard.stream, *flags).stdout)
     plain = search(load_model(heard.run), Stream(heard.stream), sound, every=120)
     assert hits[0]["cosine"] == pytest.approx(plain[0]["cosine"], abs=0.02)
