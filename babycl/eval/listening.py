@@ -33,23 +33,26 @@ class Sentence(NamedTuple):
     words: list[Utterance]  # Each is one word, with its seconds in `sound`
 
 
+_TIERED = ".textgrid", ".eaf"
+
+
 def _times_beside(sound: Path) -> Path:
     for path in sorted(sound.parent.iterdir()):
-        if path.stem == sound.stem and path.suffix.lower() in (".textgrid", ".eaf", ".csv", ".tsv"):
+        if path.stem == sound.stem and path.suffix.lower() in (*_TIERED, ".csv", ".tsv"):
             return path
     raise UserError(f"{sound} has no word times. Put {sound.stem}.TextGrid or .csv beside it.")
 
 
 def read_sentences(
     folder: str | Path,
-    tiers: Sequence[str] | None = None,  # The tier of words, if a file also has one of sentences
+    tiers: Sequence[str] = ("words",),  # Where a TextGrid or an ELAN file has single words
 ) -> list[Sentence]:
     "Each sound file in `folder`, with its word times."
     sentences = []
     for path in sound_files(Path(folder)):
         sound = read_audio(path)
         times = _times_beside(path)
-        words = read_transcript(times, tiers=tiers)
+        words = read_transcript(times, tiers=tiers if times.suffix.lower() in _TIERED else None)
         seconds = len(sound) / SAMPLE_RATE
         if any(word.end > seconds + 0.1 for word in words):
             raise UserError(

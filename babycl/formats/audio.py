@@ -50,5 +50,5 @@ def read_audio(path: str | Path) -> Waveform:
     if not np.isfinite(sound).all():
         raise UserError(f"{path} holds samples that are not numbers. Replace it.")
     if not len(sound) or np.ptp(sound) < _SILENCE:
-        raise UserError(f"{path} is silent. Replace it.")
+        raise UserError(f"{path} is silent, or has no sound track. Replace it.")
     return sound
