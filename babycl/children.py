@@ -32,7 +32,7 @@ _RECORD = ".children.json"
 
 
 def _read_record(out: Path) -> dict[str, Any]:
-    blank = {"folders": {}, "withdrawn": [], "sampling": {}, "options": {}}
+    blank: dict[str, Any] = {"folders": {}, "withdrawn": [], "sampling": {}, "options": {}}
     return read_json(out / _RECORD) if (out / _RECORD).exists() else blank
 
 
@@ -87,15 +87,15 @@ def _hand_down(record: dict[str, Any], folder: Path) -> None:
 # %% ../nbs/api/children.ipynb #1d170b78
 def _withdraw_everywhere(
     source: Path, streams: dict[str, Path], options: dict[str, Any]
-) -> Iterator[str]:
-    "Yields the problems."
+) -> Iterator[tuple[str, str]]:
+    "Yields the key of each child for whom it could not be finished, and why."
     reading = {name: options[name] for name in ("manifest", "encoding") if name in options}
     for key, folder in streams.items():
         say(f"Taking what is excluded out of {folder}.")
         try:
             withdraw_only(source, folder, child=key, **reading)
         except UserError as e:
-            yield from str(e).splitlines()
+            yield key, str(e)
 
 
 def _orphans(streams: dict[str, Path], children: dict[str, Child]) -> Iterator[str]:
@@ -117,15 +117,15 @@ def _returned(record: dict[str, Any], children: dict[str, Child], known: set[str
             )
 
 
-def _settle(
+def _withdraw_and_check(
     source: Path,
     out: Path,
     rows: list[Listing],
     problems: list[str],
     dry_run: bool,
     options: dict[str, Any],
-) -> None:
-    "Withdraw what is excluded. Then refuse a manifest that has `problems`, or other slips."
+) -> dict[str, str]:
+    "Withdraw, and then refuse a manifest with problems. Returns what is unfinished, by child."
     record = _read_record(out)
     children = roster(rows)
     streams = {key: out / name for key, name in record["folders"].items()}
@@ -139,11 +139,13 @@ def _settle(
         *_orphans(streams, children),
         *_returned(record, children, known),
     ]
-    unfinished = []
+    unfinished = {}
     if not dry_run and (problems or any(row.exclude for row in rows)):
-        unfinished = list(_withdraw_everywhere(source, streams, options))
-    if problems:  # without any, each child's turn reports what is unfinished
-        raise UserError("\n".join(dict.fromkeys([*problems[:10], *unfinished])))
+        unfinished = dict(_withdraw_everywhere(source, streams, options))
+    if problems:
+        lines = [line for message in unfinished.values() for line in message.splitlines()]
+        raise UserError("\n".join(dict.fromkeys(problems[:10] + lines)))
+    return unfinished
 
 # %% ../nbs/api/children.ipynb #44b54812
 def _chosen(children: dict[str, Child], options: dict[str, Any]) -> list[str]:
@@ -151,7 +153,7 @@ def _chosen(children: dict[str, Child], options: dict[str, Any]) -> list[str]:
     wanted = chosen_children(options.get("child"))
     for key in sorted((wanted or set()) - children.keys()):
         raise no_such_child(key, [child.name for child in children.values()])
-    if options.get("birth_date") and len(wanted or children) > 1:
+    if options.get("birth_date") and len(wanted or ()) != 1:
         raise UserError(
             "--birth_date is one child's. Add --child, or give the manifest a birth_date column."
         )
@@ -196,7 +198,7 @@ def prepare_children(
     if (out / "stream.json").exists() or out.resolve().is_relative_to(source.resolve()):
         raise UserError(f"{out} is a stream, or is inside {source}. Name another folder.")
     remembered, rows, problems = _recall(source, out, options)
-    _settle(source, out, rows, problems, dry_run, options)
+    unfinished = _withdraw_and_check(source, out, rows, problems, dry_run, options)
     children = roster(rows)
     chosen = _chosen(children, options)
 
@@ -208,7 +210,12 @@ def prepare_children(
         write_json(out / _RECORD, before if options.get("child") else before | now)
 
     summaries = {}
-    failed = {}
+    # A child who has a turn will meet the problem again there.
+    failed = {
+        children[key].name: unfinished[key]
+        for key in children
+        if key in unfinished and key not in chosen
+    }
     for key in chosen:
         child, folder = children[key], out / before["folders"][key]
         say(f"\n{child.name}, in {folder}:")
