@@ -67,7 +67,7 @@ from babycl.ingest.transcribe import (
     whisper,
 )
 from .plugins import as_paths
-from .streams import Recording, Stream, by_ear, retired_hashes
+from .streams import NO_SOUND, Recording, Stream, by_ear, retired_hashes
 from .transcripts import OTHER_SPEAKER, OWN_VOICE, as_names, named_speakers
 from .video import is_mirrored_or_hdr
 
@@ -595,6 +595,8 @@ def _store_sound(plan: _Plan, folder: Path) -> None:
     for job in progress_bar("Storing the sound", jobs) if jobs else []:
         recording = plan.stored[job.name]
         plan.stored[job.name] = store_sound(folder, recording, job, plan.tracks(job), plan.fps)
+        if plan.stored[job.name].sound == NO_SOUND:
+            say(f"{job.name} has no speech whose sound can be stored.")
         if time.monotonic() >= next_save:
             next_save = _save_progress(plan, folder)
 

@@ -411,7 +411,7 @@ def by_ear(stream: Stream) -> Stream:
     "The same frames, with the stretches of sound as their utterances."
     if not stream.has_sound:
         raise UserError(
-            f"{stream.path} holds no sound. Store it with: "
+            f"{stream.path} holds no sound of speech. To store any that its videos have: "
             f"babycl prepare VIDEOS {stream.path} --keep_sound"
         )
     lengths = {r.name: r.n_frames for r in stream.recordings}

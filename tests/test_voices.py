@@ -227,7 +227,7 @@ def test_recordings_with_no_sound(lab, out, tmp_path, capsys):
     shutil.copy(tmp_path / "mute/day3.mp4", lab)
     write(lab, {"day3.srt": srt((0, 1, "MOT: hush"))})
     prepare(lab, out, keep_sound=True)
-    assert "day3.mp4 has no sound track" in capsys.readouterr().err
+    assert "day3.mp4 has no speech whose sound" in capsys.readouterr().err
     assert [len(sound) for sound in sounds_of(Stream(out), [-2, -1])] == [16_000, 0]
 
 

@@ -29,8 +29,9 @@ def with_former_sounds(recordings: list[Recording], old: dict[str, Any]) -> list
 
 
 def _without_sound(state: dict[str, Any], is_meant: Callable[[Recording], bool]) -> dict[str, Any]:
-    new = state | {"retired": dict(state["retired"]), "recordings": [], "pending": []}
+    new = state | {"retired": dict(state["retired"])}
     for key in ("recordings", "pending"):
+        new[key] = []
         for r in (Recording(**entry) for entry in state[key]):
             if is_meant(r):
                 hashes = {r.sound, *r.former_sounds} - {NO_SOUND} if key == "recordings" else ()

@@ -114,9 +114,9 @@ def _cut(
     left = set(kept)
     lost = [u for u in said if u not in left]
     gone += tuple((u.start, u.end) for u in lost)
-    audible = []
-    for stretch in read_stretches(folder, recording) if has_sound_file(folder, recording) else []:
-        (lost if overlaps(gone, stretch.start, stretch.end) else audible).append(stretch)
+    stretches = read_stretches(folder, recording) if has_sound_file(folder, recording) else []
+    audible = [u for u in stretches if not overlaps(gone, u.start, u.end)]
+    lost += [u for u in stretches if overlaps(gone, u.start, u.end)]
     if not write or keep.all() and not lost:
         return recording, len(times)
     spoken = [frames_during(times, u, fps).start for u in lost]

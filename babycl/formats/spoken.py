@@ -46,7 +46,8 @@ class Spoken(Utterance):
         return spoken
 
     def _replace(self, **changes: Any) -> "Spoken":  # type: ignore[override]
-        return Spoken(**self._asdict() | {"flac": self.flac} | changes)
+        fields: dict[str, Any] = {**self._asdict(), "flac": self.flac, **changes}
+        return Spoken(**fields)
 
     def waveform(self) -> Waveform:
         "Its samples."

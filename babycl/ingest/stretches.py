@@ -186,10 +186,6 @@ def _speech_in(sound: Waveform, offset: float, track: Track) -> list[Utterance]:
 
 def _stretches(track: Track) -> Iterator[Spoken]:
     "One video's stretches of speech, on its recording's clock."
-    if not has_sound(track.clip):
-        say(f"{track.clip.name} has no sound track.")
-        return
-
     unwanted = np.array(track.unwanted).reshape(-1, 2)
     for offset, sound in read_sound(track.clip.path, track.clip.exclude):
         spans = [
