@@ -25,7 +25,7 @@ from .running.forecast import forecast
 from .running.lifecycle import Training
 from .running.resume import check_same, new_config, recordings_of, resumed_config
 from .runs import Run
-from .streams import Stream
+from .streams import Stream, by_ear
 from .trainer import Callback, Parts, Trainer
 
 # %% ../nbs/api/experiment.ipynb #f3d3813a
@@ -49,8 +49,8 @@ def _open(
             f"{begun.path} keeps to the {counted(len(data.recordings), 'recording')} that it began with."
         )
     if held_out and not begun:
-        if config.reads_text:
-            matching_trials(held_out)  # refuses now if there is too little to test on
+        if config.has_words:  # refuse now if there is too little to test on
+            matching_trials(by_ear(held_out) if config.hears else held_out)
         names = [recording.name for recording in held_out.recordings]
         more = " and more" if len(names) > 5 else ""
         say(f"Holding out {held_out}: {', '.join(names[:5])}{more}.")

@@ -89,6 +89,8 @@ class RunningOptions(BaseModel):
     "Images to score along the way, by 4AFC or without words by a probe: a folder for each word, or a trial file"
     alias: str = ""
     "Words to say for the categories of those trials, such as cat=kitty"
+    voices: _Path = ""
+    "For a method that hears: a folder of recordings for each of those words. Without it, dev is a probe"
     stop_after: _Count | None = None
     "Pause once the run has made this many updates in all"
     device: str = "auto"

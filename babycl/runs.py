@@ -190,7 +190,10 @@ class Run:
         cut = withdrawn_among(self.record.held_out, retired_hashes(read_manifest(whole.path)))
         now = {pin.name: pin for pin in pins(whole.recordings)}
         left = [now.get(pin.name) if pin in cut else pin for pin in self.record.held_out]
-        return self.find([pin for pin in left if pin], whole)
+        wanted = [pin for pin in left if pin]
+        if self.record.hears:  # whose transcripts may come later
+            wanted = [replace(pin, speech="") for pin in wanted]
+        return self.find(wanted, whole)
 
     def write_record(self) -> None:
         write_json(self.path / "config.json", self.record.model_dump(mode="json"))

@@ -1,6 +1,7 @@
 """Altered input reaches every kind of learner, and nothing else."""
 
 from dataclasses import replace
+from statistics import mean
 
 import pytest
 import torch
@@ -167,11 +168,17 @@ def test_the_command_line():
 
 @pytest.mark.slow
 def test_by_effect(room, tmp_path):
-    def scores(name, **altered):
-        train(room.stream, tmp_path / name, method="babycl-plus", preset="small", **altered)
-        return evaluate(tmp_path / name, afc=room.dev)["afc"]
+    "A left-out word is not learned while the others are, and a delay costs."
 
-    usual = scores("usual")
-    without = scores("without", drop_words="ball")
-    delayed = scores("delayed", delay=8)
-    print(usual, without, delayed)
+    def by_word(name, **altered):
+        options = dict(method="babycl-plus", preset="tiny", segment_seconds=20)
+        train(room.stream, tmp_path / name, **options, **altered)
+        scores = evaluate(tmp_path / name, afc=room.dev)["afc"]["per_word"]
+        return {word: found["accuracy"] for word, found in scores.items()}
+
+    usual = by_word("usual")
+    without = by_word("without", drop_words="ball")
+    delayed = by_word("delayed", delay=8)
+    assert usual["ball"] > 0.45 and usual.keys() - without.keys() == {"ball"}
+    assert mean(without.values()) > 0.6
+    assert mean(delayed.values()) < mean(usual.values()) - 0.1

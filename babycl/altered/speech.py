@@ -36,7 +36,8 @@ def _with_speech(stream: Stream, said: Sequence[tuple[Utterance, int, int]]) -> 
 # %% ../../nbs/api/altered/speech.ipynb #147a94cc
 def _uniform(stream: Stream, seed: int, purpose: str) -> NDArray[np.float64]:  # (utterances,)
     "For each utterance, a number from 0 up to 1."
-    openings = [short_hash(stream.jpeg(first)) for first in stream.offsets[:-1]]
+    stored = (open_frames(stream.path, recording)["jpeg"] for recording in stream.recordings)
+    openings = [short_hash(jpegs[0].as_py()) for jpegs in stored]
     draws = []
     for u, recording in zip(stream.utterances, _recording_of(stream)):
         key = short_hash(f"{openings[recording]} {u.start:.3f}")
@@ -120,6 +121,14 @@ def _with_dropped_word(stream: Stream, c: Config) -> NDArray[np.bool_]:  # (utte
 
 
 def _by_another_speaker(stream: Stream, c: Config) -> NDArray[np.bool_]:  # (utterances,)
+    recordings = _recording_of(stream)
+    is_labelled = np.array([bool(u.speaker) for u in stream.utterances], bool)
+    unlabelled = np.setdiff1d(recordings, recordings[is_labelled])
+    if len(unlabelled):
+        raise UserError(
+            f"{stream.recordings[unlabelled[0]].name} names no speakers to choose from. "
+            f"Prepare {stream.path} with transcripts that do, or leave speakers out."
+        )
     wanted = {speaker_key(name) for name in names_in(c.speakers, "all")}
     dropped = np.array([speaker_key(u.speaker) not in wanted for u in stream.utterances], bool)
     return _overlapping(stream, stream, dropped) if c.hears else dropped

@@ -65,14 +65,12 @@ def _unsaid(word: str, known: Collection[str]) -> UserError:
 def _check_speakers(c: Config, labels: Collection[str]) -> None:
     by_key = {speaker_key(label): label for label in sorted(labels)}
     for name in names_in(c.speakers, "all"):
-        if not labels:
-            raise UserError("The stream names no speakers to choose from. Leave speakers out.")
         if speaker_key(name) not in by_key:
             near = get_close_matches(speaker_key(name), by_key, 1, 0.4)
             guess = f"Did you mean {by_key[near[0]]}? " if near else ""
             raise UserError(
                 f"speakers has {name}, who never speaks. "
-                f"{guess}The speakers are: {', '.join(by_key.values())}."
+                f"{guess}The speakers are: {', '.join(by_key.values()) or 'none'}."
             )
 
 

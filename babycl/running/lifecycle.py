@@ -99,7 +99,7 @@ class Training(Callback):
         self.config = config
         self.options = options
         self.data = data
-        self.held_out = held_out if held_out and config.reads_text else None  # to score on
+        self.held_out = held_out if held_out and config.has_words else None  # to score on
         self.run: Run | None = None  # written as it goes
         self.dev_scores: DevScores | None = None
         self.seconds = 0.0  # spent in training
@@ -234,8 +234,8 @@ class Training(Callback):
         if run and c.tensorboard:
             recorders.insert(0, TensorBoard(run.path, self.metrics))
         if run and self.dev:
-            reads_words = self.parts.learns_words and not c.hears  # dev's words are written
-            self.dev_scores = DevScores(run, self.dev, self.metrics, reads_words)
+            can_be_asked = self.parts.learns_words and (not c.hears or bool(c.voices))
+            self.dev_scores = DevScores(run, self.dev, self.metrics, can_be_asked)
             recorders.append(self.dev_scores)
         if self.held_out:
             recorders.append(HoldoutScores(self.held_out, self.metrics))
