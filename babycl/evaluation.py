@@ -41,7 +41,9 @@ from .eval.trials import Trial, read_trials
 from .eval.word_table import naming_rows, score_words
 from .eval.wordbank import read_aoa, say_unmatched
 from .formats.sheets import write_table
-from .lab.copies import Copies
+from .lab.copies import Copies, check_teachable
+from .lab.cross_situational import cross_situational
+from .lab.designs import read_designs
 from .lab.shape import shape_bias
 from .lab.teaching import Thing, read_things, teach
 from .plugins import Plugins
@@ -238,6 +240,10 @@ def _teach(subject: Subject, benchmark: Benchmark, csv: Path | None) -> _Scores:
     )
 
 
+def _cross_situational(subject: Subject, benchmark: Benchmark, csv: Path | None) -> _Scores:
+    return cross_situational(_recruit(subject, benchmark), benchmark.data, csv=csv)
+
+
 def _shape_bias(subject: Subject, benchmark: Benchmark, csv: Path | None) -> _Scores:
     return shape_bias(stream=benchmark.data.path, csv=csv, **_for_copies(subject))
 
@@ -291,6 +297,7 @@ _STEPS = {
     "development": _Steps(_read_development, _development, lambda data: _in_items(data[0])),
     "words": _Steps(_read_words, _words),
     "teach": _Steps(_read_teach, _teach, _in_teach),
+    "cross_situational": _Steps(lambda path, _: read_designs(path), _cross_situational),
     "shape_bias": _Steps(lambda path, _: Stream(path), _shape_bias),
 }
 
@@ -415,6 +422,8 @@ def evaluate(
     if weights == "best" and subject.run and subject.path == subject.run.path:
         subject = subject._replace(path=subject.run.best_file)
     refuse_withdrawn(getattr(subject.model, "sources", ()), subject.name)
+    if subject.run and any(EVALUATIONS[name].teaches for name in paths):
+        check_teachable(subject.run)
     check_subject(subject, list(paths), settings.layer)
     if "teach" in paths:
         paths["teach"] = afc, paths["teach"]

@@ -135,6 +135,12 @@ EVALUATIONS = {
         teaches=True,
         options=("choices", "later"),
     ),
+    "cross_situational": Evaluation(
+        "learning from trials of several words and objects: a design file, or classic",
+        takes=("DESIGN",),
+        needs_run=True,
+        teaches=True,
+    ),
     "shape_bias": Evaluation(
         "whether a new name is extended by shape, colour or texture, along the run's stream",
         takes=("STREAM",),
