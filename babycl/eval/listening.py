@@ -46,13 +46,15 @@ def _times_beside(sound: Path) -> Path:
 def read_sentences(
     folder: str | Path,
     tiers: Sequence[str] = ("words",),  # Where a TextGrid or an ELAN file has single words
+    columns: str | None = None,  # If a table names them otherwise, as in "text=word"
 ) -> list[Sentence]:
     "Each sound file in `folder`, with its word times."
     sentences = []
     for path in sound_files(Path(folder)):
         sound = read_audio(path)
         times = _times_beside(path)
-        words = read_transcript(times, tiers=tiers if times.suffix.lower() in _TIERED else None)
+        is_tiered = times.suffix.lower() in _TIERED
+        words = read_transcript(times, tiers=tiers if is_tiered else None, columns=columns)
         seconds = len(sound) / SAMPLE_RATE
         if any(word.end > seconds + 0.1 for word in words):
             raise UserError(
