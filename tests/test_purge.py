@@ -320,7 +320,7 @@ def test_a_trial_on_a_copy_of_the_stream_leaves_the_outputs_alone(project, capsy
     "module, step, work",
     [
         (babycl.evaluation, "score_words", lambda: evaluate("run", words="stream", out="late")),
-        (babycl.report.page, "examine", lambda: report("run", "stream", "late.html")),
+        (babycl.report.page, "examine_child", lambda: report("run", "stream", "late.html")),
     ],
     ids=["eval", "report"],
 )
