@@ -38,10 +38,11 @@ from .eval.seen import Tag, read_tags, refuse_seen_frames, refuse_seen_recording
 from .eval.store import ScoreOrigin, check_out, contents_hash, scorer_hash, weights_hash
 from .eval.subject import Subject, check_subject, evaluating, open_subject
 from .eval.trials import Trial, read_trials
+from .eval.voices import read_voices, with_voices
 from .eval.word_table import naming_rows, score_words
 from .eval.wordbank import read_aoa, say_unmatched
 from .formats.sheets import write_table
-from .lab.copies import Copies, check_teachable
+from .lab.copies import Copies
 from .lab.cross_situational import cross_situational
 from .lab.designs import read_designs
 from .lab.shape import shape_bias
@@ -91,7 +92,8 @@ _Scores = dict[str, Any]
 
 
 def _read_trials(path: Any, settings: Settings) -> list[Trial]:
-    return read_trials(path, settings.alias, settings.images)
+    trials = read_trials(path, settings.alias, settings.images, settings.choices)
+    return with_voices(trials, settings.voices) if settings.voices else trials
 
 
 def _afc(subject: Subject, benchmark: Benchmark, csv: Path | None) -> _Scores:
@@ -119,6 +121,20 @@ def _linear(subject: Subject, benchmark: Benchmark, csv: Path | None) -> _Scores
     return linear(model, benchmark.data, csv, benchmark.settings.epochs, device)
 
 # %% ../nbs/api/evaluation.ipynb #335c86db
+_Voices = dict[str, list[Path]] | None
+
+
+def _read_pointing(path: Any, settings: Settings) -> tuple[list[Scene], _Voices]:
+    scenes = read_boxes(path, settings.images)
+    words = sorted({box.name for scene in scenes for box in scene.boxes})
+    return scenes, read_voices(settings.voices, words) if settings.voices else None
+
+
+def _pointing(subject: Subject, benchmark: Benchmark, csv: Path | None) -> _Scores:
+    scenes, voices = benchmark.data
+    return pointing(subject.model, scenes, csv, voices)
+
+
 def _read_detection(paths: Any, settings: Settings) -> list[list[Scene]]:
     if isinstance(paths, str | Path) or len(paths) != 2:
         raise UserError(
@@ -139,7 +155,7 @@ def _holdout(subject: Subject, benchmark: Benchmark, csv: Path | None) -> _Score
         raise UserError(f"{subject.run.path} held no recordings out. Train with --holdout.")
     held_out = subject.run.held_out(benchmark.data.path)
     refuse_seen_recordings(subject.run.record.seen_before, held_out, subject.run.options.init)
-    return matching(subject.model, held_out, csv)
+    return matching(subject.model, held_out, csv, benchmark.settings.choices or 4)
 
 
 def _nearest(subject: Subject, benchmark: Benchmark, csv: Path | None) -> _Scores:
@@ -172,7 +188,8 @@ def _development(subject: Subject, benchmark: Benchmark, csv: Path | None) -> _S
         write_table(csv, curves)
         write_table(csv.with_name(f"{csv.stem}_words.csv"), words)
         save_figure(show_development(curves, words), csv.with_suffix(".png"))
-    return summarize(words, with_children=children is not None) | {"warnings": []}
+    summary = summarize(words, with_children=children is not None)
+    return summary | {"chance": curves[0]["chance"], "warnings": []}
 
 # %% ../nbs/api/evaluation.ipynb #74e079b1
 def _read_words(path: Any, settings: Settings) -> tuple[Stream, dict[str, float] | None]:
@@ -189,7 +206,7 @@ def _words(subject: Subject, benchmark: Benchmark, csv: Path | None) -> _Scores:
         device,
         subject.trunk,
         children,
-        choices=benchmark.settings.choices,
+        choices=benchmark.settings.choices or 4,
     )
     for warning in summary["warnings"]:
         say(f"Warning: {warning}")
@@ -236,7 +253,7 @@ def _teach(subject: Subject, benchmark: Benchmark, csv: Path | None) -> _Scores:
     familiar, things = benchmark.data
     settings = benchmark.settings
     return teach(
-        _recruit(subject, benchmark), familiar, things, settings.choices, settings.later, csv
+        _recruit(subject, benchmark), familiar, things, settings.choices or 4, settings.later, csv
     )
 
 
@@ -286,7 +303,7 @@ _STEPS = {
     "machine_devbench": _Steps(
         _reader(read_machine_devbench), _scorer(machine_devbench), _in_items
     ),
-    "pointing": _Steps(_reader(read_boxes), _scorer(pointing), _in_scenes),
+    "pointing": _Steps(_read_pointing, _pointing, lambda data: _in_scenes(data[0])),
     "probe": _Steps(_read_classes, _probe, _in_classes),
     "svm": _Steps(_read_classes, _scorer(svm), _in_classes),
     "knn": _Steps(_read_classes, _scorer(knn), _in_classes),
@@ -413,6 +430,10 @@ def evaluate(
     paths = {name: given[name] for name in EVALUATIONS if given.get(name)}
     if not paths:
         raise UserError("There is nothing to score on. Give --afc, --probe or another evaluation.")
+    for setting in ("choices", "voices"):
+        users = [name for name, each in EVALUATIONS.items() if setting in each.options]
+        if getattr(settings, setting) and not paths.keys() & users:
+            raise UserError(f"--{setting} is only for {', '.join(users)}. Leave it out.")
 
     folders = (Path(out), Path(out)) if out and out is not True else None
     if folders:
@@ -422,9 +443,7 @@ def evaluate(
     if weights == "best" and subject.run and subject.path == subject.run.path:
         subject = subject._replace(path=subject.run.best_file)
     refuse_withdrawn(getattr(subject.model, "sources", ()), subject.name)
-    if subject.run and any(EVALUATIONS[name].teaches for name in paths):
-        check_teachable(subject.run)
-    check_subject(subject, list(paths), settings.layer)
+    check_subject(subject, list(paths), settings.layer, bool(settings.voices))
     if "teach" in paths:
         paths["teach"] = afc, paths["teach"]
     benchmarks = {name: read_benchmark(name, path, settings) for name, path in paths.items()}

@@ -19,7 +19,8 @@ class Settings:
     "How to read and score the evaluations' files."
 
     alias: Mapping[str, str] | str = ""  # The word to say for a category, as in cat=kitty
-    choices: int = 4  # Pictures in a trial; 2 is looking-while-listening
+    # Pictures in a trial: by default 4, or as many as a trial file has; 2 is looking-while-listening
+    choices: int | None = None
     voices: str | Path | None = None  # A folder of recordings for each word, to test by ear
     images: str | Path | None = None  # Where a file's images are, if not beside it
     train_lines: int | None = None  # How many of a list file's first lines are for training
@@ -27,16 +28,15 @@ class Settings:
     layer: Literal["embedding", "features"] | None = None
     epochs: int = 10  # For linear and detection
     later: int = 50  # For teach: updates of ordinary life before retention is tested
-    stream: str | Path | None = (
-        None  # The run's stream, for development; for teach, if it has moved
-    )
+    # The run's stream, for development; for the lab's tasks, only if it has moved
+    stream: str | Path | None = None
     # A table of children's ages of acquisition, for words and development
     aoa: str | Path | None = None
 
     def __post_init__(self) -> None:
         for name, least in [("epochs", 1), ("choices", 2), ("later", 1)]:
             value = getattr(self, name)
-            if not isinstance(value, int) or value < least:
+            if value is not None and (not isinstance(value, int) or value < least):
                 raise UserError(f"{name} cannot be {value}. Give a whole number, {least} or more.")
 
 # %% ../../nbs/api/eval/registry.ipynb #aa0c4ccf
@@ -53,7 +53,7 @@ class Evaluation(NamedTuple):
 # %% ../../nbs/api/eval/registry.ipynb #ca4da6cd
 EVALUATIONS = {
     "afc": Evaluation(
-        "4AFC: a folder of images for each word, or a trial file of CVCL's or BabyVLM's",
+        "forced choice: a folder of images for each word, or a trial file of CVCL's or BabyVLM's",
         measures={"4AFC": ("accuracy",)},
         options=("choices", "voices"),
     ),
@@ -80,6 +80,7 @@ EVALUATIONS = {
     "pointing": Evaluation(
         "whether a word's heat map points at the thing named: OAK's or COCO's boxes",
         measures={"Pointing": ("accuracy",)},
+        options=("voices",),
         reads_maps=True,
     ),
     "probe": Evaluation(
@@ -108,6 +109,7 @@ EVALUATIONS = {
     ),
     "holdout": Evaluation(
         "matching utterances to frames, in the recordings that the run held out",
+        options=("choices",),
         takes=("STREAM",),
         needs_run=True,
     ),
@@ -120,7 +122,7 @@ EVALUATIONS = {
     "development": Evaluation(
         "each word's learning curve: trials as for afc; needs stream",
         needs_run=True,
-        options=("choices",),
+        options=("choices", "voices"),
     ),
     "words": Evaluation(
         "which words were learned and when, with no labels: the run's stream, or another child's",

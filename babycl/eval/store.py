@@ -22,6 +22,7 @@ from pydantic import BaseModel, ValidationError
 
 from ..core import UserError, make_folder, read_json, say, short_hash, write_json
 from .registry import EVALUATIONS, Settings
+from .trials import afc_name
 from ..runs import Run, read_saved
 from ..streams import Stream
 
@@ -40,7 +41,7 @@ def weights_hash(tensors: Mapping[str, Any]) -> str:
 def scorer_hash() -> str:
     "Of the code between a file of pictures and a score, which in the lab's tasks trains too."
     package = Path(str(files("babycl")))
-    patterns = ["evaluation.py", "eval/*.py", "nets/*.py", "formats/images.py"]
+    patterns = ["evaluation.py", "eval/*.py", "nets/*.py", "formats/images.py", "formats/audio.py"]
     patterns += ["lab/*.py", "synthetic/novel.py", "trainer.py", "replay/*.py", "recipes/*.py"]
     sources = sorted(path for pattern in patterns for path in package.glob(pattern))
     return short_hash("".join(path.read_text("utf-8") for path in sources))
@@ -150,15 +151,14 @@ def _held_out(run: Run) -> str:
 
 
 def _test_set(run: Run, origin: ScoreOrigin, path: str) -> str:
-    if origin.evaluation == "holdout":
-        return _held_out(run)
     if origin.evaluation == "nearest":
         return "its own stream"
     usual = vars(Settings()).items()
     options = [
         f"{name}={value}" for name, value in origin.options.items() if (name, value) not in usual
     ]
-    return ", ".join([f"{Path(path).name} ({origin.test_set[:4]})", *options])
+    named = f"{Path(path).name} ({origin.test_set[:4]})"
+    return ", ".join([_held_out(run) if origin.evaluation == "holdout" else named, *options])
 
 # %% ../../nbs/api/eval/store.ipynb #1b5e1349
 def saved_scores(run: Run) -> list[SavedScore]:
@@ -168,7 +168,8 @@ def saved_scores(run: Run) -> list[SavedScore]:
     current = _current(run)
     if "dev" in results:
         found.append(SavedScore("Dev score", _dev_set(run), results["dev"], {}))
-    if "holdout" in results and all(origin.evaluation != "holdout" for origin, _ in current):
+    of_holdout = (origin.options for origin, _ in current if origin.evaluation == "holdout")
+    if "holdout" in results and all(options["choices"] for options in of_holdout):
         holdout = results["holdout"]
         found.append(SavedScore("Holdout", _held_out(run), holdout["accuracy"], holdout))
 
@@ -178,6 +179,8 @@ def saved_scores(run: Run) -> list[SavedScore]:
         usual = {name.capitalize(): ("cosine" if name == "nearest" else "accuracy",)}
         for measure, (*path, key) in (EVALUATIONS[name].measures or usual).items():
             beside = reduce(lambda scores, step: scores.get(step, {}), path, scores)
+            if name == "afc":
+                measure = afc_name(scores["chance"])
             title = measure if run.finished else f"{measure}, before the run's end"
             if beside.get(key) is not None:
                 found.append(SavedScore(title, test_set, beside[key], beside))
