@@ -76,7 +76,7 @@ def _warnings(found: dict[str, Any]) -> list[str]:
 )
 def _prepare(
     source: Path,  # A folder of videos or of numbered frames, or a train.json
-    stream: Path,  # The stream folder to make or bring up to date
+    stream: Path,  # The stream folder to make or update; for several children, a folder of them
     /,
     *,
     dry_run: bool = False,  # Show the order, the hours and the disk needed, and write nothing
@@ -85,8 +85,15 @@ def _prepare(
     **options: Any,
 ) -> Outcome:
     "Turn recordings and transcripts into a stream."
+    from babycl.children import is_for_children, prepare_children
     from babycl.ingest.summary import summarize
     from babycl.prepare import prepare, preview
+
+    if is_for_children(source, stream, **options):
+        found = prepare_children(source, stream, fps, size, dry_run, **options)
+        ready = [str(Path(stream, name)) for name in found if found[name]["recordings"]]
+        line = f"The streams are in {', '.join(ready)}." if ready else "No stream holds anything."
+        return Outcome({"children": found}, ["Nothing was written." if dry_run else line])
 
     if dry_run:
         return Outcome(preview(source, stream, fps, size, **options), ["Nothing was written."])
@@ -232,7 +239,7 @@ _PLUGIN = flag("plugin", list[str], "The file that defines the model's class, if
     [_path_flag(name, name, "More evaluations") for name in EVALUATIONS],
     flags_of(Settings, "Reading and scoring them"),
     [_WEIGHTS, _DEVICE, _PLUGIN, _ENCODING],
-    common="afc words holdout probe teach alias choices",
+    common="afc words holdout probe teach alias choices voices",
 )
 def _eval(
     run: Path,  # A run folder, a file of weights, or hf:NAME from Hugging Face
@@ -385,7 +392,8 @@ def _search(
     stream: Path,  # A folder made by babycl prepare
     /,
     *,
-    word: str,  # A word or a phrase
+    word: str = "",  # A word or a phrase
+    sound: Path | None = None,  # Or a recording of one, for a model that hears
     limit: int = 8,  # How many frames
     every: float = 1,  # Seconds between the frames looked at; 0 for all
     csv: Path | None = None,  # Also save them as a table
@@ -402,19 +410,22 @@ def _search(
     from babycl.streams import Stream, pins
     from babycl.viz.figures import save_figure
 
+    if bool(word) == bool(sound):
+        raise UserError("Give either --word, or --sound with a recording.")
+    said = Path(sound) if sound else word
     model = load_model(run, options.get("weights", "last"), plugin=options.get("plugin"))
     model.to(pick_device(options.get("device", "auto")))
     data = Stream(stream)
     if picture:
         check_out(Path(picture).parent)
-    hits = search(model, data, word, limit, every, csv)
+    hits = search(model, data, said, limit, every, csv)
     if picture:
         shown = {hit["recording"] for hit in hits}
         source = source_of(data, pins(r for r in data.recordings if r.name in shown))
         with making(Path(picture).parent, "files", [source], Path(picture).name):
-            save_figure(show_hits(model, data, word, hits), Path(picture))
+            save_figure(show_hits(model, data, said, hits), Path(picture))
 
-    lines = [f"The frames closest to {word}:"]
+    lines = [f"The frames closest to {said}:"]
     for hit in hits[:10]:
         lines.append(f"  {hit['cosine']:5.2f}  {hit['recording']} at {clock(hit['seconds'])}")
     if len(hits) > 10:

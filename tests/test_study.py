@@ -1,6 +1,7 @@
 """A study of two made-up children in two conditions finds what was built into them."""
 
 import json
+import math
 import os
 import re
 import shutil
@@ -69,11 +70,14 @@ def test_a_word_that_is_left_out_is_tested_alike_and_not_learned(child, studied)
 
 
 def test_children_are_the_unit_of_what_is_pooled(studied):
-    own = [float(row["accuracy"]) for row in rows_of(studied, "words", setting=PLAIN, word="grey")]
-    grey = words_of(studied, "shared_words", setting=PLAIN)["grey"]
-    mean, half = sum(own) / 2, 12.706 * abs(own[0] - own[1]) / 2  # Student's t, for two
-    assert float(grey["accuracy"]) == pytest.approx(mean)
-    assert float(grey["low"]) == pytest.approx(max(0, mean - half), abs=1e-3)
+    own = rows_of(studied, "words", setting=PLAIN, word="yum")
+    a, b = (float(row["accuracy"]) for row in own)
+    between = 12.706 * abs(a - b) / 2  # Student's t, for two
+    within = math.hypot(*(float(row["high"]) - float(row["low"]) for row in own)) / 4
+    pooled = words_of(studied, "shared_words", setting=PLAIN)["yum"]
+    assert float(pooled["accuracy"]) == pytest.approx((a + b) / 2)
+    low = max(0, (a + b) / 2 - max(between, within))
+    assert float(pooled["low"]) == pytest.approx(low, abs=1e-3)
 
     learned = [
         set(words_of(studied, "words", child=child, setting=PLAIN, learned="1"))
@@ -157,7 +161,7 @@ def test_a_withdrawal_by_one_child_reaches_the_study(videos, stream, tmp_path, s
     (tmp_path / "manifest.csv").write_text("file,exclude\nmonth06.mp4,0:20-0:45\n")
     prepare(videos, tmp_path / "mine", manifest=tmp_path / "manifest.csv")
     left = [path for path in (tmp_path / "study").rglob("*") if "runs" not in path.parts]
-    assert not any(path.is_file() for path in left)
+    assert [path.name for path in left if path.is_file()] == [".gitignore"]
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ __all__ = ['FEWEST_FOR_AN_ORDER', 'over_children', 'shared_words', 'order_rows',
 # %% ../../nbs/api/compare/children.ipynb #b8fdb6b1
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import combinations
+from itertools import chain, combinations
 from typing import Any
 
 import numpy as np
@@ -22,33 +22,31 @@ _Row = Mapping[str, Any]
 
 
 def over_children(
-    values: Iterable[float | None],  # One for each child; None where it has none
-    least: float = -np.inf,  # The range that such a value can have
-    most: float = np.inf,
+    rows: Iterable[_Row],  # One for each child
+    name: str,  # The column of the value, which is None where a child has none
+    ends: str = "",  # What comes before `low` and `high` in the columns of its interval
+    limits: tuple[float, float] = (0, 1),  # The range that such a value can have
 ) -> dict[str, Any]:
-    "The mean, its 95 % interval, and how many children it rests on."
-    known = [value for value in values if value is not None]
-    if not known:
-        return {"children": 0, "mean": None, "low": None, "high": None}
-    found = interval(known)
-    ends = [found["low"], found["high"]]
-    low, high = (None if end is None else float(np.clip(end, least, most)) for end in ends)
-    return {"children": len(known), "mean": found["mean"], "low": low, "high": high}
+    "The mean and its 95 % interval, under the same three names."
+    known = [row for row in rows if row[name] is not None]
+    low, high = f"{ends}low", f"{ends}high"
+    mean = float(np.mean([row[name] for row in known])) if known else None
+    if mean is None or len(known) < 2:
+        return {name: mean, low: None, high: None}
+
+    between = interval([row[name] for row in known])["high"] - mean
+    own = [(row[high] - row[low]) / 2 for row in known if row[low] is not None]
+    within = float(np.linalg.norm(own)) / len(known)
+    half = max(between, within)
+    return {name: mean, low: max(mean - half, limits[0]), high: min(mean + half, limits[1])}
 
 # %% ../../nbs/api/compare/children.ipynb #bc344081
-def _by_word(tables: Iterable[Iterable[_Row]], *columns: str) -> dict[str, dict[str, list[Any]]]:
-    "For each word and column, a value from each table that has the word."
-    found: dict[str, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
-    for table in tables:
-        for row in table:
-            for column in columns:
-                found[row["word"]][column].append(row[column])
+def _by_word(tables: Iterable[Iterable[_Row]], *starts: str) -> dict[str, list[_Row]]:
+    "For each word, its row in each table that has it, with only the columns that start so."
+    found = defaultdict(list)
+    for row in chain.from_iterable(tables):
+        found[row["word"]].append({key: row[key] for key in row if key.startswith(starts)})
     return found
-
-
-def _cells(found: _Row, name: str, ends: str) -> dict[str, Any]:
-    "The mean and its interval, under the names that they have in a child's own table."
-    return {name: found["mean"], f"{ends}low": found["low"], f"{ends}high": found["high"]}
 
 
 def shared_words(
@@ -56,20 +54,21 @@ def shared_words(
     gaps: Iterable[Iterable[_Row]] = (),  # And its `difference_rows`
 ) -> list[dict[str, Any]]:
     "A row for each word that was tested in some child. Those that most children learn are first."
-    ages = {"learned_age_months": "learned_age_", "learned_hours": "learned_hours_"}
-    gaps_of = _by_word(gaps, "difference")
+    gaps_of = _by_word(gaps, "difference", "low", "high")
     rows = []
-    for word, values in _by_word(words, "accuracy", "learned", *ages).items():
-        accuracy = over_children(values["accuracy"], 0, 1)
-        if not accuracy["children"]:
+    for word, own in _by_word(words, "accuracy", "low", "high", "learned").items():
+        tested = sum(row["accuracy"] is not None for row in own)
+        if not tested:
             continue
-        row = {"word": word, "children": accuracy["children"], "learned_by": sum(values["learned"])}
-        row |= _cells(accuracy, "accuracy", "")
-        gap = over_children(gaps_of[word]["difference"], -1, 1)
-        row |= _cells(gap, "difference", "difference_")
-        for age, ends in ages.items():
-            row |= _cells(over_children(values[age], least=0), age, ends)
-        rows.append(row)
+        gap = over_children(gaps_of[word], "difference", limits=(-1, 1))
+        rows.append(
+            {"word": word, "children": tested, "learned_by": sum(row["learned"] for row in own)}
+            | over_children(own, "accuracy")
+            | {"difference": gap["difference"]}
+            | {"difference_low": gap["low"], "difference_high": gap["high"]}
+            | over_children(own, "learned_age_months", "learned_age_", (0, np.inf))
+            | over_children(own, "learned_hours", "learned_hours_", (0, np.inf))
+        )
     return sorted(rows, key=lambda row: (-row["learned_by"], -row["accuracy"], row["word"]))
 
 # %% ../../nbs/api/compare/children.ipynb #cf38369e

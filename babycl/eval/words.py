@@ -99,7 +99,7 @@ def _variance(leads: np.ndarray, groups: Ids) -> float:  # (namings, decoys), (n
 def weigh_evidence(word: Scored, folded: bool, chance: float = 0.25) -> Evidence:
     "The word's accuracy, and how many independent trials that is worth."
     weights = word.weights / word.weights.sum()
-    accuracy = float(weights @ word.scores)
+    accuracy = min(float(weights @ word.scores), 1.0)
     leads = weights[:, None] * (word.decoys - chance)  # (namings, decoys)
 
     between_blocks = _variance(leads, word.blocks) * (2 if folded else 1)

@@ -93,10 +93,11 @@ def examine_across(children: Sequence[Child], asked: Asked) -> dict[str, Across]
 # %% ../../nbs/api/report/across.ipynb #b1da722a
 def _headline(label: str, found: Across) -> str:
     counts = [child.tested[label].summary["learned"] for child in found.children]
-    mean = in_words(estimate(over_children(counts, least=0), "mean", "", ".1f", 1), " words")
+    spread = f", from {min(counts):,} to {max(counts):,}" * (min(counts) < max(counts))
     shared = found.learned_by_all
     return (
-        f"{label} learned {mean} on average, over {_children(len(counts))}. "
+        f"{label} learned {np.mean(counts):,.1f} words on average over "
+        f"{_children(len(counts))}{spread}. "
         f"From every child it learned {len(shared):,}{listed(shared)}."
     )
 
@@ -130,14 +131,15 @@ def _transfer_text(found: Across) -> str:
     away = []
     for child in found.children:
         cells = [c for c in found.transfer if c["child"] == child.name and c["words"]]
-        others = [cell["accuracy"] for cell in cells if cell["tested_on"] != child.name]
+        others = [cell for cell in cells if cell["tested_on"] != child.name]
         if others:
-            own.append(next(c["accuracy"] for c in cells if c["tested_on"] == child.name))
-            away.append(float(np.mean(others)))
+            own += [cell for cell in cells if cell["tested_on"] == child.name]
+            away.append(others[0] if len(others) == 1 else over_children(others, "accuracy"))
     if not away:
         return "No word that was learned from one child could be tested on another's recordings."
     at_home, elsewhere = (
-        in_words(estimate(over_children(scores, 0, 1), "mean"), " %") for scores in (own, away)
+        in_words(estimate(over_children(scores, "accuracy"), "accuracy"), " %")
+        for scores in (own, away)
     )
     return (
         f"Learned words score {at_home} in the child's own recordings, and {elsewhere} in others'."
@@ -183,11 +185,11 @@ def _differences(settings: Mapping[str, Across], words: Sequence[str]) -> dict[s
         learned = [child.tested[label].summary["learned"] for child in found.children]
         compared = [each for child in found.children if (each := child.settings[label]).against]
         gaps = [each.gap for each in compared]
-        mean = over_children((gap["difference"] for gap in gaps), -1, 1)
-        pooled = mean | {"difference": mean["mean"]}
+        pooled = over_children(gaps, "difference", limits=(-1, 1))
         rows.append(Condition(short, learned, gaps, pooled))
         if compared:
-            line = difference_text(label, compared[0].against, pooled, _children(mean["children"]))
+            over = _children(sum(gap["difference"] is not None for gap in gaps))
+            line = difference_text(label, compared[0].against, pooled, over)
             lower = sum(gap["high"] is not None and gap["high"] < 0 for gap in gaps)
             higher = sum(gap["low"] is not None and gap["low"] > 0 for gap in gaps)
             lines.append(

@@ -142,7 +142,7 @@ def conditions(rows: Sequence[Condition]) -> bytes:
         if not own:
             gaps.text(0, y, "reference", ha="center", va="center", size=8, backgroundcolor="white")
 
-    labels = [fill(row.label, 20) for row in rows]
+    labels = [fill(row.label.replace("=", " = "), 18, break_long_words=False) for row in rows]
     counts.set_yticks(range(len(rows)), labels, size=9, parse_math=False)
     most = max(max(row.learned) for row in rows)
     counts.set(xlabel="words learned", xlim=(-0.08 * most - 0.1, 1.1 * most + 1))

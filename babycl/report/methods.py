@@ -146,7 +146,8 @@ _SETTINGS = (
     "A word that a setting never heard was called not learned."
 )
 _CHILDREN = (
-    "Each child gave one value to a mean over children, whose interval is Student's. Orders of "
+    "Each child gave one value to a mean over children, whose interval is Student's, or that which "
+    "the children's own intervals imply if it is wider. Orders of "
     "learning were compared by Spearman's correlation over the words with an age in both children, "
     "with a jackknife over children. Each child's models were also tested on up to "
     f"{UTTERANCES:,} utterances of the others."

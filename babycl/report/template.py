@@ -127,7 +127,7 @@ th button { font: inherit; text-align: left; border: 0; background: none; color:
 [aria-sort=ascending] button::after { content: " ▲" }
 [aria-sort=descending] button::after { content: " ▼" }
 summary { cursor: pointer }
-.child > summary { font-size: 1.15rem; margin: .5rem 0 }
+.part > summary { font-size: 1.15rem; font-weight: bold; margin: .5rem 0 }
 .key { display: inline-block; margin-right: 1rem }
 figure { margin: 1rem 0; break-inside: avoid }
 .plot img { width: 100%; max-width: 34rem }
@@ -140,7 +140,7 @@ figure { margin: 1rem 0; break-inside: avoid }
 @media print { body { font-size: 10pt; max-width: none }
                table { font-size: 8pt } th, td { padding: .15rem .3rem }
                th button { display: contents; text-decoration: none }
-               thead { position: static } :not(.child) > summary { display: none } }
+               thead { position: static } :not(.part) > summary { display: none } }
 """
 
 _SCRIPT = """
@@ -267,7 +267,7 @@ frequency held fixed.</p>
 {% if child.scores %}
 {{ heading(level, "Other evaluations") }}
 {{ table(["Measure", "Test set", "Model", "Score, %", "Chance, %"], child.scores) }}
-<p class="note">4AFC is a choice among four labelled pictures. A test set is named by its folder or file,
+<p class="note">4AFC is a choice among four labelled pictures, and 2AFC between two. A test set is named by its folder or file,
 and by a code for its contents. Intervals are over seeds if there are several, and else over trials.</p>
 {% endif %}
 {% endmacro %}
@@ -290,7 +290,7 @@ Share it no more widely than the recordings themselves.</p>
 {% for line in top.headlines %}<p class="answer">{{ line }}</p>{% endfor %}
 <p>{{ "Each of those is" if top.headlines | length > 1 else "That is" }} a <b>model</b>:
 a neural network that was shown a child's head-camera video, and the words spoken in it.
-{% if several %}It was trained anew for each of {{ children | length }} children.{% endif %}
+{{ "It was trained anew for each child." if several }}
 Here a word is <b>learned</b> if it picks out the scenes in which it is said, among scenes that the
 network never saw. So it predicts the scene, which is less than being the name of a thing.</p>
 {% if warnings %}
@@ -330,9 +330,9 @@ is the change in the outcome for one standard deviation of the predictor, in sta
 <details><summary>The predictors</summary>
 <ul>{% for each in predictors %}<li><b>{{ each.label }}.</b> {{ each.meaning }}</li>{% endfor %}</ul></details>
 {% for each in why %}
-<h3>{{ each.label }}</h3>
+<details class="part" {{ "open" if loop.first }}><summary>{{ each.label }}</summary>
 {% for line in each.lines %}<p>{{ line }}</p>{% endfor %}
-{{ word_tables(each.tables, "Predictor") }}
+{{ word_tables(each.tables, "Predictor") }}</details>
 {% endfor %}
 {% endif %}
 
@@ -346,7 +346,7 @@ is the change in the outcome for one standard deviation of the predictor, in sta
 <p>Children are numbered in the order in which they were given. The words that are not shown are in
 the study's tables.</p>
 {% for child in children %}
-<details class="child"><summary>{{ child.title }}</summary>
+<details class="part"><summary>{{ child.title }}</summary>
 {% for line in child.headlines %}<p>{{ line }}</p>{% endfor %}
 {{ parts.words(child, 3, examples) }}
 <h3>The stream</h3>{{ parts.stream(child, 3) }}

@@ -18,7 +18,7 @@ from .cells import in_words, points
 from ..runs import Run
 
 # %% ../../nbs/api/report/text.ipynb #3633bade
-PATHS = "init", "segments_from", "dev"
+PATHS = "init", "segments_from", "dev", "voices"
 
 
 def shown_options(run: Run, mask: NameMask) -> dict[str, Any]:
