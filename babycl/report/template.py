@@ -267,7 +267,8 @@ frequency held fixed.</p>
 {% if child.scores %}
 {{ heading(level, "Other evaluations") }}
 {{ table(["Measure", "Test set", "Model", "Score, %", "Chance, %"], child.scores) }}
-<p class="note">4AFC is a choice among four labelled pictures, and 2AFC between two. A test set is named by its folder or file,
+<p class="note">4AFC is a choice among four labelled pictures, and 2AFC between two.
+A test set is named by its folder or file,
 and by a code for its contents. Intervals are over seeds if there are several, and else over trials.</p>
 {% endif %}
 {% endmacro %}
