@@ -62,7 +62,7 @@ def as_saved(utterance: Utterance) -> tuple[Any, ...]:
 
 
 def from_saved(fields: Sequence[Any]) -> Utterance:
-    start, end, text, speaker, *sound = fields
-    if sound:
-        return Spoken(start, end, text, speaker, sound[0].tobytes())
-    return Utterance(start, end, text, speaker)
+    *said, last = fields
+    if isinstance(last, np.ndarray):
+        return Spoken(*said, flac=last.tobytes())  # type: ignore[misc]
+    return Utterance(*fields)
