@@ -55,6 +55,8 @@ def read_sentences(
         times = _times_beside(path)
         is_tiered = times.suffix.lower() in _TIERED
         words = read_transcript(times, tiers=tiers if is_tiered else None, columns=columns)
+        if not words:
+            raise UserError(f"{times} has no words with times. Fill it in, or remove {path.name}.")
         seconds = len(sound) / SAMPLE_RATE
         if any(word.end > seconds + 0.1 for word in words):
             raise UserError(
