@@ -39,6 +39,7 @@ website:
         - guides/your_data.ipynb
         - guides/no_transcripts.ipynb
         - guides/report.ipynb
+        - guides/experiment.ipynb
         - guides/privacy.ipynb
         - guides/explorer.ipynb
         - guides/own_method.ipynb

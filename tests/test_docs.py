@@ -49,6 +49,7 @@ NOT_RUN = {
     r"hf:|timm:": "downloads weights",
     r"\.ckpt": "needs CVCL's published weights",
     r"off_centre=True|counterparts|--sweep locate": "films another playroom, which takes minutes",
+    r"streams/ada": "films two playrooms; the slow tests run the same study from Python",
     r"^babycl bench": "takes an hour, and only measures speed",
     r"^papermill": "test_notebooks and test_plugins run these notebooks through papermill",
     r"^make (?!demo)": "installs packages, or runs these tests",
@@ -166,7 +167,7 @@ def test_a_page_runs(page, room, request, shell, tmp_path, monkeypatch):
 
     names, script, done = {}, "", 0
     for language, text in blocks(page):
-        assert language in ("python", "sh", ""), f"this test cannot run {language}"
+        assert language in ("python", "sh", "r", ""), f"this test cannot run {language}"
         file = re.match(r"# (\w+\.py)\n", text)
         if file:
             Path(file[1]).write_text(text)
