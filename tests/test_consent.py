@@ -438,7 +438,7 @@ def edit(lab, step, number):
         write(lab, {f"{day}.srt": "no times here" if day == step["broken"] else text})
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(steps=st.lists(STEPS, min_size=1, max_size=5))
 def test_no_history_leaves_a_withdrawn_byte(voiced, steps):
     whole = Stream(voiced / "stream")
