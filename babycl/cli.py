@@ -484,8 +484,8 @@ def _notebooks(
 
 @command(app, "bench buffers --quick")
 def _bench(
-    # Any of small, paper, views, segmentation, buffers, prepare, scale, frozen, words, clips and
-    # sound; by default all but sound
+    # Any of small, paper, views, segmentation, buffers, prepare, scale, frozen, words, study,
+    # clips and sound; by default all but sound
     *only: str,
     device: str = "auto",  # Where the network runs
     json: bool = False,  # Print JSON in place of a table

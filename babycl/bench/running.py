@@ -16,6 +16,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
+from .studies import bench_study
 
 from .parts import bench_buffers, bench_segmentation, bench_views
 from .preparing import bench_clips, bench_prepare, bench_sound
@@ -72,6 +73,7 @@ def _benchmarks(device: torch.device, quick: bool) -> dict[str, Callable[[Path],
         "scale": lambda tmp: bench_scale(tmp, quick),
         "frozen": lambda tmp: bench_frozen(Stream(room.stream), tmp, device, quick),
         "words": lambda tmp: bench_words(Stream(room.stream), tmp, device, quick),
+        "study": lambda tmp: bench_study(Stream(room.stream), tmp, device, quick),
         "clips": lambda tmp: bench_clips(tmp, quick),
         "sound": lambda tmp: bench_sound(tmp, quick),
     }
@@ -88,7 +90,8 @@ def _machine(device: torch.device) -> dict[str, Any]:
 
 # %% ../../nbs/api/bench/running.ipynb #cc16fcf8
 def bench(
-    # Any of small, paper, views, segmentation, buffers, prepare, scale, frozen, words, clips, sound
+    # Any of small, paper, views, segmentation, buffers, prepare, scale, frozen, words, study, clips
+    # and sound
     only: Sequence[str] = (),
     device: str = "auto",
     quick: bool = False,  # Shrink everything, to see that it works; the figures then mean nothing
