@@ -14,12 +14,15 @@ from typing import Any
 from .config import make_config
 from .core import locked, say, write_json
 from .eval.trials import read_trials
+from .eval.voices import with_voices
 from .evaluation import evaluate
 from .experiment import train
 from .playroom import playroom
 from .report.page import report
+from .running.resume import new_config
 from .runs import load_model, read_metrics
 from .study import study
+from .synthetic.voiced import voiced_playroom
 from .trainer import Callback
 from .viz.figures import save_figure
 from .viz.reports import show_curves, show_run
@@ -35,15 +38,26 @@ def demo(
     room = playroom()
     out = Path(out)
     options = {"preset": "small", "segment_seconds": room.event_seconds, **options}
-    results = train(room.stream, out, callbacks=callbacks, **{"dev": room.dev, **options})
+    stream = room.stream
+    dev = {"dev": room.dev}
+    voices = None
+    if new_config(options).hears:
+        voiced = voiced_playroom()
+        stream = voiced.stream
+        dev["voices"] = voiced.voices / "dev-known"
+        voices = voiced.voices / "test-known"
+
+    results = train(stream, out, callbacks=callbacks, **dev | options)
     if not results["finished"]:
         return results
     device = options.get("device", "auto")
     metrics = read_metrics(out)
     has_words = make_config(method=results["method"]).has_words
     if has_words:
-        scores = evaluate(out, afc=room.test, device=device, out=True)
-        figure = show_run(load_model(out), metrics, scores["afc"], read_trials(room.test))
+        scores = evaluate(out, afc=room.test, voices=voices, device=device, out=True)
+        trials = read_trials(room.test)
+        trials = with_voices(trials, voices) if voices else trials
+        figure = show_run(load_model(out), metrics, scores["afc"], trials)
     else:
         scores = evaluate(out, probe=room.test, device=device, out=True)
         figure = show_curves(metrics)
@@ -57,11 +71,11 @@ def demo(
     if folds and has_words:
         method = options.pop("method", "babycl-plus")
         options.pop("seed", None)
-        found = study(room.stream, out, methods=method, folds=folds, callbacks=callbacks, **options)
+        found = study(stream, out, methods=method, folds=folds, callbacks=callbacks, **options)
         if not found["finished"]:
             return results | scores | {"finished": False}
     else:
-        found = report(out, room.stream, out / "report.html", device=device)
+        found = report(out, stream, out / "report.html", device=device)
     return results | scores | {"report": found["report"], "findings": found["findings"]}
 
 # %% ../nbs/api/demo.ipynb #879fdea0

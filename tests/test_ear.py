@@ -13,6 +13,7 @@ import soundfile
 import torch
 from scipy.signal import resample_poly
 
+from babycl.compare.running import compare
 from babycl.core import UserError, write_json
 from babycl.demo import example_run
 from babycl.eval.afc import wilson
@@ -151,6 +152,21 @@ def test_a_model_is_refused_what_it_cannot_take_in(heard, trials, voices):
         search(load_model(heard.run), stream, "ball")
     with pytest.raises(UserError, match="with --word"):
         search(load_model(example_run()), stream, voices / "ball/mother-0.wav")
+
+
+def test_compare_sets_a_hearer_beside_a_reader(heard, trials, voices, tmp_path):
+    options = dict(preset="tiny", k=1, hours=0.03, segment_seconds=60, snapshots=0, seeds=1)
+    options |= dict(methods=["babycl-plus", "babycl-speech"], afc=trials, choices=2)
+    with pytest.raises(UserError, match="Give --voices"):
+        compare(heard.stream, tmp_path, **options)
+    assert not list(tmp_path.glob("runs/*"))
+
+    found = compare(heard.stream, tmp_path, voices=voices, **options)
+    assert found["finished"] and "4AFC" not in found["table"]
+    reader, hearer = rows_of(tmp_path / "custom/scores.csv")
+    assert reader["measure"] == hearer["measure"] == "2AFC"
+    alone = evaluate(tmp_path / "runs" / hearer["run"], trials, voices=voices, choices=2)
+    assert float(hearer["score"]) == pytest.approx(alone["afc"]["accuracy"])
 
 
 def test_search_by_a_sound_file(shell, heard, voices, tmp_path):

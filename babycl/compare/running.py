@@ -23,7 +23,7 @@ from babycl.compare.jobs import (
     start_jobs,
 )
 from .scoring import Scorer, choose_columns
-from .settings import BENCHMARKS
+from .settings import BENCHMARKS, MEASURES
 from .sweeps import published
 from ..config import Config
 from babycl.core import (
@@ -37,10 +37,12 @@ from babycl.core import (
     say,
     write_json,
 )
+from ..eval.registry import EVALUATIONS
 from ..formats.sheets import write_table
-from ..methods import use_plugins
+from ..methods import find_method, use_plugins
 from ..playroom import playroom
-from ..streams import Stream
+from ..streams import Stream, by_ear
+from ..synthetic.voiced import voiced_playroom
 from ..trainer import Callback
 from ..viz.figures import save_figure, show_comparison, show_composition
 
@@ -135,12 +137,35 @@ def _published_beside(
     }
 
 # %% ../../nbs/api/compare/running.ipynb #7dba46e7
+def _check_asking(
+    columns: Mapping[str, tuple[str, Any]], hearers: list[str], choices: int | None, voices: Any
+) -> None:
+    "Refuse words that a method could not take in, and settings that nothing would use."
+    options = {
+        option
+        for name, _ in columns.values()
+        for option in EVALUATIONS[MEASURES[name].evaluation].options
+    }
+    if hearers and "voices" in options and not voices:
+        raise UserError(
+            f"{hearers[0]} hears, and cannot read. Give --voices, a folder of recordings for each word."
+        )
+    if voices and not hearers:
+        raise UserError("None of these methods can hear. Leave out --voices.")
+    if choices and "choices" not in options:
+        raise UserError("--choices is only for --afc. Leave it out.")
+
+
 def _check_jobs(jobs: list[Job], stream: Stream, scorer: Scorer) -> None:
     for job in jobs:
         if not job.config.seed:
             check_input(job.config, [stream])
         scorer.check_unseen(job.config, stream, job.setting)
+        if job.config.hears:
+            by_ear(stream)  # refuses a stream with no sound
         if not scorer.titles(job.config):
+            if job.config.hears:
+                raise UserError(f"{job.setting} cannot read. Give --afc and --voices, or --probe.")
             raise UserError(
                 f"{job.setting} learns no words, and every benchmark given needs some. Add --probe."
             )
@@ -156,6 +181,7 @@ def compare(
     seeds: int = 3,  # How many
     against: str | None = None,  # The setting to take differences from; the sweep's, or the first
     weights: str = "last",  # Or "best", on `dev`
+    choices: int | None = None,  # Pictures in a trial of `afc`
     images: Any = None,  # As for `Scorer`
     train_lines: Any = None,  # Likewise
     exam_epochs: int | None = None,  # For linear classifiers and detectors; None for the papers'
@@ -177,7 +203,17 @@ def compare(
     if weights not in ("last", "best") or weights == "best" and not options.get("dev"):
         raise UserError(f"weights cannot be {weights}. Give last, or best together with dev.")
 
-    data = Stream(stream or playroom().stream)
+    hearers = [
+        name
+        for name, setting in chosen.settings.items()
+        if find_method(setting.get("method", "babycl")).hears
+    ]
+    voices = options.get("voices")
+    if hearers and not stream:
+        data = Stream(voiced_playroom().stream)
+        voices = voices or voiced_playroom().voices / "test-known"
+    else:
+        data = Stream(stream or playroom().stream)
     out = Path(out).resolve()
     shared = shared_options(options)
     if not stream:
@@ -187,10 +223,12 @@ def compare(
     jobs = plan_jobs(chosen, seeds, shared, data, out / "runs", weights)
     executor = executor_for(cluster, resources, options, jobs, out)
     columns = choose_columns(chosen.measures, paths, on_playroom=not stream)
+    _check_asking(columns, hearers, choices, voices)
     # Only the trunk's features are trained in methods with and without words alike.
     layer = "features" if len({job.config.has_words for job in jobs}) > 1 else None
+    alias = shared.get("alias", "")
     make_scorer = partial(
-        Scorer, columns, shared.get("alias", ""), images, train_lines, exam_epochs, layer
+        Scorer, columns, alias, images, train_lines, exam_epochs, layer, choices, voices
     )
     scorer = make_scorer()
     _check_jobs(jobs, data, scorer)

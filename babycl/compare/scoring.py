@@ -7,6 +7,7 @@ __all__ = ['choose_columns', 'Scorer']
 
 # %% ../../nbs/api/compare/scoring.ipynb #9538182c
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, reduce
 from operator import getitem
 from pathlib import Path
@@ -15,11 +16,13 @@ from typing import Any
 from .settings import BENCHMARKS, MEASURES, Measure
 from ..config import Config
 from ..core import UserError, as_mapping, check_names, make_folder, say
+from ..eval.afc import only_hears
 from ..eval.probes import usual_layer
 from ..eval.registry import EVALUATIONS, Settings
 from ..eval.seen import refuse_seen_frames, with_recordings
 from ..eval.store import weights_hash
 from ..eval.subject import Subject, lacking_methods, open_subject
+from ..eval.trials import afc_name
 from ..evaluation import Benchmark, read_benchmark, score_into
 from ..playroom import playroom
 from ..running.resume import recordings_of
@@ -109,9 +112,15 @@ def _settings(
 class _Column:
     def __init__(self, title: str, measure: Measure, benchmark: Benchmark):
         self.title = title
+        if measure.evaluation == "afc":
+            self.title = afc_name(1 / len(benchmark.data[0].images))
         self.keys = measure.keys
         self.benchmark = benchmark
         self.needs_words = EVALUATIONS[measure.evaluation].words
+        self.by_ear = bool(benchmark.settings.voices)
+
+    def suits(self, config: Config) -> bool:
+        return not self.needs_words or (config.has_words and config.hears == self.by_ear)
 
     def row(self, store: Path, weights: str, subject: Callable[[], Subject]) -> dict[str, Any]:
         "The score of the weights with that hash, and its coverage if it is about words."
@@ -135,16 +144,22 @@ class Scorer:
         train_lines: Any = None,
         epochs: int | None = None,  # For the evaluations that train; None for the papers'
         layer: str | None = None,  # For the probe; None for each model's usual one
+        choices: int | None = None,  # For the forced choice
+        voices: str | Path | None = None,  # For the methods that hear
     ):
         self._columns = []
         for title, (name, path) in columns.items():
             measure = MEASURES[name]
             settings = _settings(measure, alias, images, train_lines, epochs, layer)
-            benchmark = read_benchmark(measure.evaluation, path, settings)
-            self._columns.append(_Column(title, measure, benchmark))
+            ways = [replace(settings, choices=choices)]
+            if voices and "voices" in EVALUATIONS[measure.evaluation].options:
+                ways.append(replace(ways[0], voices=voices))
+            for way in ways:
+                benchmark = read_benchmark(measure.evaluation, path, way)
+                self._columns.append(_Column(title, measure, benchmark))
 
     def _columns_for(self, config: Config) -> list[_Column]:
-        return [column for column in self._columns if config.has_words or not column.needs_words]
+        return [column for column in self._columns if column.suits(config)]
 
     def titles(self, config: Config) -> list[str]:
         "The columns that such a run can be scored for."
@@ -179,8 +194,9 @@ class Scorer:
 
         rows = []
         for column in self._columns:
-            lacks_words = column.needs_words and not has_words
-            if not lacks_words and not lacking_methods(model, column.benchmark.evaluation):
+            takes_words = has_words and only_hears(model) == column.by_ear
+            lacking = lacking_methods(model, column.benchmark.evaluation, by_ear=column.by_ear)
+            if (takes_words or not column.needs_words) and not lacking:
                 rows.append(column.row(store, digest, lambda: subject))
         if not rows:
             raise UserError(f"{name} cannot be scored on any benchmark given. Add --probe.")

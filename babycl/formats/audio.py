@@ -8,16 +8,18 @@ __all__ = ['SOUND_SUFFIXES', 'to_mono', 'read_audio']
 # %% ../../nbs/api/formats/audio.ipynb #cf613196
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
-import av
 import numpy as np
 
 from ..core import UserError
 from .spoken import SAMPLE_RATE, Waveform
 
 # %% ../../nbs/api/formats/audio.ipynb #f9d80e52
-def to_mono(frames: Iterable[av.AudioFrame]) -> Waveform:
-    "Decoded frames, all of one format, as one channel at `SAMPLE_RATE`."
+def to_mono(frames: Iterable[Any]) -> Waveform:
+    "PyAV's decoded frames, all of one format, as one channel at `SAMPLE_RATE`."
+    import av
+
     resampler = av.AudioResampler("flt", rate=SAMPLE_RATE)
     pieces = [piece for frame in [*frames, None] for piece in resampler.resample(frame)]
     if not pieces:
@@ -40,6 +42,8 @@ _SILENCE = 2e-4  # from trough to peak: a few steps of a 16-bit file
 
 def read_audio(path: str | Path) -> Waveform:
     "The sound in a file."
+    import av
+
     try:
         with open(path, "rb") as file, av.open(file, "r", metadata_errors="ignore") as container:
             sound = to_mono(container.decode(audio=0) if container.streams.audio else [])
