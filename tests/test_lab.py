@@ -96,6 +96,19 @@ def test_a_snapshot_remembers_nothing_from_its_future(runs, stream):
     )
 
 
+def test_the_shape_bias_is_tested_along_the_stream(runs, stream):
+    scores = evaluate(runs / "cvcl-onepass", shape_bias=stream)["shape_bias"]
+    early, late = scores["along_stream"]
+    assert early["hours"] < late["hours"] == pytest.approx(0.2)
+    for point in (early, late):
+        shares = [point[name] for name in ("shape", "colour", "texture")]
+        assert sum(share["accuracy"] for share in shares) == pytest.approx(1)
+        assert [share["control"]["accuracy"] for share in shares] == pytest.approx([1 / 3] * 3)
+    assert scores["change"]["mean"] == pytest.approx(
+        late["shape"]["accuracy"] - early["shape"]["accuracy"]
+    )
+
+
 def test_what_cannot_be_taught_is_refused(runs, stream, trials, tmp_path):
     def teach(run, **more):
         return evaluate(run, **dict(afc=trials, teach=novel_toys(2), later=1) | more)

@@ -5,11 +5,12 @@
 # %% auto #0
 __all__ = ['Copy', 'Copies']
 
-# %% ../../nbs/api/lab/copies.ipynb #55b977b5
+# %% ../../nbs/api/lab/copies.ipynb #50574d57
+import math
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from dataclasses import replace
 from functools import cache, lru_cache
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -17,91 +18,22 @@ import numpy as np
 import torch
 from torch import nn
 
-from ..buffers import FIFO
 from ..consent.origins import refuse_withdrawn, sources_of
 from ..core import Ids, Pixels, UserError, rng_for, say
 from ..eval.afc import embed_images, embed_words, similarities
-from ..formats.base import Utterance
 from ..formats.framing import Framing
 from ..formats.images import read_image
+from .memory import Extended, LabMemory
 from .participants import Naming
 from ..methods import METHODS
 from ..nets.optim import Schedule
 from ..plugins import how_to_supply
 from ..replay.feed import Feed
-from ..replay.memory import Batch
-from ..replay.sources import Arrival
-from ..replay.store import FrameStore
 from ..running.lifecycle import Training
 from ..running.reopen import own_stream
 from ..runs import Run, read_saved
-from ..streams import Stream, from_jpeg, to_jpeg
+from ..streams import Stream, to_jpeg
 from ..trainer import Trainer
-
-# %% ../../nbs/api/lab/copies.ipynb #f14e92d2
-_ROOM = 2**20  # frames
-
-
-class _Extended(Stream):
-    "A stream, and then whatever is added."
-
-    def __init__(self, stream: Stream, image: Callable[[int, int | None], Pixels]):
-        vars(self).update(vars(stream))
-        self.lived = stream
-        self.lived_image = image
-        self.utterances = list(stream.utterances)
-        self.added: dict[int, bytes] = {}
-
-    def __len__(self) -> int:
-        return len(self.lived) + _ROOM
-
-    def add(self, arrival: Arrival) -> None:
-        self.added.update(zip(arrival.frames.tolist(), (jpeg for _, jpeg in arrival.images)))
-        self.utterances += arrival.utterances
-        self.first = np.append(self.first, arrival.frames[0])
-        self.stop = np.append(self.stop, arrival.frames[-1] + 1)
-
-    def time(self, frame: int) -> float:
-        return frame if frame in self.added else self.lived.time(frame)
-
-    def jpeg(self, frame: int) -> bytes:
-        return self.added.get(frame) or self.lived.jpeg(frame)
-
-    def image(self, frame: int, size: int | None = None) -> Pixels:
-        if frame in self.added:
-            return from_jpeg(self.added[frame], size)
-        return self.lived_image(frame, size)
-
-# %% ../../nbs/api/lab/copies.ipynb #d0e9e0ad
-class _Attending:
-    "A memory whose batches begin with certain pairs."
-
-    foreseeable = False
-
-    def __init__(self, memory: Any):
-        self.memory = memory
-        self.pairs: list[int] = []
-        self.frames: list[int] = []  # one for each
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.memory, name)
-
-    def sample(self, rng: np.random.Generator, fresh: bool = False) -> Batch:
-        batch = self.memory.sample(rng, fresh)
-        others = np.flatnonzero(~np.isin(batch.pairs, self.pairs))
-        kept = others[: self.n_pairs - len(self.pairs)]
-        pairs = np.r_[self.pairs, batch.pairs[kept]].astype(np.int64)
-        return replace(
-            batch,
-            pairs=pairs,
-            pair_frames=np.r_[self.frames, batch.pair_frames[kept]].astype(np.int64),
-            pair_tiers=np.r_[[0] * len(self.pairs), batch.pair_tiers[kept]].astype(np.int64),
-            speech=self.store.speech(pairs),
-        )
-
-    def update(self, batch: Batch, features: Any, pair_features: Any) -> None:
-        n = len(self.pairs)  # which its buffers may not hold
-        self.memory.update(replace(batch, pairs=batch.pairs[n:]), features, pair_features[n:])
 
 # %% ../../nbs/api/lab/copies.ipynb #d63c507a
 def _add_row(trainer: Trainer) -> None:
@@ -129,7 +61,7 @@ def _add_word(trainer: Trainer, word: str, vector: np.ndarray) -> None:
         _add_row(trainer)
     trainer.model.words.weight.data[row] = torch.from_numpy(vector)
 
-# %% ../../nbs/api/lab/copies.ipynb #c234d9b1
+# %% ../../nbs/api/lab/copies.ipynb #3ae7b3bb
 class Copy:
     "A run's learner, as a `Participant`."
 
@@ -140,42 +72,33 @@ class Copy:
         self.rng = rng_for(c.seed, session, "lab")
         self.word_scale = parts.model.words.weight.std().item()  # as the method starts a word
 
-        self.stream = None
-        if isinstance(training.shown, Stream):
-            self.stream = _Extended(training.shown, copies.decoder(training.shown))
-            store = FrameStore(self.stream, parts.memory.store.size, cache_mb=0)
-            store.pairs_hold_frames = parts.memory.store.pairs_hold_frames
-            parts.memory.store = store  # type: ignore[misc]
+        shown = self.shown = training.shown
+        source = Extended(shown, copies.decoder(shown)) if isinstance(shown, Stream) else shown
+        self.memory = parts.memory = LabMemory(parts.memory, source)  # type: ignore[assignment]
         parts.average = 0
         parts.schedule = Schedule()
-        seed = int(self.rng.integers(2**32))
-        self.trainer = Trainer(parts, (), seed, c.device, c.amp)
-        self.memory = parts.memory
-
-        if copies.weights:
+        self.trainer = Trainer(parts, (), int(self.rng.integers(2**32)), c.device, c.amp)
+        if copies.saved:
             self._load_weights(*copies.saved)
         else:
             self.trainer.load_state_dict(deepcopy(copies.checkpoint))
-        self.trainer.queue.clear()
-        self.attending = parts.memory = _Attending(self.memory)  # type: ignore[assignment]
+        self.trainer.queue.clear()  # what a paused run had yet to admit
 
-        feed: Any = parts.source
-        self.next_frame = len(self.stream.lived) if self.stream else feed.cursor
-        self.next_pair = len(self.stream.utterances) if self.stream else feed.said
-        self.past = self._heard() if self.stream else np.array(self.memory.multimodal.ids)
-        self.pace = self.trainer.step / max(1, len(self.past) if self.stream else feed.said)
+        self.past = self._past()
+        heard = shown.said if isinstance(shown, Feed) else len(self.past)
+        self.pace = self.trainer.step / max(1, heard)  # updates for each utterance
 
-    def _heard(self) -> Ids:
-        "The stream's pairs up to these weights, in order."
-        assert self.stream
-        stops = self.stream.lived.stop
+    def _past(self) -> Ids:
+        "The pairs that came before these weights, in order, as far as they can be had."
+        if isinstance(self.shown, Feed):
+            return self.memory.multimodal.ids
+        stops = self.shown.stop
         order = np.argsort(stops, kind="stable")
         return order if self.config.offline else order[stops[order] <= self.trainer.position]
 
     def _load_weights(self, about: dict[str, Any], weights: dict[str, torch.Tensor]) -> None:
         "Weights that no memory was saved with. It is filled anew from what they had heard."
         trainer = self.trainer
-        assert self.stream
         if state := self.copies.checkpoint:  # for the scale of each weight's gradient
             kept = {name: state["parts"][name] for name in ("optimizer", "objectives")}
             trainer.load_state_dict(deepcopy(state | {"parts": kept}))
@@ -187,37 +110,8 @@ class Copy:
         trainer.step = about.get("step", trainer.step)
         trainer.position = about.get("frames", trainer.position)
 
-        pairs = self._heard()
-        if self.config.offline:  # which may draw any pair, at any time
-            self.memory.multimodal = FIFO(len(pairs) + _ROOM)
-        else:
-            pairs = pairs[-1000:]
-        first, stop = self.stream.first[pairs], self.stream.stop[pairs]
-        frames = np.array(sorted({i for span in map(range, first, stop) for i in span}), np.int64)
-        self._admit(Arrival(frames, frames >= 0, pairs, frames.searchsorted(stop - 1)))
-
-    def _admit(self, arrival: Arrival) -> None:
-        if self.memory.store.pairs_hold_frames:  # then frames that arrive are for the other buffer
-            arrival = replace(arrival, frames=arrival.frames[:0])
-        self.memory.store.receive(arrival)
-        self.memory.admit(arrival)
-
-    def _arrival(self, text: str, jpegs: Sequence[bytes]) -> Arrival:
-        "One more pair, with its frames."
-        frames = self.next_frame + np.arange(len(jpegs))
-        arrival = Arrival(
-            frames,
-            can_cut=frames >= 0,
-            pairs=np.array([self.next_pair]),
-            said_by=np.array([len(frames) - 1]),
-            images=list(zip(frames.tolist(), jpegs)),
-            utterances=[Utterance(frames[0], frames[-1] + 1, text)],
-        )
-        self.next_frame += len(frames)
-        self.next_pair += 1
-        if self.stream:
-            self.stream.add(arrival)
-        return arrival
+        offline = self.config.offline  # then it may draw any pair, at any time
+        self.memory.fill(self._past() if offline else self._past()[-1000:], keep_all=offline)
 
     def _update(self, times: int) -> None:
         self.trainer.done = 0
@@ -238,41 +132,26 @@ class Copy:
     def hear(self, namings: Sequence[Naming]) -> None:
         "The namings take up to half a batch at a time, and each such group gets `k` updates."
         self._add_words([naming.text for naming in namings])
-        groups = -(-len(namings) // max(1, self.memory.n_pairs // 2))  # rounded up
+        groups = math.ceil(len(namings) / max(1, self.memory.n_pairs // 2))
         for group in np.array_split(self.rng.permutation(len(namings)), groups):
-            said = [namings[i] for i in group if namings[i].text]
-            arrivals = [
-                self._arrival(text, list(map(self.copies.jpeg, seen))) for text, seen in said
-            ]
-            for arrival in arrivals:
-                self.memory.store.receive(arrival)  # held for us, whatever the memory drops
-                self._admit(arrival)
-            looks = [self.rng.permutation(arrival.frames) for arrival in arrivals]
-            self.attending.pairs = [int(arrival.pairs[0]) for arrival in arrivals]
-            for turn in range(self.config.k):
-                self.attending.frames = [frames[turn % len(frames)] for frames in looks]
+            looks = {}  # for each pair, its frames in the order that they are looked at
+            for text, pictures in (namings[i] for i in group if namings[i].text):
+                arrival = self.memory.add(text, list(map(self.copies.jpeg, pictures)), hold=True)
+                looks[int(arrival.pairs[0])] = cycle(self.rng.permutation(arrival.frames))
+            for _ in range(self.config.k):
+                self.memory.attended = {pair: next(frames) for pair, frames in looks.items()}
                 self._update(1)
-        self.attending.pairs = self.attending.frames = []
-
-    def _moment(self, pair: int) -> tuple[str, list[bytes]]:
-        "The text of a past pair, and a few of its frames."
-        store = self.memory.store
-        if not self.stream:
-            [page] = np.flatnonzero(self.memory.multimodal.ids == pair)
-            frames = self.memory.multimodal.pages[page][:4]
-            return store.utterance(pair).text, [store.compressed(frame)[1] for frame in frames]
-        spread = np.linspace(self.stream.first[pair], self.stream.stop[pair] - 1, 4).astype(int)
-        images = [self.stream.image(frame, store.size) for frame in np.unique(spread).tolist()]
-        return self.stream.utterances[pair].text, list(map(to_jpeg, images))
+        self.memory.attended = {}
 
     def live(self, updates: int) -> None:
-        past = self.past if self.stream else np.intersect1d(self.past, self.memory.multimodal.ids)
-        moments = [self._moment(pair) for pair in past[-max(1, round(updates / self.pace)) :]]
-        for moment, turns in zip(
-            moments, np.diff(np.linspace(0, updates, len(moments) + 1).round())
-        ):
-            self._admit(self._arrival(*moment))
-            self._update(int(turns))
+        past = self.past
+        if isinstance(self.shown, Feed):
+            past = np.intersect1d(past, self.memory.multimodal.ids)
+        moments = [self.memory.recall(pair) for pair in past[-max(1, round(updates / self.pace)) :]]
+        made = np.linspace(0, updates, len(moments) + 1).round()  # updates, before each moment
+        for (text, jpegs), times in zip(moments, np.diff(made)):
+            self.memory.add(text, jpegs)
+            self._update(int(times))
 
     def match(self, words: Sequence[str], pictures: Sequence[Path]) -> np.ndarray:
         self._add_words(words)
@@ -282,7 +161,6 @@ class Copy:
 
 # %% ../../nbs/api/lab/copies.ipynb #e25d2f05
 def _check_teachable(run: Run) -> None:
-    "Refuse a run of which no copy could be taught a word."
     record = run.record
     if not record.words or record.hears:
         lacks = "hears sound, and the lab's words are written" if record.hears else "has no words"
@@ -319,10 +197,9 @@ class Copies:
         if not self.checkpoint:
             say(f"{run} has no checkpoint, so its copies start with a new optimiser.")
         has_memory = self.checkpoint and not self.config.offline
-        self.weights = weights or (None if has_memory else self.run.path)
-        self.saved = read_saved(self.weights) if self.weights else ({}, {})
+        self.saved = read_saved(weights or run) if weights or not has_memory else None
         self.stream = None
-        if self.weights or not self.run.record.endless:
+        if self.saved or not self.run.record.endless:
             self.stream = own_stream(self.run, stream)
             if not self.stream:
                 raise UserError(
