@@ -134,6 +134,7 @@ class Learner:
     def save(self, folder: str | Path) -> None:
         "Write a run folder. **It holds the frames and utterances in memory.**"
         folder = Path(folder)
+        refuse_withdrawn(self._training.inherited, "This learner")
         with claim(folder, "config.json"), self._lock:
             there = Run.begun(folder)
             if there and there.record.endless != self._training.record.endless:
