@@ -174,7 +174,7 @@ def _train(
     run: Path,  # The run folder, to begin or to carry on
     /,
     *,
-    follow: bool = False,  # Go on as recordings are added, with babycl-plus or babycl-locate
+    follow: bool = False,  # Go on as recordings are added, with babycl-plus, -locate or -speech
     **options: Any,
 ) -> Outcome:
     "Train on a stream, or carry on."
@@ -264,6 +264,7 @@ _COMPARING = [
     _comparing("references", Sequence[str], "Other models as rows: hf:NAME, a run or weights"),
     _comparing("against", str, "The setting to take differences from"),
     _comparing("weights", Literal["last", "best"], "Best is by the dev score", show_default="last"),
+    _comparing("choices", int, "Pictures in a trial of afc; 2 is looking-while-listening"),
     _comparing("images", Path, "Where the benchmarks' images are, or each one's: afc=frames/"),
     _comparing("train_lines", str, "How many of a list file's first lines are for training"),
     _comparing("exam_epochs", int, "For linear classifiers and detectors; by default the papers'"),
