@@ -109,6 +109,14 @@ def test_the_shape_bias_is_tested_along_the_stream(runs, stream):
     )
 
 
+def test_a_design_file_is_run(runs, tmp_path):
+    design = tmp_path / "design.json"
+    design.write_text('{"words": [[1, 2], [2, 3]], "objects": [[2, 1], [3, 2]], "accuracy": 0.8}')
+    scores = evaluate(runs / "cvcl-onepass", cross_situational=design)["cross_situational"]
+    assert (scores["trials"], scores["people"]["accuracy"]) == (36, 0.8)
+    assert scores["chance"] == pytest.approx(1 / 3)
+
+
 def test_what_cannot_be_taught_is_refused(runs, stream, trials, tmp_path):
     def teach(run, **more):
         return evaluate(run, **dict(afc=trials, teach=novel_toys(2), later=1) | more)
@@ -135,6 +143,8 @@ def test_a_learner_goes_on_from_a_finished_run(method, runs, stream):
     model, words = load_model(run.path), learner.model.vocab.words
     assert words == model.vocab.words and learner.status()["updates"] == run.results()["updates"]
     assert learner.model.encode_text(words).equal(model.encode_text(words))
+
+    assert learner.config.keep == (360 if method == "babycl-plus" else 0)
 
     first = learner.trainer.optimizer.state_dict()["state"][0]
     torch.testing.assert_close(first, saved["optimizer"]["state"][0], rtol=0, atol=0)

@@ -19,14 +19,13 @@ from torch import Tensor
 from ..altered.view import as_met
 from ..consent.origins import source_of, sources_of
 from ..core import Ids, UserError, counted, say
-from ..methods import find_method
+from ..methods import find_method, use_plugins
 from ..options import ALTERING, RunningOptions
 from ..replay.budget import BudgetMemory
 from ..replay.feed import Feed
 from ..replay.sources import Arrival
 from .endless import WHOLE_STREAM
 from .lifecycle import Training
-from .resume import resumed_config
 from ..runs import Run
 from ..streams import Stream, to_jpeg
 from ..trainer import Trainer
@@ -49,11 +48,12 @@ def own_stream(
 # %% ../../nbs/api/running/reopen.ipynb #d4193f1b
 def options_after(run: Run, given: dict[str, Any]) -> dict[str, Any]:
     "Those of a learner that goes on from `run`. Only its budget and running options may be `given`."
-    method = find_method(resumed_config(run, {"plugin": given.get("plugin")}).method)
+    use_plugins(given.get("plugin"))
+    method = find_method(run.options.method)
     if not method.endless and (method.code or not method.words):
         raise UserError(
             f"{method.name} needs the stream's length, and babycl-plus cannot stand in for it. "
-            f"To start from its weights alone, give Learner(init=...) its folder and its options."
+            "To start from its weights alone, give Learner its options, and its folder as init."
         )
     follower = method if method.endless else find_method("babycl-plus")
     left_out = {*RunningOptions.model_fields, *WHOLE_STREAM, *ALTERING, *follower.unused}
