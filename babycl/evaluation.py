@@ -42,7 +42,7 @@ from .eval.voices import read_voices, with_voices
 from .eval.word_table import naming_rows, score_words
 from .eval.wordbank import read_aoa, say_unmatched
 from .formats.sheets import write_table
-from .lab.copies import Copies
+from .lab.copies import Copies, check_teachable
 from .lab.cross_situational import cross_situational
 from .lab.designs import read_designs
 from .lab.shape import shape_bias
@@ -443,6 +443,8 @@ def evaluate(
     if weights == "best" and subject.run and subject.path == subject.run.path:
         subject = subject._replace(path=subject.run.best_file)
     refuse_withdrawn(getattr(subject.model, "sources", ()), subject.name)
+    if subject.run and any(EVALUATIONS[name].teaches for name in paths):
+        check_teachable(subject.run)
     check_subject(subject, list(paths), settings.layer, bool(settings.voices))
     if "teach" in paths:
         paths["teach"] = afc, paths["teach"]

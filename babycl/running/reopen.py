@@ -27,7 +27,7 @@ from ..replay.sources import Arrival
 from .endless import WHOLE_STREAM
 from .lifecycle import Training
 from ..runs import Run
-from ..streams import Stream, to_jpeg
+from ..streams import Stream, by_ear, to_jpeg
 from ..trainer import Trainer
 
 # %% ../../nbs/api/running/reopen.ipynb #ca7e9166
@@ -37,13 +37,16 @@ def own_stream(
 ) -> Stream | None:
     "The recordings that `run` trained on. None if they cannot be found."
     sources = sources_of(run.path)  # refuses if any of them is withdrawn
-    if stream:
-        return run.training_stream(stream)
     own = {pin.frames for pin in run.record.recordings}
-    for source in reversed(sources):  # those of any `init` come first
-        if source.path and own & {pin.frames for pin in source.pins}:
-            return run.training_stream(source.path)
-    return None
+    places = [
+        each.path for each in sources if each.path and own & {pin.frames for pin in each.pins}
+    ]
+    path = stream or next(reversed(places), None)  # those of any `init` come first
+    if not path:
+        return None
+    if run.record.hears:
+        return by_ear(run.find(run.record.recordings, Stream(path)))
+    return run.training_stream(path)
 
 # %% ../../nbs/api/running/reopen.ipynb #d4193f1b
 def options_after(run: Run, given: dict[str, Any]) -> dict[str, Any]:
