@@ -39,7 +39,7 @@ def demo(
     out = Path(out)
     options = {"preset": "small", "segment_seconds": room.event_seconds, **options}
     stream = room.stream
-    dev = {"dev": room.dev}
+    dev: dict[str, Any] = {"dev": room.dev}
     voices = None
     if new_config(options).hears:
         voiced = voiced_playroom()

@@ -155,7 +155,7 @@ def find_words(
         raise UserError(f"{images} has no subfolders. Give a folder of images for each word.")
     pictures = embed_files(model, paths)
 
-    rows = []
+    rows: list[dict[str, Any]] = []
     for sentence in progress_bar("Sentences", sentences):
         rows += _trial_rows(model, sentence, pictures, shows)
     if not rows:

@@ -97,7 +97,7 @@ def _render(
     "The sound, from each frame's target and its pitch in Hz."
     _, targets, *strengths, hiss_hz = (np.array(track, float) for track in zip(*frames))
     formants = speaker.formant_scale * gaussian_filter1d(targets, 2.4, axis=0)  # (frames, 3)
-    voicing, hum, breath, hiss = np.float32(gaussian_filter1d(strengths, 0.5))[..., None]
+    voicing, hum, breath, hiss = gaussian_filter1d(strengths, 0.5, output=np.float32)[..., None]
 
     periods = np.cumsum(np.repeat(pitch, _HOP)) / SAMPLE_RATE  # (samples,)
     opening = np.minimum(periods % 1 / 0.6, 1)  # the folds are shut for the rest of a period
@@ -142,4 +142,5 @@ def speak(
     sound = _render([segments[i] for i in ends.searchsorted(times)], pitch, speaker, rng)
     below_speech = rng.uniform(15, 35)  # dB
     sound += rng.normal(0, sound.std() * 10 ** (-below_speech / 20), len(sound))
-    return np.float32(sound / np.abs(sound).max() * rng.uniform(0.2, 0.9)), words
+    sound = sound / np.abs(sound).max() * rng.uniform(0.2, 0.9)
+    return sound.astype(np.float32), words
