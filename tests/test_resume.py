@@ -69,7 +69,7 @@ def start(words, run, rows):
 def test_pauses_change_nothing(options, stream, trials, tmp_path):
     options = (
         TINY
-        | dict(k=3)
+        | dict(k=3, segment_seconds=40, snapshots=6)
         | options
         | {"dev": trials if options.get("method") in ("cl-cvcl", "cvcl-offline") else None}
     )
