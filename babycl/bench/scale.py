@@ -8,11 +8,7 @@ __all__ = ['bench_scale', 'bench_words']
 # %% ../../nbs/api/bench/scale.ipynb #89351016
 import os
 import shutil
-import subprocess
-import sys
-import time
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -21,7 +17,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from .timing import Row, in_turn, now, peak_megabytes
+from .timing import Row, command_cost, in_turn, now, peak_megabytes
 from ..config import make_config
 from ..core import extra
 from ..evaluation import evaluate
@@ -164,21 +160,6 @@ def _repeated(stream: Stream, run: Path, times: int, folder: Path) -> tuple[Path
         copy.write_snapshot(model, step, frames=len(shown) * step // 20)
     return copy.path, data.parent
 
-# %% ../../nbs/api/bench/scale.ipynb #c21a52d4
-def _megabytes_of_eval(run: Path, data: Path, device: torch.device) -> float:
-    psutil = extra("psutil", "bench", "This benchmark")
-    words = ["-m", "babycl.cli", "eval", run, "--words", data, "--device", str(device)]
-    process = psutil.Popen([sys.executable, *words], stdout=subprocess.DEVNULL)
-    peak = 0
-    while process.poll() is None:
-        with suppress(psutil.NoSuchProcess):
-            memory = process.memory_info()
-            peak = max(peak, memory.rss - getattr(memory, "shared", 0))
-        time.sleep(0.05)
-    if process.returncode:
-        raise RuntimeError("babycl eval failed, as shown above.")
-    return peak / 2**20
-
 # %% ../../nbs/api/bench/scale.ipynb #feb71a8f
 def bench_words(
     stream: Stream, folder: Path, device: torch.device, quick: bool = False
@@ -212,5 +193,6 @@ def bench_words(
     work = f"eval --words on {many * len(stream.utterances):,} utterances"
     yield Row(work, f"on {len(stream.utterances):,}", ours, theirs, 12)
 
-    megabytes = _megabytes_of_eval(*copies[str(many)], device)
+    longest, data = copies[str(many)]
+    _, megabytes = command_cost("eval", longest, "--words", data, "--device", device)
     yield Row("Its memory", "the allowance", megabytes, 1024, 1, unit="MB")
