@@ -273,7 +273,10 @@ def teach(
     warnings = []
     if named:
         fate = "They are left out" if len(nameless) > 1 else "They are taught a second name"
-        warnings.append(f"the model already has a word for {', '.join(named)}. {fate}.")
+        warnings.append(
+            f"the model knows the names of these new things: {', '.join(named)}. {fate}. "
+            "If a name is only a label, rename its folder."
+        )
     taught = nameless if len(nameless) > 1 else things
     design = _Design(taught, made_up_words(len(taught), first), min(choices, len(taught)))
     del first  # one copy at a time

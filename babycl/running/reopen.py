@@ -80,7 +80,8 @@ def options_after(run: Run, given: dict[str, Any]) -> dict[str, Any]:
 # %% ../../nbs/api/running/reopen.ipynb #52aabe84
 def _load_fitting(module: torch.nn.Module, saved: dict[str, Tensor]) -> None:
     own = module.state_dict()
-    fitting = {name: x for name, x in saved.items() if np.shape(x) == np.shape(own.get(name))}
+    shared = own.keys() & saved.keys()
+    fitting = {name: saved[name] for name in shared if np.shape(saved[name]) == np.shape(own[name])}
     module.load_state_dict(fitting, strict=False)
     if "words.weight" in saved:
         own["words.weight"][: len(saved["words.weight"])] = saved["words.weight"]
