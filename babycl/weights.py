@@ -156,7 +156,7 @@ def is_ours(path: Path) -> bool:
 def _untrained(run: Path, about: dict[str, Any], trunk: nn.Module | None) -> Model:
     spare = about["rows"] - len(about["words"]) - 1
     vocab = Vocab(about["words"], spare, language=about["language"])
-    kind = HearingModel if "sound_width" in about["settings"] else Model
+    kind = HearingModel if "units" in about["settings"] else Model
     call = about.get("model")
     if call and UNSAVED not in [*call["args"], *call["kwargs"].values()]:
         model = call_again(call, run, vocab, trunk)
