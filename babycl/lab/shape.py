@@ -63,7 +63,7 @@ def pictures_of_toys() -> dict[Look, list[Path]]:
     "Six of every toy in every display."
     every = (each for session in range(3 * _SETS) for each in displays(session))
     looks = {look for each in every for look in (each.named, *each.matches)}
-    folder = photographed(looks, pictures=6)
+    folder = photographed(looks, pictures=6, centred=True)
     return {look: sorted((folder / look.name).glob("*.jpg")) for look in looks}
 
 # %% ../../nbs/api/lab/shape.ipynb #7ea08e31

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core import UserError, as_mapping, progress_bar, rng_for
+from ..core import UserError, as_mapping, progress_bar, rng_for, say
 from ..eval.afc import credit
 from ..eval.trials import Trial, word_folders
 from ..formats.images import read_image
@@ -277,6 +277,7 @@ def teach(
             f"the model knows the names of these new things: {', '.join(named)}. {fate}. "
             "If a name is only a label, rename its folder."
         )
+        say(f"Warning: {warnings[0]}")
     taught = nameless if len(nameless) > 1 else things
     design = _Design(taught, made_up_words(len(taught), first), min(choices, len(taught)))
     del first  # one copy at a time

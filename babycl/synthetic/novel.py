@@ -102,29 +102,36 @@ _EDITION = 1  # raise it when the drawing changes
 
 
 @cache
-def _scene(n: int) -> tuple[Image.Image, PlacedToy, np.ndarray]:
+def _scene(n: int, centred: bool) -> tuple[Image.Image, PlacedToy, np.ndarray]:
     rng = rng_for(0, n, "novel scene")
     room, [place] = place_toys(make_room(rng), ["ball"], rng)
     place = place._replace(size=rng.uniform(96, 108), stretch=1, tilt=place.tilt / 2)
-    return room, place, aim_camera(place, rng)
+    camera = aim_camera(place, rng)
+    if centred:
+        camera[:3] = place.x, place.y, min(camera[2], 116 / place.size)  # x, y and zoom
+    return room, place, camera
 
 
-def _photograph(folder: Path, looks: Iterable[Look], pictures: int) -> None:
+def _photograph(folder: Path, looks: Iterable[Look], pictures: int, centred: bool) -> None:
     for look in looks:
         (folder / look.name).mkdir(parents=True)
         toy = draw_toy(look)
         for n in range(pictures):
-            room, place, camera = _scene(n)
+            room, place, camera = _scene(n, centred)
             image, _ = render_view(room, [place._replace(toy=toy)], camera, (120, 120))
             image.save(folder / look.name / f"{n:03}.jpg", quality=92)
 
 # %% ../../nbs/api/synthetic/novel.ipynb #cad00f6d
-def photographed(looks: Iterable[Look], pictures: int) -> Path:
+def photographed(
+    looks: Iterable[Look],
+    pictures: int,  # Of each
+    centred: bool = False,  # The whole toy is always in view
+) -> Path:
     "A folder of `<toy>/<n>.jpg`, made on first use."
     looks = sorted(set(looks))
-    key = short_hash(repr((looks, pictures)), 12)
+    key = short_hash(repr((looks, pictures, centred)), 12)
     folder = cache_folder().absolute() / f"novel{_EDITION}-{key}"
-    build_once(folder, lambda part: _photograph(part, looks, pictures))
+    build_once(folder, lambda part: _photograph(part, looks, pictures, centred))
     return folder
 
 
