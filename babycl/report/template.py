@@ -171,7 +171,8 @@ model without that change, and any other against the first.</p>
 {{ figure(found.figure, "The words that each model learned, and its gap over those that either learned."
    + (" Small marks are single children, and large ones their mean." if pooled else "")) }}
 <p>Here is each word's {{ "mean " if pooled }}score in per cent, with its gap under it.
-A ✓ means that it was learned{{ " from every child" if pooled }}.</p>
+A ✓ means that it was learned{{ " from every child" if pooled }}. A word near the bar can lose its ✓
+by luck, so it is the gap that tells whether two models differ.</p>
 {{ word_tables(found.first) }}
 {% if found.rest %}
 <details><summary>{{ found.rest[0].rows | length | counted("more word") }}</summary>
