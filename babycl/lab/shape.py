@@ -36,7 +36,7 @@ from ..weights import read_notes
 
 # %% ../../nbs/api/lab/shape.ipynb #c560fbbb
 DIMENSIONS = Look._fields
-_NAMINGS = 2  # pictures in which a toy is named; as many more follow for the tests
+_NAMINGS = 2  # pictures in which a toy is named; its others are for the tests
 _SETS = 2
 
 
