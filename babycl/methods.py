@@ -184,14 +184,14 @@ METHODS["babycl-locate"] = replace(METHODS["babycl-plus"], name="babycl-locate")
     defaults=dict(arch="local", pooling="max", k=16), presets={"paper": dict(arch="local-large")}
 )
 
-_FOR_TEXT = {"min_count", "max_words", "language", "word_lr"}
+_FOR_TEXT = {"min_count", "max_words", "language"}
 METHODS["babycl-speech"] = replace(
     METHODS["babycl-plus"],
     name="babycl-speech",
     root="babycl-speech",
     reads=METHODS["babycl-plus"].reads - _FOR_TEXT,
     hears=True,
-)
+).with_values(defaults=dict(weight_decay=0.3), presets={})
 
 # %% ../nbs/api/methods.ipynb #619de985
 _SHARED: dict[str, Any] = dict(

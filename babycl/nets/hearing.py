@@ -6,7 +6,6 @@
 __all__ = ['Sound', 'Units', 'HearingModel']
 
 # %% ../../nbs/api/nets/hearing.ipynb #9c79d1b7
-import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast
@@ -31,6 +30,7 @@ class Units(nn.Module):
 
     centres: Tensor  # (units, coefficients × span), of unit length
     counts: Tensor  # (units,): the patches that each has won; 0 for one that is still spare
+    temperature = 0.05  # Of the softmax over the units
     every = 16  # Moments for each new unit
     fading = 2e-4  # The share of each count that is lost, for each new unit
 
@@ -42,14 +42,18 @@ class Units(nn.Module):
     def listen(self, utterance: Utterance) -> Speech:
         return Speech("", cepstra(cast(Spoken, utterance).waveform()))
 
-    def patches_of(self, speech: Sequence[Speech]) -> Tensor:
-        "(moments, coefficients × span): those of each utterance in turn."
-        each = [patches(torch.as_tensor(said.tokens)) for said in speech]
-        return send(torch.cat(each), self.centres.device)
+    def forward(self, speech: Sequence[Speech], step: int = 1) -> Sequence[Tensor]:
+        "For each utterance, (moments, units): how much of each is heard at every `step`-th moment."
+        each = [patches(said.tokens)[::step] for said in speech]
+        heard = send(torch.cat(each), self.centres.device)  # (all moments, coefficients × span)
+        shares = (F.normalize(heard) / self.temperature @ self.centres.T).softmax(1)
+        shares *= heard.norm(dim=1, keepdim=True)  # so that silence counts for nothing
+        return shares.split([len(moments) for moments in each])
 
     def hear(self, speech: Sequence[Speech]) -> None:
         "Learn units from `speech`."
-        for some in self.patches_of(speech).split(self.every):
+        heard = send(torch.cat([patches(said.tokens) for said in speech]), self.centres.device)
+        for some in heard.split(self.every):
             directions = F.normalize(some)
             cosines, nearest = (directions @ self.centres.T).max(1)  # each (moments,)
 
@@ -79,8 +83,6 @@ class HearingModel(Model, default=True):
     "Embeds images and sounds in one space."
 
     hears = True
-    temperature = 0.05  # Of the softmax over the units
-    drawn = 1 / 8  # The share of the units that take part in an update
 
     def __init__(
         self,
@@ -93,27 +95,16 @@ class HearingModel(Model, default=True):
         self.units = Units(units)
         self.words = nn.Embedding(units, self.settings["embed_dim"])  # a vector for each unit
         nn.init.normal_(self.words.weight, std=0.1)
+        self.dropout = nn.Dropout(0.8)
 
     @property
     def listener(self) -> Units:
         return self.units
 
-    def moments(self, speech: Sequence[Speech]) -> Tensor:
-        "(moments, embed_dim): a vector for each moment of each utterance in turn."
-        centres, vectors = self.units.centres, self.words.weight
-        if self.training:
-            some = torch.randperm(len(centres), device=centres.device)
-            some = some[: math.ceil(self.drawn * len(centres))]
-            centres, vectors = centres[some], vectors[some]
-
-        heard = self.units.patches_of(speech)  # (moments, coefficients × span)
-        cosines = F.normalize(heard) @ centres.T  # (moments, units)
-        shares = (cosines / self.temperature).softmax(1)
-        return heard.norm(dim=1, keepdim=True) * (shares @ vectors)  # silence counts for nothing
-
     def encode_speech(self, speech: Sequence[Speech]) -> Tensor:
-        utterances = self.moments(speech).split([len(said.tokens) for said in speech])
-        return F.normalize(torch.stack([moments.sum(0) for moments in utterances]), dim=1)
+        step = 2 if self.training else 1  # for speed: neighbouring patches are nearly the same
+        bags = torch.stack([each.sum(0) for each in self.units(speech, step)])  # (n, units)
+        return F.normalize(self.dropout(F.normalize(bags)) @ self.words.weight, dim=1)
 
     def encode_sound(self, sounds: Sequence[Sound]) -> Tensor:
         "(n, embed_dim), of unit length."
@@ -123,7 +114,8 @@ class HearingModel(Model, default=True):
 
     def encode_moments(self, sound: Sound) -> tuple[np.ndarray, Tensor]:
         "The middle of each moment in seconds, and (moments, embed_dim): its part in `encode_sound`."
-        vectors = self.moments([_as_speech(sound)])
+        [heard] = self.units([_as_speech(sound)])  # (moments, units)
+        vectors = heard @ self.words.weight
         seconds = (np.arange(len(vectors)) + 0.5) * MOMENT
         return seconds, vectors / vectors.sum(0).norm().clamp(min=1e-12)
 

@@ -9,6 +9,7 @@ __all__ = ['MOMENT', 'COEFFICIENTS', 'SPAN', 'spectrogram', 'cepstra', 'patches'
 import numpy as np
 import torch
 import torch.nn.functional as F
+from numpy.typing import ArrayLike
 from scipy.fft import dct
 from torch import Tensor
 
@@ -55,9 +56,11 @@ SPAN = 15  # moments
 _TAPER = torch.hann_window(SPAN + 1)[1:]
 
 
-def patches(cepstra: Tensor) -> Tensor:  # (moments, coefficients) to (moments, coefficients × span)
+def patches(
+    cepstra: ArrayLike,
+) -> Tensor:  # (moments, coefficients) to (moments, coefficients × span)
     "The patch around each moment, with silence beyond the ends."
-    padded = F.pad(cepstra, (0, 0, SPAN // 2, SPAN // 2))
+    padded = F.pad(torch.as_tensor(cepstra), (0, 0, SPAN // 2, SPAN // 2))
     windows = padded.unfold(0, SPAN, 1)  # (moments, coefficients, span)
     means = windows @ _TAPER / _TAPER.sum()  # (moments, coefficients)
     return ((windows - means[..., None]) * _TAPER).flatten(1)
