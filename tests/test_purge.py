@@ -27,6 +27,7 @@ from babycl.eval.retrieval import search
 from babycl.eval.vectors import export_vectors
 from babycl.evaluation import evaluate
 from babycl.experiment import train
+from babycl.lab.copies import Copies
 from babycl.learner import Learner
 from babycl.prepare import prepare
 from babycl.report.page import report
@@ -128,6 +129,7 @@ def made(prepared, tmp_path_factory):
         train("stream", "unreached", stop_after=1, vocab="online", max_words=40, **TINY)
         train("stream", "held", holdout=1, **TINY)  # day 2
         follow_it("followed")
+        Learner.load("run", device="cpu").save("went_on")
         save_model("run", "model")
         prepare("lab", "other", fps=1, size=24, crop="0.25,0,1,1", drop_speakers="VIS")
         for run, start in [("child", "run"), ("grandchild", "model")]:
@@ -167,6 +169,7 @@ def test_one_command_takes_it_out_of_everything(project, capsys):
     )
     assert Path("run/eval/naming_events.csv").read_text().count("\n") == rows - 5 * 3
     assert Path("run/model.safetensors").exists() and not Path("followed/checkpoint.pt").exists()
+    assert "went_on" in holding and not Path("went_on/checkpoint.pt").exists()
     said = capsys.readouterr().err
     assert "naming_events.csv" in said and "babycl prepare lab stream --delete_weights" in said
 
@@ -179,6 +182,7 @@ def test_one_command_takes_it_out_of_everything(project, capsys):
 
 def test_every_use_of_marked_weights_is_refused(project, trials):
     in_memory = load_model("run")
+    learner, copies = Learner.load("run", device="cpu"), Copies("run", device="cpu")
     withdraw(SPAN)
     shutil.copy("run/model.safetensors", "loose.safetensors")
     marked = ["run", "paused", "followed", "model", "child", "grandchild", "loose.safetensors"]
@@ -198,6 +202,11 @@ def test_every_use_of_marked_weights_is_refused(project, trials):
         lambda: train("stream", "paused", **TINY),
         lambda: follow_it("followed"),
         lambda: Learner.load("followed"),
+        lambda: Learner.load("run"),
+        lambda: Learner.load("went_on"),
+        lambda: learner.observe([]),
+        lambda: learner.save("new"),
+        lambda: copies(0),
         lambda: report("run", "stream", "new.html"),
         lambda: export_vectors("run", "stream", "new"),
         lambda: save_model(in_memory, "new"),
