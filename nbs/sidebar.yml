@@ -33,6 +33,7 @@ website:
             - 27_detection.ipynb
             - 28_development.ipynb
             - 29_words.ipynb
+            - 30_lab.ipynb
     - title: Guides
       style: floating
       contents:

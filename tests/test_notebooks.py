@@ -23,7 +23,7 @@ NOTEBOOKS = [
 ]
 # These are run through papermill below.
 PROGRAMS = TRAIN, EVALUATE, COMPARE, STUDY = sorted(ROOT.glob("nbs/1[0-3]_*.ipynb"))
-CHAPTERS = sorted(ROOT.glob("nbs/[02][0-9]_*.ipynb"))
+CHAPTERS = sorted(ROOT.glob("nbs/[023][0-9]_*.ipynb"))
 
 
 def cells(notebook):

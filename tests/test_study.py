@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import subprocess
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -120,6 +121,8 @@ def test_no_name_is_in_what_is_sent(studied):
 
 def test_it_carries_on_with_fewer_children_and_says_what_is_left(studied, tmp_path, capsys):
     folder = shutil.copytree(studied.folder, tmp_path / "study")
+    other = studied.streams / "zephyrine"
+    evaluate(folder / "runs" / Path(studied.found["runs"][1]).name, words=other, out=True)
     found = study(studied.streams / "quilla", folder, choices=2, **STUDY)
     assert "3 runs: 3 folds of 1 setting, at the tiny preset. Left to finish: 0." in (
         capsys.readouterr().err
@@ -128,6 +131,7 @@ def test_it_carries_on_with_fewer_children_and_says_what_is_left(studied, tmp_pa
     assert {(r["child"], r["chance"]) for r in table(folder / "words.csv")} == {("quilla", "0.5")}
     assert not [*folder.glob("transfer.csv"), *folder.glob("report_figures/child2*")]
     page = (folder / "report.html").read_text("utf-8")
+    assert "a stream (" in page and "zephyrine" not in page
     assert "guessing scores 50 %" in page and not re.search(r"\b(25|40) %", page)
 
     assert not study(studied.streams, folder, stop_after=1, **STUDY | dict(k=3))["finished"]
