@@ -9,13 +9,14 @@ from test_resume import records
 
 from babycl.altered.view import as_met
 from babycl.cli import app
-from babycl.config import Config
+from babycl.config import Config, make_config
 from babycl.consent.origins import sources_of
 from babycl.core import UserError
 from babycl.evaluation import evaluate
 from babycl.experiment import train
 from babycl.flags import parse
 from babycl.learner import Learner
+from babycl.recipes.parts import make_parts
 from babycl.running.follow import follow
 from babycl.runs import Run, load_model, read_metrics
 from babycl.streams import MONTH, Stream, write_jpegs, write_manifest, write_speech
@@ -155,6 +156,12 @@ def test_mistakes_are_refused_before_training(options, message, child, tmp_path)
         follow(child, tmp_path / "run", **TINY, **options)
     with pytest.raises(UserError, match="Alter what you give"):
         Learner(**TINY, **options)
+
+
+def test_parts_that_are_made_by_hand_meet_the_altered_input_too(child):
+    config = make_config(method="cl-cvcl", drop_words="ball", **TINY)
+    vocab = make_parts(config, Stream(child)).model.vocab
+    assert vocab.knows("cup") and not vocab.knows("ball")
 
 
 def test_the_command_line():

@@ -11,7 +11,6 @@ from typing import Any
 
 import torch
 
-from ..altered.view import as_met
 from ..config import Config
 from ..nets.devices import memory_format, pick_device
 from ..nets.distributed import current_team
@@ -80,7 +79,7 @@ def forecast(trainer: Trainer, config: Config, stream: Stream) -> dict[str, floa
 def training_seconds(config: Config, stream: Stream) -> float:
     "About how long a whole run would take on this machine."
     config = suited_to(config, stream)
-    parts = make_parts(config, as_met(stream, config), resuming=True)
+    parts = make_parts(config, stream, resuming=True)
     device = pick_device(config.device)
     network = Network(parts.model, {}, device, current_team(), config.amp)
     images = _images_in_update(parts)

@@ -27,7 +27,7 @@ from ..eval.seen import read_tags, refuse_seen_frames, refuse_seen_recordings, w
 from ..folds import reached
 from ..formats.languages import LanguageCheck
 from ..nets.distributed import current_team
-from ..recipes.parts import apply_edit, make_parts, suited_to
+from ..recipes.parts import apply_edit, parts_for, suited_to
 from ..record import Endless, Record
 from ..replay.feed import Feed
 from ..replay.sources import Chronological, Playback
@@ -112,7 +112,7 @@ class Training(Callback):
 
         edit_hash = definition_hash(edit) if edit else ""  # before it can change anything
         self.shown = as_met(data, config) if isinstance(data, Stream) else data  # to the method
-        self.parts = make_parts(config, self.shown, trunk, resuming)
+        self.parts = parts_for(config, self.shown, trunk, resuming)
         seen_before = self.parts.model.seen
         if self.held_out:
             refuse_seen_recordings(seen_before, self.held_out, config.init)
