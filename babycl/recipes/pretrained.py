@@ -103,11 +103,8 @@ def _load_trunk(model: Model, weights: dict[str, Tensor], init: str) -> None:
 # %% ../../nbs/api/recipes/pretrained.ipynb #3f5ecaff
 def _load_heads(model: Model, weights: dict[str, Tensor], init: str) -> bool:
     "Load all but the trunk and the word vectors. False, and nothing, if the projection differs."
-    own = {
-        name: weight
-        for name, weight in model.state_dict().items()
-        if not name.startswith(("trunk.", "words."))
-    }
+    apart = ("trunk.",) if model.hears else ("trunk.", "words.")  # units keep their rows
+    own = {name: w for name, w in model.state_dict().items() if not name.startswith(apart)}
     unfit = [name for name in own if name not in weights or weights[name].shape != own[name].shape]
     if any(name.startswith("project.") for name in unfit):
         return False

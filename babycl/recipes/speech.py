@@ -18,7 +18,7 @@ from ..trainer import Parts
 
 # %% ../../nbs/api/recipes/speech.ipynb #06dc43c9
 def with_hearing(parts: Parts) -> Parts:
-    "Put a sound encoder in the place of the word vectors."
+    "Put acoustic units in the place of the words."
     reader = parts.model
     arch = reader.trunk if reader.settings["arch"] == "own" else reader.settings["arch"]
     parts.model = HearingModel(Vocab(), **reader.settings | {"arch": arch})

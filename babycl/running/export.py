@@ -80,7 +80,9 @@ def save_model(
     vocab = model.vocab
     unwanted = left_out(vocab.words, _streams_of(model), without, keep, vocab.language, language)
     words = sorted(set(model.vocab.words) - unwanted)
-    if not model.hears:
+    if model.hears:
+        say("It holds blurred fragments of the speech that it heard, and names are not left out.")
+    else:
         model = _with_words(model, words)
 
     folder = Path(folder)
