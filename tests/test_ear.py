@@ -140,7 +140,7 @@ def test_a_model_is_refused_what_it_cannot_take_in(heard, trials, voices):
     for run, given, cure in [
         (heard.run, dict(afc=trials), "Give --voices"),
         (heard.run, dict(vtwt="unread"), "vtwt needs text"),
-        (heard.run, dict(shape_bias=heard.stream), "shape_bias needs text"),
+        (heard.run, dict(shape_bias=heard.stream), "the lab's words are written"),
         (heard.run, dict(probe=trials, voices=voices), "--voices is only for afc"),
         (example_run(), dict(afc=trials, voices=voices), "Leave out --voices"),
         (example_run(), dict(vtwt="unread", choices=2), "--choices is only for afc"),

@@ -100,7 +100,7 @@ def _is_by_ear(subject: Subject, name: str, has_voices: bool) -> bool:
         return True
     if not (evaluation.words and only_hears(subject.model)):
         return False
-    if evaluation.takes == ("STREAM",) and not evaluation.teaches:  # it plays the stream's sound
+    if evaluation.takes == ("STREAM",):  # it plays the stream's sound
         return True
 
     cure = "Give --voices, a folder of recordings for each word"
