@@ -191,7 +191,7 @@ METHODS["babycl-speech"] = replace(
     root="babycl-speech",
     reads=METHODS["babycl-plus"].reads - _FOR_TEXT,
     hears=True,
-).with_values(defaults=dict(weight_decay=0.3), presets={})
+).with_values(defaults=dict(k=12, weight_decay=0.3), presets={})
 
 # %% ../nbs/api/methods.ipynb #619de985
 _SHARED: dict[str, Any] = dict(

@@ -6,7 +6,7 @@
 __all__ = ['Sound', 'Units', 'HearingModel']
 
 # %% ../../nbs/api/nets/hearing.ipynb #9c79d1b7
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, cast
 
@@ -42,13 +42,15 @@ class Units(nn.Module):
     def listen(self, utterance: Utterance) -> Speech:
         return Speech("", cepstra(cast(Spoken, utterance).waveform()))
 
-    def forward(self, speech: Sequence[Speech], step: int = 1) -> Sequence[Tensor]:
+    def forward(self, speech: Sequence[Speech], step: int = 1) -> Iterator[Tensor]:
         "For each utterance, (moments, units): how much of each is heard at every `step`-th moment."
         each = [patches(said.tokens)[::step] for said in speech]
         heard = send(torch.cat(each), self.centres.device)  # (all moments, coefficients × span)
-        shares = (F.normalize(heard) / self.temperature @ self.centres.T).softmax(1)
-        shares *= heard.norm(dim=1, keepdim=True)  # so that silence counts for nothing
-        return shares.split([len(moments) for moments in each])
+        logits = F.normalize(heard) / self.temperature @ self.centres.T  # (all moments, units)
+        sizes = heard.norm(dim=1, keepdim=True)  # so that silence counts for nothing
+        lengths = [len(moments) for moments in each]
+        for own_logits, own_sizes in zip(logits.split(lengths), sizes.split(lengths)):
+            yield own_logits.softmax(1) * own_sizes
 
     def hear(self, speech: Sequence[Speech]) -> None:
         "Learn units from `speech`."
