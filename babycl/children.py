@@ -188,8 +188,8 @@ def _failure(failed: dict[str, str], ready: list[str]) -> UserError:
 def prepare_children(
     source: str | Path,  # A lab's folder
     out: str | Path,  # Gets a stream folder for each child
-    fps: float | None = None,
-    size: int | None = None,
+    fps: float | None = None,  # Frames kept per second, as for `prepare`
+    size: int | None = None,  # Short side of the kept frames, likewise
     dry_run: bool = False,  # Only say what would be done
     **options: Any,  # As for `prepare`; `child` takes only some of the children
 ) -> dict[str, dict[str, Any]]:

@@ -21,6 +21,7 @@ website:
             - 11_evaluate.ipynb
             - 12_compare.ipynb
             - 13_study.ipynb
+            - 14_speech.ipynb
         - section: Evaluations
           contents:
             - 20_afc.ipynb

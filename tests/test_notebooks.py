@@ -234,7 +234,7 @@ def test_papermill_compares(tmp_path, shell, stream, trials):
 
 def test_papermill_studies(tmp_path, shell, stream):
     papermill(shell, STUDY, stream=stream, preset="tiny", folds=2, vary="segment_seconds=120")
-    assert "words that it heard" in (tmp_path / "out.ipynb").read_text("utf-8")
+    assert "words that were said" in (tmp_path / "out.ipynb").read_text("utf-8")
     assert (tmp_path / "study/words.csv").exists()
 
 

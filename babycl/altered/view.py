@@ -28,7 +28,7 @@ from ..streams import Stream, by_ear, months_of, shuffled_speech
 # %% ../../nbs/api/altered/view.ipynb #901345b0
 def as_met(
     stream: Stream,  # A run's recordings, as from `Run.training_stream`
-    c: Config,
+    c: Config,  # Its options
 ) -> Stream:
     "What the run is shown: without its fold, and altered. `folds.reached` gives a frame's old place."
     if c.matures:

@@ -44,7 +44,7 @@ def _times_beside(sound: Path) -> Path:
 
 
 def read_sentences(
-    folder: str | Path,
+    folder: str | Path,  # Sound files, each with a transcript of its words' times beside it
     tiers: Sequence[str] = ("words",),  # Where a TextGrid or an ELAN file has single words
     columns: str | None = None,  # If a table names them otherwise, as in "text=word"
 ) -> list[Sentence]:

@@ -77,7 +77,10 @@ def _take_turns(words: Sequence[str], voices: dict[str, list[Path]]) -> list[Pat
     return [voices[word][next(turns[word])] for word in words]
 
 
-def with_voices(trials: Sequence[Trial], folder: str | Path) -> list[Trial]:
+def with_voices(
+    trials: Sequence[Trial],  # From `read_trials`
+    folder: str | Path,  # Holds `<word>/*.wav`
+) -> list[Trial]:
     "The same trials, asked by ear."
     voices = read_voices(folder, sorted({word for trial in trials for word in trial.words}))
     by_place = [_take_turns(words, voices) for words in zip(*(trial.words for trial in trials))]

@@ -184,7 +184,7 @@ class Copies:
         run: str | Path,  # A run folder
         stream: str | Path | None = None,  # Its stream, if that has moved
         weights: Path | None = None,  # A file of its weights, in place of the latest
-        device: str = "auto",
+        device: str = "auto",  # Where the copies learn
         trunk: nn.Module | None = None,  # As for `load_model`
     ):
         self.run = Run(run)

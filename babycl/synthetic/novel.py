@@ -135,7 +135,9 @@ def photographed(
     return folder
 
 
-def novel_toys(n: int = 8) -> Path:
+def novel_toys(
+    n: int = 8,  # How many kinds of toy
+) -> Path:
     "A folder for `--teach`, with 16 pictures of each of `n` toys that differ in shape and in paint."
     if not 1 <= n <= SHAPES:
         raise UserError(f"The playroom can draw up to {SHAPES} new toys, and not {n}.")

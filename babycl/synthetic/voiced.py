@@ -103,8 +103,10 @@ class VoicedPlayroom(NamedTuple):
     sentences: Path  # Holds known and new, each as `*.wav` with word times beside them
 
 
-def voiced_playroom(room: Playroom | None = None) -> VoicedPlayroom:
-    "The voices of `room`, or of the usual playroom, made on first use."
+def voiced_playroom(
+    room: Playroom | None = None,  # By default the usual one
+) -> VoicedPlayroom:
+    "A playroom's voices, made on first use."
     room = room or playroom()
     folder = room.path / "voiced"
     build_once(folder, lambda part: _build(part, Stream(room.stream)))

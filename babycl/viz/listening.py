@@ -40,7 +40,7 @@ def _plot_sound(ax: Axes, sound: Waveform, words: Sequence[Utterance]) -> None:
 
 def show_listening(
     model: Any,  # As for `find_words`
-    sound: Waveform,
+    sound: Waveform,  # Mono samples at 16 kHz
     pictures: Mapping[str, Image.Image],  # By the name of what each shows
     words: Sequence[Utterance] = (),  # With their times in `sound`
 ) -> Figure:
