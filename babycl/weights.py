@@ -37,10 +37,10 @@ def _outputs(model: Model) -> Tensor:
     model.eval()
     with seeded(0, 0, "rebuild"):
         images = torch.rand(2, 3, model.image_size, model.image_size)
-        texts = [" ".join(["the", *model.vocab.words[:3]]), "a"]
-        sounds = list(torch.randn(2, 8000).numpy())
-        hearing = isinstance(model, HearingModel)
-        said = model.encode_sound(sounds) if hearing else model.encode_text(texts)
+        if isinstance(model, HearingModel):
+            said = model.encode_sound(list(torch.randn(2, 8000).numpy()))
+        else:
+            said = model.encode_text([" ".join(["the", *model.vocab.words[:3]]), "a"])
         outputs = torch.cat([model.encode_image(images).ravel(), said.ravel()])
     for module, training in modes.items():
         module.training = training

@@ -20,8 +20,10 @@ from ..trainer import Parts
 def with_hearing(parts: Parts) -> Parts:
     "Put acoustic units in the place of the words."
     reader = parts.model
-    arch = reader.trunk if reader.settings["arch"] == "own" else reader.settings["arch"]
-    parts.model = HearingModel(Vocab(), **reader.settings | {"arch": arch})
+    settings = dict(reader.settings)
+    if settings["arch"] == "own":
+        settings["arch"] = reader.trunk
+    parts.model = HearingModel(Vocab(), **settings)
     parts.model.trunk = reader.trunk  # which a seed starts alike in every method
     return parts
 
