@@ -50,6 +50,7 @@ website:
         - guides/results.ipynb
         - guides/plus_results.ipynb
         - guides/locate_results.ipynb
+        - guides/speech_results.ipynb
         - guides/speed.ipynb
     - title: Reference
       style: floating
