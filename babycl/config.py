@@ -36,8 +36,8 @@ class Config(Options):
 
     @property
     def hears(self) -> bool:
-        "Whether it takes what is said as sound, and not as text."
-        return find_method(self.method).hears
+        "Whether it takes what is said as sound. For a plugin that is not loaded, ask its run's record."
+        return self.method in METHODS and METHODS[self.method].hears
 
     @property
     def reads_text(self) -> bool:

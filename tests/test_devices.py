@@ -115,6 +115,7 @@ def test_a_batch_is_fetched_ahead_of_an_admission_to_no_other_effect(options, mo
     torch.testing.assert_close(with_workers, without, rtol=0, atol=0)
 
 
+@pytest.mark.slow
 def test_the_gpu_script_works_shrunk(shell):
     table = shell(sys.executable, Path(__file__).with_name("gpu.py"), "--shrunk").stdout
     assert table.count("identical") == 3

@@ -125,6 +125,7 @@ def test_the_budget_holds_whatever_comes(steps, frames, nbytes, batch):
         assert memory.nbytes == sum(len(x) + 400 for x in kept) <= nbytes and memory.peak <= frames
 
 
+@pytest.mark.slow
 def test_memory_is_flat_at_ten_and_a_hundred_budgets():
     learner, used, fed = Learner(**TINY | dict(k=1, segment_seconds=30), memory_mb=0.05), {}, 0
     Image.fromarray(PICTURE).save(file := BytesIO(), "JPEG", quality=90)

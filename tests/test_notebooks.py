@@ -126,6 +126,7 @@ def test_stored_pictures_are_small_and_have_alt_text():
             assert "#| fig-alt: " in "".join(cell["source"]), page(notebook)
 
 
+@pytest.mark.slow
 def test_a_chapter_runs_from_a_copy(tmp_path, shell):
     "This one reads another chapter's file."
     shell("babycl", "notebooks", "tutorial")

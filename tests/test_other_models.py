@@ -145,7 +145,7 @@ def test_any_object_with_the_methods(trials, room):
     class Plain:
         preprocess, encode_image, encode_text = ours.preprocess, ours.encode_image, ours.encode_text
 
-    of_module = evaluate(ours, afc=trials, linear=room.dev)
+    of_module = evaluate(ours, afc=trials, linear=room.dev, epochs=1)
     assert ours.training and not ours.trunk[0][1].num_batches_tracked
     ours.eval()
     assert evaluate(Plain(), afc=trials, probe=room.dev)["afc"] == of_module["afc"]

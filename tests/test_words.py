@@ -90,7 +90,7 @@ def test_the_command_finds_the_words_that_predict_the_scene(colours, run, tmp_pa
     assert not any(row["utterance"].startswith("=") for row in events)  # a formula
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(i, marks=pytest.mark.slow) for i in (1, 2))])
 def test_shuffled_utterances_teach_no_word(seed, colours, tmp_path):
     train(colours, tmp_path, shuffle_utterances=True, seed=seed, **QUICK)
     found = evaluate(tmp_path, words=colours)["words"]

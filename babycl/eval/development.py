@@ -85,8 +85,8 @@ def _histories(run: Run, stream: str | Path, words: Sequence[str]) -> dict[str, 
     whole = run.training_stream(stream)
     timeline = Timeline(whole, options.order == "chronological")
     heard = {}
-    if not options.hears or _is_transcribed(whole):
-        language = whole.language if options.hears else options.language
+    if not run.record.hears or _is_transcribed(whole):
+        language = whole.language if run.record.hears else options.language
         heard = _occurrences(as_met(whole, options), words, language)
     return {word: History(timeline, heard.get(word), why_no_ages(run)) for word in words}
 
