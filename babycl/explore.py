@@ -18,7 +18,6 @@ from typing import Any
 import ipywidgets as W
 import matplotlib.pyplot as plt
 import numpy as np
-from .eval.voices import with_voices
 from matplotlib.figure import Figure
 from PIL import Image, ImageOps
 from torch import nn
@@ -38,6 +37,7 @@ from .eval.gradcam import heat_maps
 from .eval.retrieval import best_frames, check_word
 from .eval.trials import Trial, read_trials
 from .eval.vectors import frame_vectors, spaced_frames
+from .eval.voices import with_voices
 from .formats.audio import read_audio
 from .formats.images import read_image
 from .formats.spoken import to_flac

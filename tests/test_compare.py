@@ -65,8 +65,7 @@ def shortened(name, stream, out, benchmarks, **more):
 
 def is_long_variant(name):
     "Of another sweep, which is run every time."
-    endings = "-krishnacam", "figure-4", "figure-8", "figure-9", "-memory", "locate-ablation"
-    return name.endswith(endings)
+    return name.endswith(("-krishnacam", "figure-8", "figure-9", "-memory", "locate-ablation"))
 
 
 @pytest.mark.parametrize(

@@ -16,11 +16,11 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
-from .studies import bench_study
 
 from .parts import bench_buffers, bench_segmentation, bench_views
 from .preparing import bench_clips, bench_prepare, bench_sound
 from .scale import bench_scale, bench_words
+from .studies import bench_study
 from .timing import Row
 from .training import bench_frozen, bench_paper, bench_small
 from ..compare.intervals import aligned

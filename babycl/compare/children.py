@@ -43,7 +43,7 @@ def over_children(
 # %% ../../nbs/api/compare/children.ipynb #bc344081
 def _by_word(tables: Iterable[Iterable[_Row]], *starts: str) -> dict[str, list[_Row]]:
     "For each word, its row in each table that has it, with only the columns that start so."
-    found = defaultdict(list)
+    found: dict[str, list[_Row]] = defaultdict(list)
     for row in chain.from_iterable(tables):
         found[row["word"]].append({key: row[key] for key in row if key.startswith(starts)})
     return found

@@ -29,7 +29,7 @@ def with_former_sounds(recordings: list[Recording], old: dict[str, Any]) -> list
 
 
 def _without_sound(state: dict[str, Any], is_meant: Callable[[Recording], bool]) -> dict[str, Any]:
-    new = state | {"retired": dict(state["retired"])}
+    new: dict[str, Any] = state | {"retired": dict(state["retired"])}
     for key in ("recordings", "pending"):
         new[key] = []
         for r in (Recording(**entry) for entry in state[key]):
