@@ -118,7 +118,9 @@ def test_a_stream_with_no_sound_is_refused_with_the_cure(learn, stream, tmp_path
 
 
 def test_it_can_be_exported_and_begun_from(voiced, heard, tmp_path):
-    save_model(heard, tmp_path)
+    with pytest.raises(UserError, match="--without none"):
+        save_model(heard, tmp_path)
+    save_model(heard, tmp_path, without=["none"])
     sound = [by_ear(Stream(voiced)).utterances[0].waveform()]
     expected = load_model(heard).encode_sound(sound)
     assert torch.equal(load_model(tmp_path).encode_sound(sound), expected)

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from camera import film, grey, pitches, pitches_on_disk, srt, tones, write
 from PIL import Image
+from safetensors.torch import load_file
 
 import babycl.ingest.stretches
 import babycl.prepare
@@ -254,7 +255,7 @@ def project(studied, tmp_path, monkeypatch):
 
 
 def test_only_the_stream_and_a_learners_checkpoint_hold_sound(project):
-    save_model("hears", "model")
+    save_model("hears", "model", "none")
     files = [path for path in Path().rglob("*") if path.is_file() and path.parts[0] != "lab"]
     audible = [path for path in files if re.search(b"fLaC|RIFF|audio/|video/", path.read_bytes())]
     assert {str(path.parent) for path in audible} == {"stream/data", "follows"}
@@ -272,8 +273,15 @@ def test_only_the_stream_and_a_learners_checkpoint_hold_sound(project):
 )
 def test_a_withdrawal_reaches_the_runs_that_heard(manifest, options, project):
     write(Path("lab"), {"manifest.csv": f"file,exclude\n{manifest}\nday2,"})
+    before = load_file("hears/model.safetensors")
     prepare("lab", "stream", **options)
-    assert VISITOR not in pitches_on_disk(Path()) and not Path("follows/checkpoint.pt").exists()
+    assert VISITOR not in pitches_on_disk(Path())
+    assert not any(Path(run, "checkpoint.pt").exists() for run in ("hears", "follows"))
+    after = load_file("hears/model.safetensors")
+    assert before.pop("units.centres").any()
+    assert all(x.equal(after[name]) for name, x in before.items())
+    for file in Path("hears").rglob("*.safetensors"):
+        assert not load_file(file)["units.centres"].any()
     for run in ("hears", "follows"):
         with pytest.raises(Withdrawn):
             load_model(run)
@@ -281,4 +289,5 @@ def test_a_withdrawal_reaches_the_runs_that_heard(manifest, options, project):
         assert load_model("reads")
     if "reset" in options:
         prepare("lab", "stream", keep_sound=True)
-        assert load_model("hears")
+        with pytest.raises(Withdrawn):  # its units are gone
+            load_model("hears")

@@ -8,6 +8,7 @@ __all__ = ['shown', 'purge']
 # %% ../../nbs/api/consent/purge.ipynb #a895f7ce
 import csv
 import json
+import os
 import re
 import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -219,25 +220,39 @@ def _mark_notes(notes: dict[str, Any], marks: list[str], left: _Left | None) -> 
     return notes | {"withdrawn": marks, "words": words}
 
 
+_UNITS = "units.centres"  # Of a model that hears: blurred pieces of what it heard
+
+
 def _mark_safetensors(path: Path, marks: list[str], left: _Left | None) -> None:
-    "The file is a length, a header in JSON, and the tensors' bytes, which we only copy."
+    "The file is a length, a header in JSON, and the tensors' bytes. We copy all but any units."
     with path.open("rb") as old:
         header = json.loads(old.read(int.from_bytes(old.read(8), "little")))
         metadata = header.get("__metadata__", {})
         if "babycl" not in metadata:  # a frozen trunk, which learned nothing here
             return
+        if _UNITS in header:  # it can never be used again
+            marks = [*marks, _UNITS]
         metadata["babycl"] = json.dumps(_mark_notes(json.loads(metadata["babycl"]), marks, left))
         text = json.dumps(header).encode()
         text += b" " * (-len(text) % 8)
         with atomic(path) as new:
             new.write(len(text).to_bytes(8, "little") + text)
             shutil.copyfileobj(old, new)
+            if _UNITS in header:
+                first, stop = header[_UNITS]["data_offsets"]
+                new.seek(8 + len(text) + first)
+                new.write(bytes(stop - first))
+                new.seek(0, os.SEEK_END)
 
 
 def _mark_checkpoint(path: Path, marks: list[str], left: _Left | None) -> None:
     import torch  # which `prepare` otherwise does without
 
     state = torch.load(path, "cpu", weights_only=True)
+    if _UNITS in state["parts"]["model"]:
+        path.unlink()
+        say(f"Deleted {shown(path)}, which held pieces of speech.")
+        return
     state["about"] = _mark_notes(state["about"], marks, left)
     vocab = state["parts"].get("listener") or state["parts"].get("vocab") or {}
     if left and "index" in vocab:
@@ -379,7 +394,8 @@ class _Purge:
             write_json(origin_file(folder), origin.model_dump())
             write_json(file, entry.model_copy(update={"marked": ""}).model_dump())
             say(
-                f"What {shown(folder)} saw is restored. Words that were struck from it do not return."
+                f"What {shown(folder)} saw is restored. Words that were struck from it do not return, "
+                "and a model that hears must be trained again."
             )
 
         if saw and self.delete_weights:

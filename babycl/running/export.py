@@ -78,12 +78,17 @@ def save_model(
     model = model if isinstance(model, Model) else load_model(model)
     refuse_withdrawn(model.sources, "This model")
     vocab = model.vocab
-    unwanted = left_out(vocab.words, _streams_of(model), without, keep, vocab.language, language)
-    words = sorted(set(model.vocab.words) - unwanted)
-    if model.hears:
-        say("It holds blurred fragments of the speech that it heard, and names are not left out.")
-    else:
-        model = _with_words(model, words)
+    unwanted: set[str] = set()
+    if not model.hears:
+        streams = _streams_of(model)
+        unwanted = left_out(vocab.words, streams, without, keep, vocab.language, language)
+        model = _with_words(model, sorted(set(vocab.words) - unwanted))
+    elif without not in ("none", ["none"], ("none",)):
+        raise UserError(
+            "This model holds blurred pieces of the speech that it heard, and no name can be "
+            "taken out of those. If the consent covers that, say --without none."
+        )
+    words = model.vocab.words
 
     folder = Path(folder)
     config = folder / "config.json"
