@@ -8,7 +8,6 @@ __all__ = ['Namings', 'is_anothers', 'RunScores', 'score_run']
 # %% ../../nbs/api/eval/namings.ipynb #eda85878
 from array import array
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -179,82 +178,104 @@ def _on_anothers(namings: Namings, run: Run) -> _Snapshot:
         )
     return _Snapshot(files[-1], notes["step"], len(stream), unseen)
 
-# %% ../../nbs/api/eval/namings.ipynb #8bf0a14b
-_Embed = Callable[[Ids], np.ndarray]  # From some namings to a vector for each
+# %% ../../nbs/api/eval/namings.ipynb #4639aea6
+def _has(namings: Namings, utterances: Ids, words: Ids) -> NDArray[np.bool_]:  # (words, utterances)
+    said = namings.within(utterances)
+    has = np.zeros((len(namings.words), len(utterances)), bool)
+    has[namings.word[said], utterances.searchsorted(namings.utterance[said])] = True
+    return has[words]
 
 
-def _by_sight(model: Any, namings: Namings) -> _Embed:
-    vectors = embed_words(model, namings.words)  # (words, width)
-    return lambda said: vectors[namings.word[said]]
+def _far(namings: Namings, some: Ids, others: Ids) -> NDArray[np.bool_]:  # (some, others)
+    "Whether two utterances are of different moments."
+    stream = namings.stream
+    distance = abs(stream.first[some, None] - stream.first[others])
+    elsewhere = namings.recording[some, None] != namings.recording[others]
+    return elsewhere | (distance >= in_frames(APART, stream))
 
 
-def _by_ear(model: Any, namings: Namings, width: int) -> _Embed:
-    def embed(said: Ids) -> np.ndarray:  # (said, width); zero where there is no sound
-        utterances, place = np.unique(namings.utterance[said], return_inverse=True)
-        sounds = list(sounds_of(namings.stream, utterances))
-        stored = [i for i, sound in enumerate(sounds) if len(sound)]
-        vectors = np.zeros((len(sounds), width), np.float32)
-        if stored:
-            with torch.no_grad():
-                heard = model.encode_sound([sounds[i] for i in stored])
-            vectors[stored] = unit_rows(heard.float().cpu().numpy())
-        return vectors[place]
+class _Reading:
+    "Gives a vector for each of some namings, and has one for each decoy."
 
-    return embed
+    def __init__(self, model: Any, namings: Namings, decoys: Ids):
+        self.namings = namings
+        self.vectors = embed_words(model, namings.words)  # (words, width)
+        self.known = np.array([knows(model, word) for word in namings.words])
+        self.decoys = self.vectors[decoys]
+
+    def __call__(self, said: Ids, nearby: Ids) -> np.ndarray:  # (said, width)
+        "An unknown word's is zero, which finds all scenes alike."
+        word = self.namings.word[said]
+        return self.vectors[word] * self.known[word, None]
+
+
+class _Hearing:
+    "The same, from the sound of the utterances `unseen`. A decoy is one utterance with its word."
+
+    def __init__(self, model: Any, namings: Namings, decoys: Ids, unseen: Ids):
+        self.namings = namings
+        of_decoys = namings.utterance[[namings.of_word[word][-1] for word in decoys]]
+        self.heard = np.union1d(unseen, of_decoys)
+        self.vectors = np.zeros((len(self.heard), model.settings["embed_dim"]), np.float32)
+        for i, sound in enumerate(sounds_of(namings.stream, self.heard)):
+            if len(sound):
+                self.vectors[i] = embed_words(model, [sound])[0]
+        self.decoys = self.vectors[self.heard.searchsorted(of_decoys)]
+
+    def __call__(self, said: Ids, nearby: Ids) -> np.ndarray:  # (said, width)
+        "Zero where the word is not heard again among `nearby`."
+        namings = self.namings
+        with_word = _has(namings, nearby, namings.word[said])  # (said, nearby)
+        played = with_word & _far(namings, namings.utterance[said], nearby)
+        return unit_rows(played.astype(np.float32) @ self.vectors[self.heard.searchsorted(nearby)])
 
 # %% ../../nbs/api/eval/namings.ipynb #4cb4ff71
-def _foils_around(place: int, n: int) -> Ids:
-    "Places among `n` unseen utterances."
-    first = max(0, min(place - 512, n - 1024))
-    stop = min(first + 1024, n)
-    return np.unique(np.linspace(first, stop - 1, 256).round().astype(np.int64))
+def _around(unseen: Ids, utterance: int) -> Ids:
+    first = max(0, min(unseen.searchsorted(utterance) - 512, len(unseen) - 1024))
+    return unseen[first : first + 1024]
+
+
+def _spread_over(utterances: Ids) -> Ids:
+    places = np.linspace(0, len(utterances) - 1, 256).round().astype(np.int64)
+    return utterances[np.unique(places)]
 
 
 def _test(
     model: Any, read: Reader, namings: Namings, unseen: Ids, targets: Ids, frames: Ids, decoys: Ids
 ) -> tuple[np.ndarray, np.ndarray]:  # (namings within `targets`,), (targets, decoys)
     "Score the namings of the utterances `targets`, which are among `unseen`."
-    stream = namings.stream
     groups = np.array_split(targets, len(targets) // 64 + 1)
-    pools = [unseen[_foils_around(unseen.searchsorted(g[0]), len(unseen))] for g in groups]
+    windows = [_around(unseen, group[0]) for group in groups]
+    pools = [_spread_over(window) for window in windows]
     needed = np.unique(np.concatenate([targets, *pools]))
     scenes = embed_scenes(model, read, frames[needed])  # (needed, width)
-    embed = _by_ear(model, namings, scenes.shape[1]) if model.hears else _by_sight(model, namings)
-    known = np.array([model.hears or knows(model, word) for word in namings.words])
-    one_naming = [namings.of_word[word][len(namings.of_word[word]) // 2] for word in decoys]
-    decoy_vectors = embed(np.array(one_naming, np.int64))  # (decoys, width)
+    ask: _Hearing | _Reading
+    if model.hears:
+        ask = _Hearing(model, namings, decoys, np.unique(np.concatenate(windows)))
+    else:
+        ask = _Reading(model, namings, decoys)
 
     scores = []
     decoy_scores = []
-    for group, pool in zip(groups, pools):
+    for group, window, pool in zip(groups, windows, pools):
         own = scenes[needed.searchsorted(group)]
         foils = scenes[needed.searchsorted(pool)]
-        distance = abs(stream.first[group, None] - stream.first[pool])  # (group, pool)
-        elsewhere = namings.recording[group, None] != namings.recording[pool]
-        far = elsewhere | (distance >= in_frames(APART, stream))
+        far = _far(namings, group, pool)  # (group, pool)
 
         said = namings.within(group)
-        word = namings.word[said]
-        vectors = embed(said) * known[word, None]  # (said, width); zero finds all scenes alike
+        vectors = ask(said, window)  # (said, width)
         row = group.searchsorted(namings.utterance[said])
         of_own = (own[row] * vectors).sum(1)  # (said,)
         of_foils = similarities(foils, vectors).T  # (said, pool)
-        allowed = far[row] & ~_has(namings, pool, word)
+        allowed = far[row] & ~_has(namings, pool, namings.word[said])
         if model.hears:
             allowed &= vectors.any(1, keepdims=True)
         scores.append(choice_score(of_own, of_foils, allowed, namings.choices))
 
-        of_own = similarities(own, decoy_vectors)  # (group, decoys)
-        of_foils = similarities(foils, decoy_vectors).T  # (decoys, pool)
+        of_own = similarities(own, ask.decoys)  # (group, decoys)
+        of_foils = similarities(foils, ask.decoys).T  # (decoys, pool)
         decoy_scores.append(choice_score(of_own, of_foils, far[:, None], namings.choices))
     return np.concatenate(scores), np.concatenate(decoy_scores)
-
-
-def _has(namings: Namings, utterances: Ids, words: Ids) -> NDArray[np.bool_]:  # (words, utterances)
-    said = namings.within(utterances)
-    has = np.zeros((len(namings.words), len(utterances)), bool)
-    has[namings.word[said], utterances.searchsorted(namings.utterance[said])] = True
-    return has[words]
 
 # %% ../../nbs/api/eval/namings.ipynb #c603180a
 @dataclass

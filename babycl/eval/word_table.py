@@ -145,8 +145,6 @@ def _companions(
             twins.append(other)
         elif other in learned:
             as_good_together = pooled.scores(theirs).mean() >= pooled.scores(ours).mean()
-            if pooled.runs[0].run.record.hears:  # the two are then one sound, with one score
-                as_good_together = False
             if as_good_together or learned[other].accuracy >= learned[word].accuracy:
                 carriers.append(other)
     return sorted(twins), sorted(carriers)

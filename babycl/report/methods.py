@@ -137,8 +137,8 @@ _TEST = (
     "fitted to its scores at every snapshot, with a bootstrap interval over events, runs and snapshots."
 )
 _BY_EAR = (
-    "A model that hears was played the sound of the unseen utterance in place of the word. "
-    "The transcript told only which words that trial counted for."
+    "A model that hears was played, in place of the word, the other unseen utterances that had it, "
+    f"from at least {APART} s away. The transcript told only which those were."
 )
 _SETTINGS = (
     "All settings were tested on the same namings, as they were recorded. Differences were taken "
