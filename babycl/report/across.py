@@ -98,7 +98,7 @@ def _headline(label: str, found: Across) -> str:
     return (
         f"{label} learned {np.mean(counts):,.1f} words on average over "
         f"{_children(len(counts))}{spread}. "
-        f"From every child it learned {len(shared):,}{listed(shared)}."
+        f"From every child it learned {len(shared) or 'none'}{listed(shared)}."
     )
 
 
