@@ -231,7 +231,7 @@ class _Hearing:
 
 # %% ../../nbs/api/eval/namings.ipynb #4cb4ff71
 def _around(unseen: Ids, utterance: int) -> Ids:
-    first = max(0, min(unseen.searchsorted(utterance) - 512, len(unseen) - 1024))
+    first = max(0, min(int(unseen.searchsorted(utterance)) - 512, len(unseen) - 1024))
     return unseen[first : first + 1024]
 
 
