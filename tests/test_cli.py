@@ -239,7 +239,7 @@ def test_in_a_terminal_each_command_ends_with_a_summary(
         "frames s --word ball --limit 2": "Wrote 2 frames",
         "embed r s vectors --every 30": "24 frames",
         "export r model": "words to model",
-        "notebooks tutorial": "24 notebooks",
+        "notebooks tutorial": "26 notebooks",
         f"compare s --methods cl-cvcl --seeds 1 --afc {trials} {tiny}": "a plot are in",
         f"study s {tiny} --folds 2 --snapshots 2 --examples --keep_words ball": "Its tables are",
         "demo --preset tiny --method cl-cvcl --k 1 --hours 0.05 --folds 0": "learned.png",
