@@ -131,7 +131,7 @@ def test_it_carries_on_with_fewer_children_and_says_what_is_left(studied, tmp_pa
     assert {(r["child"], r["chance"]) for r in table(folder / "words.csv")} == {("quilla", "0.5")}
     assert not [*folder.glob("transfer.csv"), *folder.glob("report_figures/child2*")]
     page = (folder / "report.html").read_text("utf-8")
-    assert "a stream (" in page and "zephyrine" not in page
+    assert "zephyrine" not in page
     assert "guessing scores 50 %" in page and not re.search(r"\b(25|40) %", page)
 
     assert not study(studied.streams, folder, stop_after=1, **STUDY | dict(k=3))["finished"]

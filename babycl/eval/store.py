@@ -157,8 +157,7 @@ def _test_set(run: Run, origin: ScoreOrigin, path: str) -> str:
     options = [
         f"{name}={value}" for name, value in origin.options.items() if (name, value) not in usual
     ]
-    is_stream = EVALUATIONS[origin.evaluation].takes == ("STREAM",)  # whose name may be a child's
-    named = f"{'a stream' if is_stream else Path(path).name} ({origin.test_set[:4]})"
+    named = f"{Path(path).name} ({origin.test_set[:4]})"
     return ", ".join([_held_out(run) if origin.evaluation == "holdout" else named, *options])
 
 # %% ../../nbs/api/eval/store.ipynb #1b5e1349
