@@ -128,14 +128,20 @@ def test_a_paused_run_still_refuses_other_options(old):
 def test_a_paused_run_with_a_budget_carries_on(tmp_path):
     old = copy_of("cd34458", tmp_path)
     options = OPTIONS | dict(method="babycl-plus", max_words=40, keep=20, snapshots=0)
-    results = [train(STREAM, run, **options) for run in (old / "budget", tmp_path / "new")]
+    stored = Run(old / "budget").record.learning()  # the defaults may have changed since
+    results = [
+        train(STREAM, old / "budget", **options),
+        train(STREAM, tmp_path / "new", **options | stored),
+    ]
     assert results[0]["frames_held"] == results[1]["frames_held"] == 20
     assert_alike(old / "budget", tmp_path / "new")
 
 
 def test_a_followed_run_carries_on(old, tmp_path):
+    stored = Run(old / "followed").record.learning()
     statuses = [
-        follow(STREAM, run, stop_after=7, **ENDLESS) for run in (old / "followed", tmp_path / "new")
+        follow(STREAM, old / "followed", stop_after=7, **ENDLESS),
+        follow(STREAM, tmp_path / "new", stop_after=7, **ENDLESS | stored),
     ]
     assert statuses[0]["updates"] == 7
     assert statuses[0] == statuses[1]
