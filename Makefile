@@ -4,7 +4,7 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 EXTRAS := annotations,backbones,bench,cluster,detection,languages,tensorboard,whisper,dev
 
-.PHONY: setup demo lab test test-slow test-gpu test-oldest lint export quarto docs site readme
+.PHONY: setup demo lab test test-slow test-gpu test-oldest lint export results quarto docs site readme
 
 setup: .venv/.installed
 
@@ -60,6 +60,10 @@ export: setup
 	.venv/bin/nbdev-export
 	.venv/bin/python tests/parameter_cells.py
 
+# After changing the scores in nbs/guides/results: writes their tables into the pages and the README.
+results: setup
+	.venv/bin/python tests/result_tables.py
+
 quarto:
 	@quarto --version > /dev/null 2>&1 || { \
 	  echo "This needs Quarto. Install it from https://quarto.org/docs/get-started/,"; \
@@ -76,4 +80,5 @@ site: docs
 # The README sits one folder above the notebooks that it links to.
 readme: quarto setup
 	.venv/bin/nbdev-readme
-	perl -pi -e 's{\]\(([\w/]+\.(ipynb|jpg))}{](nbs/$$1}g' README.md
+	perl -pi -e 's{(\]\(|src=")([\w/]+\.(ipynb|jpg))}{$$1nbs/$$2}g' README.md
+	.venv/bin/python tests/result_tables.py

@@ -47,10 +47,8 @@ website:
         - guides/own_method.ipynb
         - guides/other_models.ipynb
         - guides/cluster.ipynb
+        - guides/which_method.ipynb
         - guides/results.ipynb
-        - guides/plus_results.ipynb
-        - guides/locate_results.ipynb
-        - guides/speech_results.ipynb
         - guides/speed.ipynb
     - title: Reference
       style: floating

@@ -16,12 +16,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from camera import film, srt, write
+from result_tables import lead_figure, leads, refreshed, verdict
 
 from babycl.cli import app, main
 from babycl.compare.settings import grid
 from babycl.compare.sweeps import SWEEPS
 from babycl.config import Config, make_config
 from babycl.flags import parse
+from babycl.methods import METHODS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("nbs/guides/[!_]*.ipynb"))]
@@ -48,7 +50,6 @@ NOT_RUN = {
     r"^torchrun": "needs four GPUs; test_distributed runs it on a CPU",
     r"hf:|timm:": "downloads weights",
     r"\.ckpt": "needs CVCL's published weights",
-    r"off_centre=True|counterparts|--sweep locate": "films another playroom, which takes minutes",
     r"streams/ada": "films two playrooms; the slow tests run the same study from Python",
     r"^babycl bench": "takes an hour, and only measures speed",
     r"^papermill": "test_notebooks and test_plugins run these notebooks through papermill",
@@ -199,3 +200,41 @@ def test_the_flags_that_the_docs_mention_exist():
     for page in [ROOT / "README.md", *ROOT.glob("nbs/*.ipynb"), *ROOT.glob("nbs/[gr]*/*.ipynb")]:
         spans = re.findall(r"`((?:--|babycl )[^`\n]*)`", prose(page))
         assert set(re.findall(r"--\w+", " ".join(spans))) <= flags, page.name
+
+
+def test_the_pages_and_the_readme_show_the_stored_results():
+    stale = [path.name for path, text in refreshed() if text != path.read_text("utf-8")]
+    assert not stale, "run `make results`"
+
+
+def test_the_readme_has_the_front_pages_words():
+    def words(page):
+        "What follows the example, less the markup that Quarto changes."
+        text = prose(page).split("## Limits")[1].replace("](nbs/", "](")
+        return re.findall(r"\w+", text)
+
+    assert words(ROOT / "README.md") == words(ROOT / "nbs/index.ipynb"), "run `make readme`"
+
+
+@pytest.mark.parametrize(
+    "scores, cell, said",
+    [
+        ([0.59, 0.60, 0.61], "**+10.0 ± 2.5**", "ahead"),  # t is 4.303, and the deviation 1 point
+        ([0.39, 0.40, 0.41], "**-10.0 ± 2.5**", "behind"),
+        ([0.51, 0.52, 0.53], "+2.0 ± 2.5", "no difference shown"),
+        ([0.9], "+40.0", "no difference shown"),
+    ],
+)
+def test_a_difference_is_claimed_only_where_its_interval_clears_zero(scores, cell, said):
+    rows = [
+        dict(setting=setting, measure="4AFC", seed=seed, score=score)
+        for setting, each in {"new": scores, "old": [0.5] * 3}.items()
+        for seed, score in enumerate(each)
+    ]
+    lead = leads(rows, ("new", "old"))["4AFC"]
+    assert (lead_figure(lead), verdict(lead)) == (cell, said)
+
+
+def test_the_guide_to_the_methods_has_a_line_for_each():
+    described = re.findall(r"(?m)^\| `([\w-]+)` \|", prose(ROOT / "nbs/guides/which_method.ipynb"))
+    assert set(described) == {name for name, method in METHODS.items() if not method.code}

@@ -103,7 +103,7 @@ def test_the_sidebar_has_every_page_and_next_stays_within_a_part():
     parts = [re.findall(r"- ([\w/]+\.ipynb)", part) for part in parts]
     listed = sorted(["index.ipynb", *chain(*parts)])
     assert listed == sorted(name for name in map(page, NOTEBOOKS) if not name.startswith("api/"))
-    for pages in parts:
+    for pages in [["index.ipynb", *parts[0]], *parts[1:]]:
         for name, following in zip_longest(pages, pages[1:]):
             links = re.findall(r"(?m)^Next: .*\((.+)\)\.$", prose(ROOT / "nbs" / name))
             assert links == ([Path(following).name] if following else []), name
