@@ -264,7 +264,9 @@ def refreshed() -> Iterator[tuple[Path, str]]:
     made = blocks()
 
     def filled(text: str) -> str:
-        return BLOCK.sub(lambda m: f"<!-- results: {m[1]} -->\n\n{made[m[1]]}\n\n<!-- end -->", text)
+        return BLOCK.sub(
+            lambda m: f"<!-- results: {m[1]} -->\n\n{made[m[1]]}\n\n<!-- end -->", text
+        )
 
     for page in PAGES:
         path = ROOT / page
