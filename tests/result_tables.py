@@ -122,7 +122,8 @@ def figure(found: Row | None, sign: str = "") -> str:
     mean = f"{100 * found['mean']:{sign}.1f}"
     if found["high"] is None:
         return mean
-    return f"{mean} ± {100 * (found['high'] - found['mean']):.1f}"
+    half = f"{100 * (found['high'] - found['mean']):.1f}"
+    return f"{mean}\N{NBSP}±\N{NBSP}{half}"  # so that a narrow column does not break it
 
 
 def leads(rows: list[Row], pair: Pair) -> dict[str, Row]:

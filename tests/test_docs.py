@@ -232,7 +232,7 @@ def test_a_difference_is_claimed_only_where_its_interval_clears_zero(scores, cel
         for seed, score in enumerate(each)
     ]
     lead = leads(rows, ("new", "old"))["4AFC"]
-    assert (lead_figure(lead), verdict(lead)) == (cell, said)
+    assert (lead_figure(lead).split(), verdict(lead)) == (cell.split(), said)
 
 
 def test_the_guide_to_the_methods_has_a_line_for_each():
