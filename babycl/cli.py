@@ -130,8 +130,9 @@ def _frames(
     from babycl.eval.candidates import export_frames
 
     counts = export_frames(stream, word, out, run, limit, language)
-    total = sum(counts.values())
-    return Outcome(counts, [f"Wrote {total:,} frames for {counted(len(counts), 'word')} to {out}."])
+    frames = counted(sum(counts.values()), "frame")
+    words = counted(sum(count > 0 for count in counts.values()), "word")
+    return Outcome(counts, [f"Wrote {frames} for {words} to {out}."])
 
 # %% ../nbs/api/cli.ipynb #322cae31
 _caught: list[int] = []  # the signals so far

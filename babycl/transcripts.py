@@ -289,7 +289,7 @@ def read_transcript(
     )
 
     if dropped[_NO_TIME]:
-        say(f"Warning: {path}: {dropped[_NO_TIME]} utterance(s) have no time, and are left out.")
+        say(f"Warning: {path}: left out {counted(dropped[_NO_TIME], 'utterance')} with no time.")
     if dropped[OTHER_SPEAKER] and not utterances:
         present = ", ".join(sorted({entry.speaker for entry in entries if entry.speaker}))
         say(f"Warning: {path}: no utterance is by the speakers asked for. It has {present}.")

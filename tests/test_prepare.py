@@ -98,7 +98,7 @@ def test_one_file_of_narrations_for_many_videos(lab, out, capsys):
         },
     )
     assert said(prepare(lab, out)) == [("lifts a pan", 4), ("lifts a jug", 2)]
-    assert "1 video(s) that are not here, such as u3" in capsys.readouterr().err
+    assert "1 video not found here, such as u3" in capsys.readouterr().err
 
 
 def test_gopro_chapters_share_one_clock(lab, out):

@@ -143,6 +143,7 @@ def export_frames(
 
     unsaid = [word for word, count in counts.items() if not count]
     if unsaid:
-        say(f"Warning: nobody says {' or '.join(unsaid)}.")
+        where = f"what {run} did not train on" if run else stream
+        say(f"Warning: nobody says {' or '.join(unsaid)} in {where}.")
     say(f"Now look through {out}, and delete each picture that does not show its word.")
     return counts

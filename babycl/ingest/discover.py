@@ -16,7 +16,7 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from ..core import UserError, say
+from ..core import UserError, counted, say
 from ..formats.base import Entry
 from ..formats.framing import Framing, framing
 from ..formats.images import Stills, frame_number, numbered, read_index
@@ -155,7 +155,7 @@ def _image_folders(
     unused = [folder for folder in folders if name_key(folder.name) not in listed]
     if unused:
         say(
-            f"Images are not used when there are videos: {len(unused)} folder(s), "
+            f"Images are not used when there are videos: {counted(len(unused), 'folder')}, "
             f"such as {unused[0]}."
         )
     return {folder: images for folder, images in folders.items() if folder not in unused}
@@ -458,6 +458,6 @@ def check_inventory(inventory: Inventory) -> None:
     unlisted = [clip.name for clip in inventory.found if clip.name not in listed and clip.is_wanted]
     if unlisted:
         say(
-            f"Warning: {len(unlisted)} recording(s) are not in the manifest, "
-            f"and are left out: {', '.join(unlisted)}."
+            f"Warning: the manifest does not list {counted(len(unlisted), 'recording')}, "
+            f"which will be left out: {', '.join(unlisted)}."
         )

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from ..core import UserError, say
+from ..core import UserError, counted, say
 from ..formats.base import Entry, NotUnicode, OtherKindOfFile, Utterance, encoded_as
 from ..formats.machines import Turns, read_rttm
 from ..formats.speakers import with_child_named
@@ -169,7 +169,9 @@ def _offers(
     if missing and len(missing) == len(owners):
         raise _Stray(f"{path} matches no video. Give it the name of its video, or move it away.")
     if missing:
-        say(f"{path} speaks of {len(missing)} video(s) that are not here, such as {missing[0]}.")
+        say(
+            f"{path} speaks of {counted(len(missing), 'video')} not found here, such as {missing[0]}."
+        )
 
 # %% ../../nbs/api/ingest/match.ipynb #2dc84893
 def _listed(clip: Clip, found: Survey, intake: Intake) -> tuple[Path, list[Entry]]:
