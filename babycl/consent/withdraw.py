@@ -105,7 +105,7 @@ def _cut(
             if (inside.any() or others != kept) and recording.speech:
                 say(
                     f"{'Withdrawing' if write else 'Would withdraw'} {name}, {describe_spans(((a, b),))}: "
-                    f"{counted(inside.sum(), 'frame')} and {counted(len(kept) - len(others), 'utterance')}."
+                    f"{counted(int(inside.sum()), 'frame')} and {counted(len(kept) - len(others), 'utterance')}."
                 )
             keep &= ~inside
             kept = others
