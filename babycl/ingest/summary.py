@@ -231,24 +231,42 @@ def _contact_sheet(stream: Stream) -> Image.Image:
     return sheet
 
 # %% ../../nbs/api/ingest/summary.ipynb #ad08f27f
-_PAGE = """<!doctype html><meta charset=utf-8><title>Contact sheet</title>
+_PAGE = """<!doctype html><html lang="en"><meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta name="color-scheme" content="light dark">
+<title>Contact sheet of {{ name }}</title>
 <style>
-body{font:14px sans-serif}
-figure{display:inline-block;vertical-align:top;width:192px;margin:4px}
-img,video{width:100%}
+body { font: 14px/1.4 system-ui, sans-serif; max-width: 78rem; margin: auto; padding: 0 1rem 2rem;
+       overflow-wrap: anywhere }
+.row { display: grid; grid-template-columns: repeat(auto-fill, minmax(10rem, 1fr)); gap: .6rem }
+figure { margin: 0 }
+img, video { width: 100%; display: block }
+@media (min-width: 60rem) { .row { grid-template-columns: repeat(6, 1fr) } }
 </style>
+<h1>Contact sheet of {{ name }}</h1>
+<p>Check that each recording is the right way up, and that its pictures show what is being said.
+<b>This page is as private as the recordings themselves.</b></p>
+{% if videos %}
+<h2>Excerpts with their sound</h2>
+<div class="row">
 {% for i, mp4 in videos %}
 {% set u = stream.utterances[i] %}
-<figure><video controls src="data:video/mp4;base64,{{ mp4 | base64 }}">
+<figure><video controls playsinline src="data:video/mp4;base64,{{ mp4 | base64 }}">
 </video><figcaption dir=auto>{{ said_in(i) }} {{ u.start | clock }} {{ u.text }}</figcaption></figure>
 {% endfor %}
+</div>
+{% endif %}
 {% for recording in stream.recordings %}
-<h3>{{ loop.index }}. {{ recording.name }}</h3>
+<h2>{{ loop.index }}. {{ recording.name }}</h2>
+<div class="row">
 {% for frame, text in samples(loop.index0) %}
-<figure><img src="data:image/jpeg;base64,{{ thumbnail(frame) | base64 }}">
-<figcaption dir=auto>{{ stream.time(frame) | clock }} {{ text }}</figcaption></figure>
+{% set time = stream.time(frame) | clock %}
+<figure><img alt="The frame at {{ time }}" src="data:image/jpeg;base64,{{ thumbnail(frame) | base64 }}">
+<figcaption dir=auto>{{ time }} {{ text }}</figcaption></figure>
 {% endfor %}
+</div>
 {% endfor %}
+</html>
 """
 
 
@@ -264,7 +282,8 @@ def _page(stream: Stream, videos: Iterable[tuple[int, bytes]]) -> str:
     jinja.filters["base64"] = lambda data: b64encode(data).decode()
     return jinja.from_string(_PAGE).render(
         stream=stream,
-        videos=videos,
+        name=stream.path.resolve().name,
+        videos=list(videos),
         said_in=partial(_said_in, stream),
         samples=partial(_samples, stream, n=6),
         thumbnail=partial(_thumbnail, stream),
