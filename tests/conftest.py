@@ -80,6 +80,18 @@ def trials(room, tmp_path_factory):
 
 
 @pytest.fixture
+def lab(tmp_path):
+    "Where a test puts its recordings."
+    return tmp_path / "lab"
+
+
+@pytest.fixture
+def out(tmp_path):
+    "Where it prepares their stream."
+    return tmp_path / "stream"
+
+
+@pytest.fixture
 def shell(tmp_path):
     "Runs a command in the test's folder, and checks its exit status."
 

@@ -15,16 +15,6 @@ FILES = Path(__file__).parent / "awkward-2"
 EXPECTED = json.loads((FILES / "expected.json").read_bytes())
 
 
-@pytest.fixture
-def lab(tmp_path):
-    return tmp_path / "lab"
-
-
-@pytest.fixture
-def out(tmp_path):
-    return tmp_path / "stream"
-
-
 def names(stream):
     return [recording.name for recording in stream.recordings]
 

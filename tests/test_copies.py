@@ -26,11 +26,6 @@ def lab(two_days, tmp_path):
     return shutil.copytree(two_days, tmp_path / "lab")
 
 
-@pytest.fixture
-def out(tmp_path):
-    return tmp_path / "stream"
-
-
 def withdraw(lab, *rows):
     write(lab, {"manifest.csv": "\n".join(["file,exclude", *rows])})
 

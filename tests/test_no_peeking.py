@@ -13,7 +13,7 @@ from babycl.streams import Stream, write_frames, write_manifest, write_speech
 from babycl.trainer import Callback, Trainer
 
 
-def parts_for(stream, **options):
+def tiny_parts(stream, **options):
     return make_parts(make_config(**dict(preset="tiny", segment_seconds=15, k=3) | options), stream)
 
 
@@ -59,14 +59,14 @@ def two_futures(stream, tmp_path_factory):
 
 @pytest.mark.parametrize("options", STREAMING, ids=brief)
 def test_the_future_does_not_change_the_past(options, two_futures):
-    one, other = (history(parts_for(stream, **options)) for stream in two_futures)
+    one, other = (history(tiny_parts(stream, **options)) for stream in two_futures)
     same = [torch.equal(a, b) for (arrived, a), (_, b) in zip(one, other) if arrived <= 400]
     assert all(same) and len(same) > 0.4 * len(one)
     assert not torch.equal(one[-1][1], other[-1][1])
 
 
 def test_the_same_check_catches_the_offline_method(two_futures):
-    one, other = (history(parts_for(stream, method="cvcl-offline")) for stream in two_futures)
+    one, other = (history(tiny_parts(stream, method="cvcl-offline")) for stream in two_futures)
     assert not torch.equal(one[3][1], other[3][1])
 
 
@@ -76,7 +76,7 @@ def test_no_evicted_frame_is_read(options, stream):
     stream = Stream(stream)
     read, reads = stream.image, []
     stream.image = lambda frame, size: reads.append(frame in held()) or read(frame, size)
-    parts = parts_for(
+    parts = tiny_parts(
         stream, **options | dict(short=20, long=40, mm_short=4, mm_long=10, cache_mb=0)
     )
     trainer, memory = Trainer(parts), parts.memory

@@ -22,16 +22,6 @@ from babycl.transcripts import Utterance
 
 
 @pytest.fixture
-def lab(tmp_path):
-    return tmp_path / "lab"
-
-
-@pytest.fixture
-def out(tmp_path):
-    return tmp_path / "stream"
-
-
-@pytest.fixture
 def decoded(monkeypatch):
     "The names of the videos that get decoded."
     names, read = [], babycl.ingest.extract.read_frames

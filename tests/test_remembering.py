@@ -20,11 +20,6 @@ def lab(tmp_path):
     return tmp_path / "lab"
 
 
-@pytest.fixture
-def out(tmp_path):
-    return tmp_path / "stream"
-
-
 def speakers(stream):
     return [u.speaker for u in stream.utterances]
 

@@ -44,11 +44,6 @@ def lab(original, tmp_path):
 
 
 @pytest.fixture
-def out(tmp_path):
-    return tmp_path / "stream"
-
-
-@pytest.fixture
 def detector(monkeypatch):
     "One for tones. `test_sound.py` has the real one, and a voice."
 

@@ -12,10 +12,10 @@ from itertools import chain, combinations
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
 from .intervals import interval
 from ..eval.differences import jackknife
+from ..eval.wordbank import spearman
 
 # %% ../../nbs/api/compare/children.ipynb #7954a18f
 _Row = Mapping[str, Any]
@@ -75,12 +75,6 @@ def shared_words(
 FEWEST_FOR_AN_ORDER = 5  # words
 
 
-def _spearman(a: Sequence[float], b: Sequence[float]) -> float | None:
-    if len(a) < FEWEST_FOR_AN_ORDER or len(set(a)) < 2 or len(set(b)) < 2:
-        return None
-    return float(stats.spearmanr(a, b).statistic)
-
-
 def order_rows(words: Mapping[str, Iterable[_Row]]) -> list[dict[str, Any]]:
     "A row for each pair of children, from each one's `word_rows`."
     times = {}  # For each child and word, when it was learned and when first heard
@@ -94,7 +88,8 @@ def order_rows(words: Mapping[str, Iterable[_Row]]) -> list[dict[str, Any]]:
         row: dict[str, Any] = {"child": one, "other": other, "words": len(shared)}
         for i, column in enumerate(["spearman", "first_heard_spearman"]):
             ours, theirs = ([times[name][word][i] for word in shared] for name in (one, other))
-            row[column] = _spearman(ours, theirs)
+            is_enough = len(shared) >= FEWEST_FOR_AN_ORDER
+            row[column] = spearman(ours, theirs)["spearman"] if is_enough else None
         rows.append(row)
     return rows
 

@@ -13,7 +13,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import stats
+
+from ..eval.differences import student
 
 # %% ../../nbs/api/compare/intervals.ipynb #cf761c7b
 def interval(values: Sequence[float]) -> dict[str, Any]:
@@ -22,7 +23,7 @@ def interval(values: Sequence[float]) -> dict[str, Any]:
     mean = float(np.mean(values))
     if n < 2:
         return {"seeds": n, "mean": mean, "low": None, "high": None}
-    half = float(stats.t.ppf(0.975, n - 1) * np.std(values, ddof=1) / n**0.5)
+    half = student(values)
     return {"seeds": n, "mean": mean, "low": mean - half, "high": mean + half}
 
 # %% ../../nbs/api/compare/intervals.ipynb #21f4e26a

@@ -21,7 +21,14 @@ from ..core import counted, progress_bar, rng_for
 from ..eval.afc import credit
 from ..formats.sheets import write_table
 from .designs import Condition, distinct
-from .participants import Naming, Participant, Recruit, accuracy, in_words, made_up_words
+from babycl.lab.participants import (
+    Naming,
+    Participant,
+    Recruit,
+    accuracy,
+    made_up_words,
+    with_interval,
+)
 from ..synthetic.novel import COLOURS, SHAPES, TEXTURES, Look, photographed
 
 # %% ../../nbs/api/lab/cross_situational.ipynb #99da6968
@@ -132,7 +139,7 @@ def _findings(scores: dict[str, Any]) -> Iterator[str]:
     table, people = scores["conditions"], scores["people"]
     verdict = "shown" if scores["interval"][0] > scores["chance"] else "not shown"
     yield (
-        f"Cross-situational learning is {verdict}: {in_words(scores)} over "
+        f"Cross-situational learning is {verdict}: {with_interval(scores)} over "
         f"{counted(len(table), 'condition')}. Chance is {scores['chance']:.0%}, and a counter "
         f"scores {np.mean([row['counter'] for row in table]):.0%}."
     )

@@ -25,10 +25,10 @@ from babycl.lab.participants import (
     Participant,
     Recruit,
     beside_control,
-    difference,
-    in_words,
+    difference_by_item,
     made_up_words,
     select,
+    with_interval,
 )
 from ..runs import Run
 from ..synthetic.novel import COLOURS, TEXTURES, Look, photographed
@@ -126,7 +126,9 @@ def shape_scores(rows: list[_Row]) -> dict[str, Any]:
         for name, each in taught.items()
     }
     best, *rest = sorted(DIMENSIONS, key=lambda name: -scores[name]["accuracy"])
-    is_clear = all(difference(taught[best], taught[name])["interval"][0] > 0 for name in rest)
+    is_clear = all(
+        difference_by_item(taught[best], taught[name])["interval"][0] > 0 for name in rest
+    )
     return scores | {"bias": best if is_clear else None}
 
 # %% ../../nbs/api/lab/shape.ipynb #2f96989d
@@ -150,10 +152,10 @@ def _age(run: Run, stream: str | Path, weights: Path | None) -> dict[str, Any]:
 
 
 def _findings(scores: dict[str, Any]) -> Iterator[str]:
-    shares = ", ".join(f"by {name} in {in_words(scores[name])}" for name in DIMENSIONS)
+    shares = ", ".join(f"by {name} in {with_interval(scores[name])}" for name in DIMENSIONS)
     verdict = f"It has a {scores['bias']} bias" if scores["bias"] else "It shows no clear bias"
     yield f"{verdict}: it extends a name {shares}. Chance is 33%."
-    yield f"It picks the named toy itself in {in_words(scores['name_learned'])}."
+    yield f"It picks the named toy itself in {with_interval(scores['name_learned'])}."
     if scores["change"]:
         first, *_, last = (each["shape"]["accuracy"] for each in scores["along_stream"])
         low, high = scores["change"]["interval"]
@@ -179,6 +181,6 @@ def shape_bias(
     first, last = (select(trials[i], measure="shape", condition="taught") for i in (0, -1))
     scores = shape_scores(trials[-1]) | {
         "along_stream": [age | shape_scores(rows) for age, rows in zip(ages, trials)],
-        "change": difference(last, first) if len(points) > 1 else None,
+        "change": difference_by_item(last, first) if len(points) > 1 else None,
     }
     return scores | {"findings": list(_findings(scores))}

@@ -25,10 +25,10 @@ from babycl.lab.participants import (
     Recruit,
     accuracy,
     beside_control,
-    difference,
-    in_words,
+    difference_by_item,
     made_up_words,
     select,
+    with_interval,
 )
 
 # %% ../../nbs/api/lab/teaching.ipynb #308da345
@@ -204,12 +204,12 @@ def _mapping_and_retention(rows: list[_Row]) -> dict[str, Any]:
         "mapping": beside_control(*both("mapping")) | {"by_namings": by_namings},
         "retention": {
             **beside_control(*both("retention")),
-            "change": difference(both("retention")[0], both("mapping")[0]),
+            "change": difference_by_item(both("retention")[0], both("mapping")[0]),
             "familiar": {
                 "before": accuracy(both("familiar", 0)[0]),
                 "after": accuracy(taught),
                 "control": accuracy(twin),
-                "forgotten": difference(twin, taught),
+                "forgotten": difference_by_item(twin, taught),
             },
         },
     }
@@ -236,7 +236,7 @@ def _findings(scores: dict[str, Any]) -> Iterator[str]:
     def line(title: str, found: dict[str, Any], what: str, control: str) -> str:
         verdict = "shown" if found["shown"] else "not shown"
         return (
-            f"{title} is {verdict}: {what} {in_words(found)}, against "
+            f"{title} is {verdict}: {what} {with_interval(found)}, against "
             f"{found['control']['accuracy']:.0%} {control}. Chance is {found['chance']:.0%}."
         )
 
