@@ -72,8 +72,12 @@ class Remainder(Stream):
         vars(self).update(vars(whole))
         self.whole = whole
         self.starts, stops = _stretches(whole, held_out_frames(whole, folds, seed)).T
-        if not len(stops):
-            raise UserError(f"{whole.path} is too short to hold out a fold. Use more recordings.")
+        seconds = (stops - self.starts).sum() / whole.fps
+        if seconds < 60:
+            raise UserError(
+                f"{whole.path} is too short to hold out a fold: that leaves {seconds:.0f} s to "
+                "learn from, and it takes at least a minute. Use more recordings."
+            )
         self.offsets = np.r_[0, np.cumsum(stops - self.starts)]
         self.recordings = [
             replace(whole.recordings[whole.locate(first)[0]], n_frames=int(stop - first))
@@ -82,6 +86,11 @@ class Remainder(Stream):
 
         stretch = self.starts.searchsorted(whole.first, "right") - 1  # of each utterance
         kept = np.flatnonzero((stretch >= 0) & (whole.stop <= stops[stretch]))
+        if len(kept) < 2 <= len(whole.utterances):
+            raise UserError(
+                f"Nearly all the speech of {whole.path} is in one fold, so holding that out leaves "
+                "no words to learn. Use more recordings with speech."
+            )
         shift = (self.starts - self.offsets[:-1])[stretch[kept]]
         self.utterances = [whole.utterances[i] for i in kept]
         self.first = whole.first[kept] - shift
