@@ -20,6 +20,7 @@ from test_consent import Killed, prepare_until
 
 import babycl.evaluation
 import babycl.report.page
+from babycl.compare.running import compare
 from babycl.consent.origins import Withdrawn
 from babycl.core import UserError
 from babycl.eval.candidates import export_frames
@@ -34,7 +35,7 @@ from babycl.report.page import report
 from babycl.running.export import save_model
 from babycl.running.follow import follow
 from babycl.running.monitors import Pause
-from babycl.runs import load_model, read_saved
+from babycl.runs import Run, load_model, read_saved
 from babycl.streams import Stream
 
 TINY = dict(preset="tiny", segment_seconds=10, k=1, min_count=1, snapshots=2, device="cpu")
@@ -246,6 +247,25 @@ def test_a_mistake_can_be_restored(project):
     assert load_model("run").project.weight.equal(before) and load_model("grandchild")
     assert train("stream", "paused", **TINY)["finished"]
     assert load_model("paused").project.weight.equal(before)
+
+
+def test_a_withdrawn_word_is_struck_from_drop_words(prepared, trials, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(prepared, tmp_path / "project"))
+    online = dict(vocab="online", max_words=40)
+    train("stream", "paused", drop_words=f"cup+{SECRET}", stop_after=1, **online, **TINY)
+    train("stream", "plain", drop_words="cup", stop_after=1, **TINY)
+    compare("stream", methods="cl-cvcl", vary=f"drop_words={SECRET}", seeds=1, afc=trials, **TINY)
+    [run] = Path("comparison/runs").glob("cl-cvcl*")
+    evaluate(run, words="stream", out=True)
+    save_model(run, "model")
+    assert {"paused/config.json", "comparison/custom/table.md"} <= set(remains())
+
+    withdraw(SPAN)
+    assert not remains() and Run("paused").options.drop_words == "!+cup"
+    withdraw(restore="day2.mp4")
+    assert load_model("plain")
+    with pytest.raises(Withdrawn):
+        load_model("paused")
 
 
 def test_what_is_out_of_reach_fails_until_it_is_said_to_be_gone(project):

@@ -7,6 +7,7 @@ __all__ = ['compare']
 
 # %% ../../nbs/api/compare/running.ipynb #fbffc034
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -26,6 +27,7 @@ from .scoring import Scorer, choose_columns
 from .settings import BENCHMARKS, MEASURES
 from .sweeps import published
 from ..config import Config
+from ..consent.origins import Source, making, origin_file, source_of
 from babycl.core import (
     UserError,
     WriteError,
@@ -63,6 +65,7 @@ class _Report:
     against: str
     paper: dict[tuple[str, str], float]  # By setting and column
     planned: int
+    sources: list[Source]  # The stream, if the settings are named by its words
     done: int = 0
     scores: list[dict[str, Any]] = field(default_factory=list)
     curves: list[dict[str, Any]] = field(default_factory=list)
@@ -91,6 +94,12 @@ class _Report:
             self.scores.append({"setting": setting, "seed": None, **row, **costs, "run": None})
 
     def save(self, plot: bool) -> dict[str, Any]:
+        with (
+            making(self.folder, "files", self.sources, "tables") if self.sources else nullcontext()
+        ):
+            return self._save(plot)
+
+    def _save(self, plot: bool) -> dict[str, Any]:
         summary = summarize(self.scores, self.paper)
         gaps = differences(self.scores, self.against)
         table = as_table(summary, gaps) if summary else ""
@@ -235,7 +244,11 @@ def compare(
 
     against = against or (chosen.against if chosen.against in order else order[0])
     paper = _published_beside(sweep, columns)
-    report = _Report(out / (sweep or "custom"), order, against, paper, planned=len(jobs))
+    folder = out / (sweep or "custom")
+    names_words = any("drop_words" in setting for setting in chosen.settings.values())
+    was_listed = origin_file(folder, "tables").exists()
+    sources = [source_of(data)] if names_words or was_listed else []
+    report = _Report(folder, order, against, paper, len(jobs), sources)
     make_folder(out)
     with claim(report.folder, "status.json"):
         names = references.split(",") if isinstance(references, str) else references

@@ -21,6 +21,7 @@ from typing import Any, NamedTuple
 
 from PIL import Image
 
+from ..altered.speech import has_any
 from babycl.consent.origins import (
     TAG_IN_NAME,
     Entry,
@@ -288,6 +289,25 @@ def _mark(folder: Path, origin: Origin, left: _Left | None, holds_frames: bool =
             with atomic(path) as file:
                 file.write("".join(f"{line}\n" for line in lines).encode())
 
+# %% ../../nbs/api/consent/purge.ipynb #905b775a
+def _strike_options(folder: Path, origin: Origin, left: _Left) -> None:
+    "Take the words that are now said nowhere out of a run's `drop_words`."
+    file = folder / "config.json"
+    record = read_json(file) if file.exists() else {}
+    options = record.get("options", {})
+    if options.get("drop_words", "none") == "none":
+        return
+    language = origin.language or left.stream.language
+    words = options["drop_words"].split("+")
+    said = [
+        word for word in words if has_any([word.replace("_", " ")], left.stream, language).any()
+    ]
+    if said != words:
+        origin.withdrawn = sorted({*origin.withdrawn, "drop_words"})
+        write_json(origin_file(folder), origin.model_dump())  # first, in case we are killed
+        options["drop_words"] = "+".join(_struck(words, said))
+        write_json(file, record)
+
 # %% ../../nbs/api/consent/purge.ipynb #90e193e6
 def _find(entry: Entry, stream: Path) -> tuple[Path, Origin] | None:
     for folder in ((stream / entry.relative).resolve(), Path(entry.folder)):
@@ -385,6 +405,7 @@ class _Purge:
         if saw and entry.marked != self.digest:
             origin.withdrawn = [*others, self.id]
             write_json(origin_file(folder), origin.model_dump())  # first, for the door
+            _strike_options(folder, origin, self.left)
             holds = any(each.in_checkpoint for each in origin.sources if each.stream == self.id)
             _mark(folder, origin, self.left, holds)
             write_json(file, entry.model_copy(update={"marked": self.digest}).model_dump())
@@ -395,7 +416,7 @@ class _Purge:
             write_json(file, entry.model_copy(update={"marked": ""}).model_dump())
             say(
                 f"What {shown(folder)} saw is restored. Words that were struck from it do not return, "
-                "and a model that hears must be trained again."
+                "and a model that hears, or that lost one of its drop_words, must be trained again."
             )
 
         if saw and self.delete_weights:

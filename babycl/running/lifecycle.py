@@ -208,7 +208,7 @@ class Training(Callback):
             return self.inherited
         used = self._used()
         c = self.config
-        has_word_list = c.reads_text and c.vocab == "corpus"
+        has_word_list = (c.reads_text and c.vocab == "corpus") or c.drop_words != "none"
         hears_ahead = c.shuffle_utterances or c.delay < c.delay_jitter
         in_order = type(self.parts.source) in (Chronological, Playback)
         if so_far and in_order and not has_word_list and not hears_ahead:
