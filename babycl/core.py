@@ -34,6 +34,10 @@ from tqdm import tqdm
 class UserError(ValueError):
     "A problem with the user's files or options."
 
+    def _render_traceback_(self) -> list[str]:
+        "What Jupyter shows in place of a traceback."
+        return [f"{type(self).__name__}: {self}"]
+
 
 def speaks() -> bool:
     "Of the processes that torchrun starts, only the first does."

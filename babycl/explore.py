@@ -6,18 +6,20 @@
 __all__ = ['show_hits', 'explore']
 
 # %% ../nbs/api/explore.ipynb #cdace559
+import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cached_property
 from html import escape
 from io import BytesIO
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 import ipywidgets as W
-import matplotlib.pyplot as plt
 import numpy as np
+import torch
 from matplotlib.figure import Figure
 from PIL import Image, ImageOps
 from torch import nn
@@ -46,7 +48,7 @@ from .playroom import playroom
 from .runs import Run, load_model
 from .streams import Stream
 from .synthetic.voiced import voiced_playroom
-from .viz.figures import as_png, film_strip, overlay
+from .viz.figures import overlay
 from .viz.plots import show_images
 
 # %% ../nbs/api/explore.ipynb #6184905e
@@ -54,6 +56,18 @@ def _jpeg(image: Image.Image) -> bytes:
     file = BytesIO()
     image.convert("RGB").save(file, "JPEG", quality=90)
     return file.getvalue()
+
+
+def _frame(stream: Stream, frame: int) -> Image.Image:
+    return Image.fromarray(stream.image(frame))
+
+
+def _square(image: Image.Image) -> Image.Image:
+    return ImageOps.fit(image, (224, 224))
+
+
+def _row(children: Sequence[W.Widget] = ()) -> W.HBox:
+    return W.HBox(children, layout=W.Layout(flex_flow="row wrap"))
 
 
 def _place(at: dict[str, Any]) -> str:
@@ -73,43 +87,92 @@ def _problems_in(note: W.HTML) -> Iterator[None]:
     except (UserError, OSError) as e:
         note.value = f"<b>Problem:</b> {_text(str(e))}"
 
-# %% ../nbs/api/explore.ipynb #05eed3e7
-def _storyboard(stream: Stream, segments: np.ndarray) -> W.Widget:
-    wide = W.Layout(width="95%")
-    which = W.IntSlider(max=len(segments) - 1, description="Segment", layout=wide)
-    moment = W.IntSlider(description="Frame", layout=wide)
-    picture = W.Image(format="jpeg", width=360, layout=W.Layout(object_fit="contain"))
-    said = W.HTML()
-    strip = W.Image(format="jpeg", layout=W.Layout(max_width="95%", object_fit="contain"))
+# %% ../nbs/api/explore.ipynb #b9c913d8
+_Click = Callable[[int], None]  # Takes the number that a picture stands for
+_TO_WATCH = "Show this moment in Storyboard"
+_TO_SEARCH = "Find the frames most like this"
 
-    @_problems_in(said)
-    def show_frame(change: Any = None) -> None:
-        first, stop, label = segments[which.value]
-        frame = min(first + moment.value, stop - 1)
-        lines = [f"<i>{_text(_place(stream.where(frame)))}, label {label}</i>"]
-        for i in np.flatnonzero((stream.first < stop) & (stream.stop > first)):
-            tag = "b" if stream.first[i] <= frame < stream.stop[i] else "span"
-            lines.append(f"<{tag}>{_text(stream.utterances[i].text or '(speech)')}</{tag}>")
-        style = "max-height:360px; overflow:auto; padding:0 1em"
-        said.value = f"<div style='{style}'>{'<br>'.join(lines)}</div>"
-        with picture.hold_sync():
-            picture.value = b""  # the last frame must not stand in for a damaged one
-            picture.value = _jpeg(Image.fromarray(stream.image(frame)))
 
-    @_problems_in(said)
-    def show_segment(change: Any = None) -> None:
-        first, stop, _ = segments[which.value].tolist()
-        moment.value = 0
-        moment.max = stop - first - 1
-        show_frame()
-        frames = np.linspace(first, stop - 1, 8).astype(int)
-        strip.value = b""
-        strip.value = _jpeg(Image.fromarray(film_strip(stream, frames, 112)))
+class _Picture(W.GridBox):
+    "A picture that can be clicked."
 
-    which.observe(show_segment, "value")
-    moment.observe(show_frame, "value")
-    show_segment()
-    return W.VBox([which, strip, moment, W.HBox([picture, said])])
+    def __init__(self, width: int, tip: str, on_click: _Click):
+        self.number = 0
+        cell = dict(grid_area="1 / 1", width="100%", margin="0")
+        self.image = W.Image(format="jpeg", layout=W.Layout(**cell))
+        self.button = W.Button(tooltip=tip, layout=W.Layout(height="100%", **cell))
+        self.button.style.button_color = "transparent"
+        self.button.on_click(lambda button: on_click(self.number))
+        layout = W.Layout(width=f"{width}px", height="fit-content", max_width="95%", margin="2px")
+        super().__init__([self.image, self.button], layout=layout)
+        self.clear()
+
+    def show(self, image: Image.Image, number: int) -> None:
+        self.number = int(number)
+        self.image.value = _jpeg(image)
+        self.layout.display = None
+
+    def clear(self) -> None:
+        self.image.value = b""
+        self.layout.display = "none"
+
+# %% ../nbs/api/explore.ipynb #b6716bf0
+def _speech(stream: Stream, frame: int, first: int, stop: int, title: str) -> str:
+    "What was said between two frames, as HTML."
+    lines = [f"<i>{_text(_place(stream.where(frame)))}, {title}</i>"]
+    for i in np.flatnonzero((stream.first < stop) & (stream.stop > first)):
+        tag = "b" if stream.first[i] <= frame < stream.stop[i] else "span"
+        lines.append(f"<{tag}>{_text(stream.utterances[i].text or '(speech)')}</{tag}>")
+    return f"<div style='max-height:360px; overflow:auto; padding:0 1em'>{'<br>'.join(lines)}</div>"
+
+# %% ../nbs/api/explore.ipynb #44ad685b
+class _Storyboard(W.VBox):
+    def __init__(self, stream: Stream, segments: np.ndarray, search_with: _Click):
+        self.stream = stream
+        self.segments = segments
+        wide = W.Layout(width="95%")
+        self.which = W.IntSlider(max=len(segments) - 1, description="Segment", layout=wide)
+        self.moment = W.IntSlider(description="Frame", layout=wide)
+        self.strip = [_Picture(112, "Go to this frame", self.go_to) for _ in range(8)]
+        self.picture = _Picture(360, _TO_SEARCH, search_with)
+        self.said = W.HTML(layout=W.Layout(flex="1 1 15em"))
+        hint = W.HTML("Click a small picture to go there, or the large one to find frames like it.")
+        below = _row([self.picture, self.said])
+        super().__init__([self.which, _row(self.strip), self.moment, below, hint])
+
+        self.which.observe(self._show_segment, "value")
+        self.moment.observe(self._show_moment, "value")
+        self._show_segment()
+
+    def go_to(self, frame: int) -> None:
+        inside = np.flatnonzero((self.segments[:, 0] <= frame) & (frame < self.segments[:, 1]))
+        if len(inside):
+            self.which.value = int(inside[0])
+            self.moment.value = frame - int(self.segments[inside[0], 0])
+            self._show_moment()  # even if neither slider has moved
+        else:
+            self._show_frame(frame, frame, frame + 1, "which is in no segment")
+
+    def _show_segment(self, change: Any = None) -> None:
+        first, stop, _ = self.segments[self.which.value].tolist()
+        self.moment.value = 0
+        self.moment.max = stop - first - 1
+        self._show_moment()
+        for picture, frame in zip(self.strip, np.linspace(first, stop - 1, 8).astype(int)):
+            with _problems_in(self.said), picture.image.hold_sync(), picture.layout.hold_sync():
+                picture.clear()
+                picture.show(_square(_frame(self.stream, frame)), frame)
+
+    def _show_moment(self, change: Any = None) -> None:
+        first, stop, label = self.segments[self.which.value].tolist()
+        self._show_frame(min(first + self.moment.value, stop - 1), first, stop, f"label {label}")
+
+    def _show_frame(self, frame: int, first: int, stop: int, title: str) -> None:
+        picture = self.picture
+        with _problems_in(self.said), picture.image.hold_sync(), picture.layout.hold_sync():
+            picture.clear()  # the last frame must not stand in for a damaged one
+            self.said.value = _speech(self.stream, frame, first, stop, title)
+            picture.show(_frame(self.stream, frame), frame)
 
 # %% ../nbs/api/explore.ipynb #ab950b96
 def _held(run: Run, stream: Stream) -> dict[str, Ids]:
@@ -128,26 +191,42 @@ def _held(run: Run, stream: Stream) -> dict[str, Ids]:
                 held[name] = np.sort(stream.first[ids] if kind == "multimodal" else ids)
     return held
 
-# %% ../nbs/api/explore.ipynb #df7a681c
-def _show_held(stream: Stream, held: dict[str, Ids]) -> Figure:
-    size = (10, 1.3 * len(held) + 0.5)
-    hours = 1 / stream.fps / 3600
-    figure, axes = plt.subplots(
-        len(held), 2, figsize=size, width_ratios=(1, 2), squeeze=False, layout="constrained"
+# %% ../nbs/api/explore.ipynb #63097f1b
+def _histogram(stream: Stream, name: str, frames: Ids) -> str:
+    "As HTML, with its bars in the colour of the text."
+    counts, _ = np.histogram(frames, 40, range=(0, len(stream)))
+    bars = " ".join(f"M{i + 0.5} 0v{-count}" for i, count in enumerate(counts))
+    hours = len(stream) / stream.fps / 3600
+    return (
+        f"<div style='width:240px; margin-right:1em'><b>{name}: {len(frames):,}</b>"
+        f"<svg viewBox='0 {-counts.max()} 40 {counts.max()}' preserveAspectRatio='none' "
+        "style='display:block; width:100%; height:48px; border-bottom:1px solid'>"
+        f"<path d='{bars}' stroke='currentColor' stroke-width='0.85' opacity='0.7'/></svg>"
+        f"0<span style='float:right'>{hours:.2f} hours of stream</span></div>"
     )
-    for (name, frames), (when, what) in zip(held.items(), axes):
-        when.hist(frames * hours, 40, range=(0, len(stream) * hours))
-        when.set_title(f"{name}: {len(frames):,}", fontsize=9)
-        six = np.linspace(0, len(frames) - 1, 6).astype(int)
-        what.imshow(film_strip(stream, frames[six]))
-        what.axis("off")
-    axes[-1, 0].set_xlabel("hours of stream")
-    return figure
 
-# %% ../nbs/api/explore.ipynb #978aa9e9
+
+def _six_of(frames: Ids) -> Ids:
+    return frames[np.linspace(0, len(frames) - 1, 6).astype(int)]
+
+
+def _memory(run: Run, stream: Stream, watch: _Click) -> W.Widget:
+    note = W.HTML("This run keeps no buffers.")
+    rows = []
+    with _problems_in(note):
+        held = {} if run.record.offline else _held(run, stream)
+        for name, frames in held.items():
+            pictures = [_Picture(96, _TO_WATCH, watch) for _ in range(6)]
+            for picture, frame in zip(pictures, _six_of(frames)):
+                picture.show(_square(_frame(stream, frame)), frame)
+            rows.append(_row([W.HTML(_histogram(stream, name, frames)), *pictures]))
+            note.value = "Click a picture to see that moment in Storyboard."
+    return W.VBox([*rows, note])
+
+# %% ../nbs/api/explore.ipynb #a0251c35
 def show_hits(model: Any, stream: Stream, word: Said, hits: Sequence[dict[str, Any]]) -> Figure:
     "The frames that `search` found, above their heat maps."
-    images = [Image.fromarray(stream.image(hit["frame"])) for hit in hits[:8]]
+    images = [_frame(stream, hit["frame"]) for hit in hits[:8]]
     heat, kind = heat_maps(model, images, [word] * len(images))
     lit = map(overlay, images, heat)
     squares = [ImageOps.fit(image, (min(image.size),) * 2) for image in images]
@@ -156,51 +235,111 @@ def show_hits(model: Any, stream: Stream, word: Said, hits: Sequence[dict[str, A
     figure.supxlabel(f"Where the word points ({kind} maps)", fontsize=9)
     return figure
 
+# %% ../nbs/api/explore.ipynb #288d490e
+class _Hit(W.VBox):
+    "A frame that a search found, above its heat map and a button with its time."
 
-def _words(model: Any, stream: Stream) -> W.Widget:
-    frames = spaced_frames(stream, max(1, len(stream) / stream.fps / 5000))
-    vectors = cache(lambda: np.concatenate(list(frame_vectors(model, stream, frames, "embedding"))))
-    hears = only_hears(model)
-    asked = "Sound file" if hears else "Word"
-    box = W.Text(description=asked, placeholder="type, then Enter", continuous_update=False)
-    note = W.HTML()
-    picture = W.Image(format="png", layout=W.Layout(display="none", max_width="95%"))
+    def __init__(self, search_with: _Click, watch: _Click):
+        self.picture = _Picture(112, _TO_SEARCH, search_with)
+        self.heat = _Picture(112, _TO_SEARCH, search_with)
+        self.time = W.Button(tooltip=_TO_WATCH, layout=W.Layout(width="112px"))
+        self.time.on_click(lambda button: watch(self.picture.number))
+        self.caption = W.HTML(layout=W.Layout(width="112px"))
+        super().__init__([self.picture, self.heat, self.time, self.caption])
 
+    def show(self, hit: dict[str, Any], image: Image.Image) -> None:
+        self.picture.show(_square(image), hit["frame"])
+        self.heat.clear()
+        self.time.description = f"Go to {clock(hit['seconds'])}"
+        lines = f"{_text(Path(hit['recording']).name)}<br>cosine {hit['cosine']:.2f}"
+        style = "line-height:1.3; text-align:center; overflow-wrap:anywhere"
+        self.caption.value = f"<div style='{style}'>{lines}</div>"
+
+
+def _what_it_knows(model: Any) -> str:
+    if only_hears(model):
+        return "This model hears, and cannot read. Give the path of a recording."
+    if not has_words(model):
+        return "This run learned no words. To search, click the large picture in Storyboard."
     words = sorted(model.vocab.words)
-    listed = f"<b>It knows {len(words):,} words:</b> {_text(', '.join(words))}"
-    if hears:
-        listed = "This model hears, and cannot read. Give the path of a recording."
-    known = W.HTML(listed, layout=W.Layout(max_height="9em", overflow="auto"))
+    return f"<b>It knows {len(words):,} words:</b> {_text(', '.join(words))}"
 
-    @_problems_in(note)
-    def look(change: Any) -> None:
-        picture.layout.display = "none"
-        typed = box.value.strip()
-        note.value = "Looking…" if typed else ""
+# %% ../nbs/api/explore.ipynb #c769c9d6
+class _Words(W.VBox):
+    def __init__(self, model: Any, stream: Stream, watch: _Click):
+        self.model = model
+        self.stream = stream
+        self.layer = "embedding" if has_words(model) else "features"
+        self.frames = spaced_frames(stream, max(1, len(stream) / stream.fps / 5000))
+
+        asked = "Sound file" if only_hears(model) else "Word"
+        self.box = W.Text(
+            description=asked, placeholder="type, then Enter", continuous_update=False
+        )
+        self.box.layout.display = None if has_words(model) else "none"
+        self.box.observe(self._look_for_word, "value")
+        self.note = W.HTML()
+        self.hits = [_Hit(self.look_for_frame, watch) for _ in range(8)]
+        self.row = _row()
+        self.known = W.HTML(_what_it_knows(model))
+        self.known.layout = W.Layout(max_height="9em", overflow="auto")
+        super().__init__([self.box, self.note, self.row, self.known])
+
+    @cached_property
+    def vectors(self) -> np.ndarray:  # (frames, width)
+        return np.concatenate(list(frame_vectors(self.model, self.stream, self.frames, self.layer)))
+
+    def _look_for_word(self, change: Any) -> None:
+        typed = self.box.value.strip()
+        self.row.children = []
+        self.note.value = "Looking…" if typed else ""
         if not typed:
             return
-        word = Path(typed).expanduser() if hears else typed
-        check_word(model, word)
-        cosines = similarities(vectors(), embed_words(model, [word])[0])
-        hits = best_frames(stream, frames, cosines, 8)
-        picture.value = as_png(show_hits(model, stream, word, hits))
-        picture.layout.display = None
-        note.value = _text(" · ".join(map(_place, hits)))
+        with _problems_in(self.note):
+            word = Path(os.path.expanduser(typed)) if only_hears(self.model) else typed
+            check_word(self.model, word)
+            [query] = embed_words(self.model, [word])
+            images = self._show_best(self.frames, similarities(self.vectors, query))
+            heats, kind = heat_maps(self.model, images, [word] * len(images))
+            for hit, image, heat in zip(self.hits, images, heats):
+                hit.heat.show(overlay(image, heat), hit.picture.number)
+            self.note.value = (
+                f"Its best frames, above where it points ({kind} maps). "
+                "Click a picture to find frames like it."
+            )
 
-    box.observe(look, "value")
-    return W.VBox([box, picture, note, known])
+    def look_for_frame(self, frame: int) -> None:
+        self.box.value = ""
+        self.row.children = []
+        self.note.value = "Looking…"
+        with _problems_in(self.note):
+            [[query]] = frame_vectors(self.model, self.stream, [frame], self.layer)
+            cosines = similarities(self.vectors, query).clip(max=1)
+            self._show_best(np.r_[frame, self.frames], np.r_[1, cosines])
+            self.note.value = "The picture that you clicked, and then the frames most like it."
 
-# %% ../nbs/api/explore.ipynb #3c4e4a03
+    def _show_best(self, frames: Ids, cosines: np.ndarray) -> list[Image.Image]:
+        "Returns the pictures that it shows."
+        found = best_frames(self.stream, frames, cosines, len(self.hits))
+        images = [_frame(self.stream, each["frame"]) for each in found]
+        for hit, each, image in zip(self.hits, found, images):
+            hit.show(each, image)
+        self.row.children = self.hits[: len(found)]
+        return images
+
+# %% ../nbs/api/explore.ipynb #e63c8a6b
 _KEY = "✓, in green, is the right picture. ✗, in red, is a wrong one that you or the model chose."
 
 
-def _mark(button: W.Button, right: bool, chosen_by: list[str]) -> None:
-    sign, style = ("✓", "success") if right else ("✗", "danger") if chosen_by else ("–", "")
-    button.description = f"{sign} {' and '.join(chosen_by)}".strip()
-    button.button_style = style
-    button.disabled = True
+def _mark(right: bool, chosen_by: list[str]) -> str:
+    "As HTML; nothing for a wrong picture that nobody chose."
+    if not (right or chosen_by):
+        return ""
+    sign, colour = ("✓", "#1b6e2d") if right else ("✗", "#b3261e")
+    style = f"color:white; background:{colour}; font-weight:bold; text-align:center"
+    return f"<div style='{style}'>{sign} {' and '.join(chosen_by)}</div>"
 
-# %% ../nbs/api/explore.ipynb #7048fb56
+# %% ../nbs/api/explore.ipynb #90330cd2
 def _quiz(model: Any, trials: Sequence[Trial]) -> W.Widget:
     rng = np.random.default_rng(0)
     scores: list[tuple[bool, float]] = []  # the player's and the model's, for each trial
@@ -208,10 +347,8 @@ def _quiz(model: Any, trials: Sequence[Trial]) -> W.Widget:
     question = W.HTML()
     player = W.Audio(format="flac", autoplay=False, loop=False)
     verdict = W.HTML()
-    row = W.HBox(layout=W.Layout(flex_flow="row wrap"))
-    most = max(len(trial.images) for trial in trials)
-    choices = [(W.Image(format="jpeg", width=160), W.Button()) for _ in range(most)]
-    shown: dict[str, Any] = {}
+    row = _row()
+    shown: dict[str, np.ndarray] = {}
 
     @_problems_in(question)
     def ask(clicked: Any = None) -> None:
@@ -220,37 +357,39 @@ def _quiz(model: Any, trials: Sequence[Trial]) -> W.Widget:
         row.children = []
         trial = trials[int(rng.integers(len(trials)))]
         images = [read_image(path) for path in trial.images]
-        order = rng.permutation(len(trial.images))
         [word] = embed_words(model, trial.said[:1])
-        shown.update(order=order, cosines=similarities(embed_images(model, images), word))
-        for i, (picture, button) in zip(order, choices):
-            picture.value = _jpeg(ImageOps.fit(images[i], (224, 224)))
-            button.description = "This one"
-            button.button_style = ""
-            button.disabled = False
-        row.children = cards[: len(order)]
-        question.value = f"Which is <b>{_text(trial.words[0])}</b>?"
+        shown["cosines"] = similarities(embed_images(model, images), word)
+        for i, (picture, mark) in zip(rng.permutation(len(images)), choices):
+            picture.show(_square(images[i]), i)
+            picture.button.disabled = False
+            mark.value = ""
+        row.children = cards[: len(images)]
+        question.value = f"Which is <b>{_text(trial.words[0])}</b>? Click a picture."
         if trial.sounds:
-            question.value = "Which is named in this recording?"
+            question.value = "Which is named in this recording? Click a picture."
             player.value = to_flac(read_audio(trial.sounds[0]))
         again.disabled = True
 
-    def answer(clicked: W.Button) -> None:
-        if clicked.disabled:
+    def answer(chosen: int) -> None:
+        if not again.disabled:
             return
         cosines = shown["cosines"]  # (images,); the right one comes first
-        for i, (_, button) in zip(shown["order"], choices):
-            chose_it = {"You": button is clicked, "Model": cosines[i] == cosines.max()}
-            _mark(button, i == 0, [name for name in chose_it if chose_it[name]])
-            if button is clicked:
-                scores.append((i == 0, credit(cosines[None])[0]))
+        for picture, mark in choices[: len(cosines)]:
+            i = picture.number
+            chose_it = {"You": i == chosen, "Model": cosines[i] == cosines.max()}
+            mark.value = _mark(i == 0, [name for name in chose_it if chose_it[name]])
+            picture.button.disabled = True
+        scores.append((chosen == 0, credit(cosines[None])[0]))
         you, it = np.sum(scores, 0)
         verdict.value = f"You {you:g}, the model {it:g}, of {len(scores)}."
         again.disabled = False
 
+    most = max(len(trial.images) for trial in trials)
+    choices = [
+        (_Picture(160, "Choose this picture", answer), W.HTML(layout=W.Layout(height="28px")))
+        for _ in range(most)
+    ]
     cards = [W.VBox(choice) for choice in choices]
-    for _, button in choices:
-        button.on_click(answer)
     again.on_click(ask)
     ask()
     asked = [question, player] if trials[0].sounds else [question]
@@ -267,7 +406,39 @@ def _on_the_playroom(run: Run) -> bool:
     except UserError:
         return False
 
-# %% ../nbs/api/explore.ipynb #09c100c4
+# %% ../nbs/api/explore.ipynb #1abf0ada
+def _path(name: str, given: Any) -> Path:
+    if not isinstance(given, str | os.PathLike):
+        raise UserError(f"{name} cannot be {given!r:.60}. Give a path, in quotes.")
+    path = Path(os.path.expanduser(given))
+    if not (os.path.exists(path) and os.access(path, os.R_OK)):
+        raise UserError(f"{name}: cannot find or read {path}. Paths start from {Path.cwd()}.")
+    return path
+
+
+def _check_type(name: str, given: Any, kind: Any, example: str) -> None:
+    if not isinstance(given, kind):
+        raise UserError(f"{name} cannot be {given!r:.60}. Write it like {name}={example}.")
+
+# %% ../nbs/api/explore.ipynb #ee31ffca
+def _tabs(run: Run, model: Any, stream: Stream, quiz: W.Widget) -> W.Tab:
+    "The four, with the clicks that lead from one to another."
+
+    def watch(frame: int) -> None:
+        storyboard.go_to(frame)
+        tabs.selected_index = 0
+
+    def search_with(frame: int) -> None:
+        tabs.selected_index = 2
+        words.look_for_frame(frame)
+
+    storyboard = _Storyboard(stream, run.segments(stream), search_with)
+    words = _Words(model, stream, watch)
+    pages = [storyboard, _memory(run, stream, watch), words, quiz]
+    tabs = W.Tab(pages, titles=["Storyboard", "Memory", "Words", "Quiz"])
+    return tabs
+
+# %% ../nbs/api/explore.ipynb #485a3e17
 def explore(
     run: str | Path,  # A run folder
     stream: str | Path | None = None,  # The stream that it trained on, unless that is the playroom
@@ -279,7 +450,11 @@ def explore(
     voices: str | Path | None = None,  # For the quiz of a model that hears: `<word>/*.wav`
 ) -> W.Tab:
     "Tabs to look through a run with, in Jupyter."
-    folder = Run(Path(run).expanduser())
+    _check_type("alias", alias, str, '"cat=kitty"')
+    _check_type("device", device, str | torch.device, '"cpu"')
+    _check_type("trunk", trunk, nn.Module | None, "MyTrunk()")
+    _check_type("choices", choices, Integral | None, "2")
+    folder = Run(_path("run", run))
     model = load_model(folder.path, trunk=trunk).to(pick_device(device))
     if stream is None:
         if not _on_the_playroom(folder):
@@ -289,27 +464,15 @@ def explore(
             stream = voiced_playroom().stream
             voices = voices or voiced_playroom().voices / "test-known"
         trials = trials or playroom().test
-    data = folder.training_stream(Path(stream).expanduser())
-    tabs = {
-        "Storyboard": _storyboard(data, folder.segments(data)),
-        "Memory": W.Label("This run keeps no buffers."),
-        "Words": W.Label("This run learned no words."),
-        "Quiz": W.Label("For a quiz, give trials of words that the model knows."),
-    }
+    data = folder.training_stream(_path("stream", stream))
 
-    held = {} if folder.record.offline else _held(folder, data)
-    if held:
-        tabs["Memory"] = W.Image(value=as_png(_show_held(data, held)))
-    if has_words(model):
-        tabs["Words"] = _words(model, data)
-    given = read_trials(Path(trials).expanduser(), alias, choices=choices) if trials else []
+    quiz = W.HTML("For a quiz, give trials of words that the model knows.")
+    given = read_trials(_path("trials", trials), alias, choices=choices) if trials else []
     if voices:
         if not only_hears(model):
             raise UserError(f"{run} cannot hear. Leave out voices.")
-        given = with_voices(given, Path(voices).expanduser())
+        given = with_voices(given, _path("voices", voices))
     elif only_hears(model):
-        tabs["Quiz"] = W.Label("This model hears. For a quiz, give trials and voices.")
+        quiz = W.HTML("This model hears. For a quiz, give trials and voices.")
     known = [trial for trial in given if knows(model, trial.said[0])]
-    if known:
-        tabs["Quiz"] = _quiz(model, known)
-    return W.Tab(list(tabs.values()), titles=list(tabs))
+    return _tabs(folder, model, data, _quiz(model, known) if known else quiz)

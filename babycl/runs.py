@@ -127,7 +127,10 @@ class Run:
         file = self.path / "segments.json"
         saved = read_json(file) if file.exists() else []
         if saved:
-            return np.array([(row["first"], row["stop"], row["label"]) for row in saved])
+            try:
+                return np.array([(row["first"], row["stop"], row["label"]) for row in saved], int)
+            except (KeyError, TypeError, ValueError):
+                raise UserError(f"{file} is damaged. Restore it from a copy.") from None
         length = in_frames(self.options.segment_seconds, stream)
         spans = []
         for start, end in pairwise(stream.offsets):

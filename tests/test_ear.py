@@ -183,9 +183,9 @@ def test_the_explorer_plays_the_word(heard, trials, voices):
     _, player, row, *_ = quiz.children
     assert bytes(player.value).startswith(b"fLaC") and len(row.children) == 2
 
-    box, picture, note, _ = words.children
-    box.value = "ball"
-    assert "cannot read the sound" in note.value
-    box.value = str(voices / "ball/mother-0.wav")
-    assert picture.value
+    for typed in ("ball", "~nobody_here/ball.wav", "\0", str(voices)):
+        words.box.value = typed
+        assert "cannot read the sound" in words.note.value
+    words.box.value = str(voices / "ball/mother-0.wav")
+    assert words.hits[0].heat.image.value
     assert "give trials and voices" in explore(heard.run, heard.stream, trials).children[3].value

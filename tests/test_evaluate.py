@@ -119,9 +119,11 @@ def test_search_agrees_with_the_exported_vectors(shell, tmp_path, room):
 )
 def test_explorer_opens_any_run(options, remembers, tmp_path, stream, trials):
     train(stream, tmp_path, preset="tiny", **options)
-    storyboard, memory, *_ = explore(tmp_path, stream, trials).children
-    storyboard.children[0].value = storyboard.children[0].max
-    assert storyboard.children[1].value and (type(memory).__name__ == "Image") == remembers
+    storyboard, memory, words, _ = explore(tmp_path, stream, trials).children
+    storyboard.which.value = storyboard.which.max
+    assert (len(memory.children) > 1) == remembers
+    storyboard.picture.button.click()
+    assert words.row.children[0].picture.number == storyboard.picture.number > 0
 
 
 @pytest.mark.parametrize(

@@ -219,6 +219,8 @@ def read_trials(
 ) -> list[Trial]:
     "The trials of a forced-choice evaluation."
     path = Path(path)
+    if choices is not None and choices < 2:
+        raise UserError(f"choices cannot be {choices}. Give 2 or more.")
     spoken = as_mapping(alias, "alias")
     if path.is_dir():
         trials = _draw_trials(path, choices or 4)
