@@ -405,7 +405,7 @@ def _plan(
         _check_speakers(plan)
         plan.language = _language(plan)
         if intake.keep_sound and plan.jobs:
-            check_tracks(plan.tracks(*plan.jobs))
+            check_tracks(plan.tracks(*plan.jobs), intake)
     _check_framing(plan)
     _check_sound(plan, folder)
     if write or not intake.check_sound:  # a dry run that asks for the verdicts just gives them

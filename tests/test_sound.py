@@ -92,7 +92,7 @@ def test_whisper_hears_only_the_speech(lab, tmp_path, monkeypatch, capsys):
 
 def test_the_detector_finds_the_sound_to_keep(lab, tmp_path):
     write(lab, {"manifest.csv": "file,exclude\nday1,0:33.5-0:37"})
-    stream = by_ear(prepare(lab, tmp_path / "out", fps=1, keep_sound=True))
+    stream = by_ear(prepare(lab, tmp_path / "out", fps=1, keep_sound=True, speakers="all"))
     allowed = [(t, t + LENGTH) for t in STARTS if not 30 < t < 40]
     assert np.allclose([u[:2] for u in stream.utterances], allowed, atol=0.25)
 

@@ -152,9 +152,12 @@ def test_with_no_transcript_only_voice_types_tell_who_speaks(lab, out, detector,
         path.unlink()
     with pytest.raises(UserError, match="Nothing tells who speaks in day1.mp4 and 1 other video"):
         prepare(lab, out, keep_sound=True, speakers="MOT")
-    stream = prepare(lab, out, keep_sound=True)
+    with pytest.raises(UserError, match="the child's own voice cannot be left out"):
+        prepare(lab, out, keep_sound=True)
+    assert not out.exists()
+    stream = prepare(lab, out, keep_sound=True, speakers="all")
     said = capsys.readouterr().err
-    assert "the child's too" in said and "Warning" not in said and "Whisper" not in said
+    assert "Warning" not in said and "Whisper" not in said
     assert not stream.utterances and pitches_on_disk(out) == {MOTHER, CHILD, VISITOR, TELEVISION}
 
     turns = "0.5 2 FEM", "1.2 0.4 KCHI", "3 1 MAL", "3.8 1.2 FEM", "0 6 SPEECH"
@@ -167,22 +170,22 @@ def test_with_no_transcript_only_voice_types_tell_who_speaks(lab, out, detector,
 
 def test_a_dropped_speaker_may_be_in_any_video_with_no_transcript(lab, out, detector):
     (lab / "day2.srt").unlink()
-    assert len(spans(prepare(lab, out, keep_sound=True))) == 5
+    assert len(spans(prepare(lab, out, keep_sound=True, speakers="all"))) == 4
     write(lab, {"day1.srt": "no times here"})
     with pytest.raises(UserError, match="day1.srt"):
         prepare(lab, out, drop_speakers="VIS")
     assert not pitches_on_disk(out)
     write(lab, {"day1.srt": TALK})
-    assert len(spans(prepare(lab, out))) == 3
+    assert len(spans(prepare(lab, out))) == 2
 
 
 @pytest.mark.parametrize("is_new", [True, False])
 def test_a_found_stretch_that_touches_an_exclusion_goes_whole(is_new, lab, out, detector):
     (lab / "day1.srt").unlink()
     if not is_new:
-        prepare(lab, out, keep_sound=True)
+        prepare(lab, out, keep_sound=True, speakers="all")
     write(lab, {"manifest.csv": "file,exclude\nday1,0:04.5-0:04.7"})
-    prepare(lab, out, keep_sound=True)
+    prepare(lab, out, keep_sound=True, speakers="all")
     assert pitches_on_disk(out) == {MOTHER, CHILD, TELEVISION}
 
 
@@ -201,7 +204,7 @@ def test_any_sound_track_lands_on_the_frames_clock(rate, channels, late, tmp_pat
     _, samples = tones((1, 2, MOTHER), seconds=2.2, rate=rate)
     sound = rate, np.outer(channels, samples).astype(np.int16)
     film(tmp_path / "lab/day1.mp4", 3, sound=sound, sound_start=late)
-    stream = by_ear(prepare(tmp_path / "lab", out, keep_sound=True))
+    stream = by_ear(prepare(tmp_path / "lab", out, keep_sound=True, speakers="all"))
     [u] = stream.utterances
     assert np.allclose(u[:2], (1 + late, 2 + late), atol=0.02)
     assert abs(stream.time(stream.middle(0)) - 1.5 - late) <= 0.2

@@ -24,7 +24,7 @@ from .manifest import SpanError, Spans, overlaps
 from .match import Speech
 from .sound import has_sound, read_sound, speech_spans
 from ..streams import NO_SOUND, Recording, has_sound_file, read_stretches, write_sound
-from ..transcripts import Utterance, as_names, named_speakers, why_left_out
+from ..transcripts import EVERYONE, Utterance, as_names, named_speakers, why_left_out
 
 # %% ../../nbs/api/ingest/stretches.ipynb #8fee53a6
 _MARGIN = 0.2  # seconds
@@ -142,8 +142,8 @@ def _some(tracks: list[Track]) -> str:
     return tracks[0].clip.name + others
 
 
-def check_tracks(tracks: list[Track]) -> None:
-    "Refuse if there is no sound that may be stored, and say where speakers cannot be told apart."
+def check_tracks(tracks: list[Track], intake: Intake) -> None:
+    "Refuse if there is no sound that may be stored, or if the child's would be stored unasked."
     barred = [track for track in tracks if not track.is_allowed]
     allowed = [track for track in tracks if track.is_allowed]
     cure = "A transcript that names the speakers would, or voice types given as --rttm."
@@ -158,16 +158,17 @@ def check_tracks(tracks: list[Track]) -> None:
             "Go without sound: --reset keep_sound, in place of --keep_sound."
         )
 
+    unknown = [track for track in allowed if not track.has_speakers and has_sound(track.clip)]
+    if unknown and EVERYONE not in map(str.casefold, as_names(intake.speakers) or []):
+        raise SpanError(
+            f"Nothing tells who speaks in {_some(unknown)}, so the child's own voice cannot be left "
+            f"out of the sound. {cure} To keep the child's speech, as sound and in any transcript, "
+            "add --speakers all."
+        )
     if barred:
         say(
             f"Warning: no sound of {_some(barred)} is stored, since somebody is to be left out, "
             f"and nothing tells who speaks there. {cure}"
-        )
-    unknown = [track for track in allowed if not track.has_speakers]
-    if unknown:
-        say(
-            f"Every voice in {_some(unknown)} is stored, the child's too, since nothing tells who "
-            f"speaks there. {cure}"
         )
 
 # %% ../../nbs/api/ingest/stretches.ipynb #4d5ef7a7
