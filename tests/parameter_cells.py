@@ -23,6 +23,9 @@ def assignments(helps):
     "A line for each name, with its help cut to fit."
     lines = []
     for name, about in helps.items():
+        if "=" in about:  # papermill cannot read a line that has two
+            lines += [f"# {textwrap.shorten(about, 98, placeholder=' ...')}", f"{name} = None"]
+            continue
         start = f"{name} = None  # "
         lines.append(start + textwrap.shorten(about, 100 - len(start), placeholder=" ..."))
     return "\n".join(lines)

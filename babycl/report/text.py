@@ -125,7 +125,7 @@ def tested_on(found: Findings) -> str:
 def difference_text(label: str, against: str, gap: Mapping[str, Any], over: str) -> str:
     "`gap` has a `difference` and its interval, and `over` says what it is the mean of."
     if gap["difference"] is None:
-        return f"{label} and {against} were not tested on the same namings of any learned word."
+        return f"{label} cannot be compared with {against}: no learned word was tested in both."
     is_clear = gap["low"] is not None and (gap["low"] > 0 or gap["high"] < 0)
     verdict = "higher" if gap["difference"] > 0 else "lower"
     lacking = " That is too little for an interval." if gap["low"] is None else ""
