@@ -21,3 +21,12 @@ end
 function Table(wide)
   if FORMAT:match("html") then return pandoc.Div(wide, {class = "table-responsive"}) end
 end
+
+-- So does a wide figure, on a phone. styles.css needs the picture's own width for that.
+function Image(figure)
+  if FORMAT:match("html") then
+    local _, bytes = pandoc.mediabag.fetch(figure.src)
+    figure.attributes.style = ("--width: %dpx"):format(pandoc.image.size(bytes).width)
+    return figure
+  end
+end
