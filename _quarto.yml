@@ -7,7 +7,7 @@ format:
     theme: default  # this theme and MathML need no remote files
     html-math-method: mathml
     css: styles.css
-    include-after-body: search_order.html
+    include-after-body: search.html
     toc: true
     code-overflow: scroll
     tbl-colwidths: false
@@ -16,7 +16,7 @@ format:
       body-width: 940px
       margin-width: 200px
 
-filters: [once.lua, boxes.lua]
+filters: [once.lua, search.lua, boxes.lua]
 
 website:
   navbar:
