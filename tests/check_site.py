@@ -19,6 +19,7 @@ SEARCHES = {
     "withdraw consent": "guides/privacy.html",
     "delete a participant's data": "guides/privacy.html",
     "withd": "guides/privacy.html",
+    "Which method should I use?": "guides/which_method.html",
     "add a loss": "guides/own_method.html",
     "custom replay buffer": "guides/own_method.html",
     "How do I use my own videos?": "guides/your_data.html",
