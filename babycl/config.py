@@ -179,8 +179,6 @@ def make_config(**options: Any) -> Config:
 
     used = {name: value for name, value in given.items() if name not in method.unused}
     config = _validate(method.presets[chosen.preset] | used)
-    if config.cache_views and "surround" not in used:
-        config = config.model_copy(update={"surround": 0.0})
     if config.matures and "gpu_decode" not in used:  # frames are altered on the CPU
         config = config.model_copy(update={"gpu_decode": False})
     if not {"stats", "pooling"} <= set(used):

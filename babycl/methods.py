@@ -96,7 +96,7 @@ def _define(
 # %% ../nbs/api/methods.ipynb #97550d9f
 _WORDS = f"""folds min_count max_words language shuffle_utterances embed_dim word_lr
     {" ".join(ALTERING_SPEECH)}
-    mm_weight mm_temperature pair_crop pair_jitter surround average cache_views"""
+    mm_loss mm_weight mm_temperature pair_crop pair_jitter surround average cache_views"""
 _SMALL: dict[str, Any] = dict(
     lr=3e-3, head_lr=3e-3, word_lr=1e-2, mm_temperature=0.15, pair_crop=0.5, pair_jitter=0.3
 )
@@ -162,13 +162,15 @@ _define(
     defaults=dict(
         _PAIRS_ONLY,
         vocab="online",
-        surround=0.7,
-        average=100,
+        mm_loss="word",
+        optimizer="muon",
+        weight_decay=0.5,
+        average=300,
         temporal="supcon",
         frames_per_segment=4,
-        pair_crop=0.5,
+        pair_crop=0.2,
         pair_jitter=0.3,
-        mm_temperature=0.15,
+        mm_temperature=0.25,
         word_lr=1e-2,
         gpu_decode=False,
         schedule="constant",
@@ -184,14 +186,14 @@ METHODS["babycl-locate"] = replace(METHODS["babycl-plus"], name="babycl-locate")
     defaults=dict(arch="local", pooling="max", k=16), presets={"paper": dict(arch="local-large")}
 )
 
-_FOR_TEXT = {"min_count", "max_words", "language"}
+_FOR_TEXT = {"min_count", "max_words", "language", "mm_loss"}
 METHODS["babycl-speech"] = replace(
     METHODS["babycl-plus"],
     name="babycl-speech",
     root="babycl-speech",
     reads=METHODS["babycl-plus"].reads - _FOR_TEXT,
     hears=True,
-).with_values(defaults=dict(k=12, weight_decay=0.3), presets={})
+).with_values(defaults=dict(k=12, weight_decay=0.3, mm_loss="utterance"), presets={})
 
 # %% ../nbs/api/methods.ipynb #619de985
 _SHARED: dict[str, Any] = dict(

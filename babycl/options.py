@@ -214,7 +214,7 @@ class Options(RunningOptions):
     "BabyCL+: the most frames held at once, as a count or a share of the stream; 0 for no limit"
     memory_mb: _Amount = 0
     "BabyCL+: the most megabytes of compressed frames and words held; 0 for no limit"
-    recency: Annotated[float, Field(ge=1, le=1000)] = 5
+    recency: Annotated[float, Field(ge=1, le=1000)] = 1
     "BabyCL+: how many times as often the newest memory is rehearsed as the oldest"
     arch: str = "resnext50"
     "The trunk: small, tiny, local, resnext50, any name of torchvision's such as resnet18, or timm:NAME"
@@ -256,6 +256,8 @@ class Options(RunningOptions):
     "The rows that the temporal loss takes: all, one tier's, or each tier's apart"
     osiris: Literal["storyboard", "original"] = "storyboard"
     "Whose weights and heads Osiris has"
+    mm_loss: Literal["utterance", "word"] = "utterance"
+    "The cross-modal loss: each utterance finds its frame, or each word finds its frames"
     instance_weight: _Amount = 0.5
     "Weight of the instance loss: SimCLR's, SimSiam's or Osiris's"
     temporal_weight: _Amount = 0.5
@@ -278,8 +280,8 @@ class Options(RunningOptions):
     "Such as fr or ja, for splitting text into words; by default the stream's"
     shuffle_utterances: bool = False
     "A control: pair each utterance with the frames of another"
-    optimizer: Literal["adamw", "sgd"] = "adamw"
-    "AdamW, or SGD with momentum"
+    optimizer: Literal["adamw", "sgd", "muon"] = "adamw"
+    "AdamW, SGD with momentum, or Muon for the convolutions and AdamW for the rest"
     lr: _Amount = 1e-3
     "Learning rate of the trunk and its projection"
     head_lr: _Amount = 1e-4
@@ -287,7 +289,7 @@ class Options(RunningOptions):
     word_lr: _Amount = 1e-4
     "Learning rate of the word vectors"
     weight_decay: _Amount = 1e-4
-    "Weight decay; AdamW spares biases and normalisation"
+    "Weight decay; AdamW spares biases and normalisation, and the word loss spares the word vectors"
     schedule: Literal["cosine", "constant", "plateau"] = "constant"
     "How the rates change; plateau watches the dev score, and is constant without one"
     warmup: _Share = 0.02

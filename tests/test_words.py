@@ -158,7 +158,7 @@ def test_a_reversed_run_has_hours_and_no_ages(colours, tmp_path):
 
 def test_a_followed_run_is_tested_on_its_snapshots(colours, tmp_path):
     options = dict(preset="tiny", device="cpu", segment_seconds=20, k=4, pair_jitter=0, average=0)
-    follow(colours, tmp_path, callbacks=[StopWhenIdle()], snapshots=6, surround=0, **options)
+    follow(colours, tmp_path, callbacks=[StopWhenIdle()], snapshots=6, **options)
     assert 3 <= len(list(tmp_path.glob("snapshots/*"))) <= 6
     assert evaluate(tmp_path, words=colours)["words"]["accuracy"] > 0.4
 

@@ -214,7 +214,8 @@ def published(sweep: str) -> dict[tuple[str, str], float]:
 
 # %% ../../nbs/api/compare/sweeps.ipynb #1d892da6
 _PLUS: dict[str, Any] = dict(method="babycl-plus")
-_TRICKS = "surround average lr word_lr weight_decay pair_crop pair_jitter mm_temperature"
+_TRICKS = """mm_loss mm_temperature optimizer lr word_lr weight_decay average
+    pair_crop pair_jitter surround"""
 
 
 def _offline_as(method: str, options: str = "") -> dict[str, Any]:
@@ -235,9 +236,11 @@ _WITH_BASELINES: Rows = {
 # %% ../../nbs/api/compare/sweeps.ipynb #5915b895
 _ABLATED: Rows = {
     "BabyCL+": _PLUS,
-    "Own surround": _PLUS | dict(surround=0),
-    "Even rehearsal": _PLUS | dict(recency=1),
+    "Utterance loss": _PLUS | dict(mm_loss="utterance"),
+    "AdamW": _PLUS | dict(optimizer="adamw"),
     "No averaging": _PLUS | dict(average=0),
+    "Milder crops and decay": _PLUS | dict(pair_crop=0.5, weight_decay=1e-4),
+    "Swapped surround": _PLUS | dict(surround=0.7),
     # A frame has two views.
     "Half to silent frames": _PLUS | dict(batch_size=Times(0.75), mm_frac=2 / 3),
 }
@@ -269,7 +272,7 @@ _LOCATE_ABLATED: Rows = {
     "Cells that see it all": _LOCATE | dict(arch=AsIn("babycl-plus")),
     "Mean pooling": _LOCATE | dict(pooling="mean"),
     "Half the updates": _LOCATE | dict(k=8),
-    "Own surround": _LOCATE | dict(surround=0),
+    "Swapped surround": _LOCATE | dict(surround=0.7),
     "Half to silent frames": _LOCATE | dict(batch_size=Times(0.75), mm_frac=2 / 3),
     "BabyCL+, twice the updates": _PLUS | dict(k=16),
 }

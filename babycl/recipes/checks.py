@@ -11,8 +11,8 @@ from typing import Any
 
 from ..buffers import Buffer, TwoTier
 from ..core import UserError
-from ..nets.models import Model
-from ..nets.objectives import Objective
+from ..nets.models import Model, TextEncoder
+from ..nets.objectives import Objective, WordContrast
 from ..replay.budget import BudgetMemory, PagedBuffer
 from ..trainer import Parts
 
@@ -49,8 +49,13 @@ def _check_loss(name: str, needs: str, parts: Parts) -> None:
         raise UserError(f"{problem}, and their memory has no room for them. {cure}.")
 
 # %% ../../nbs/api/recipes/checks.ipynb #70069ce4
+def _sums_words(model: Model) -> bool:
+    usual = getattr(model.encode_text, "__func__", None) is Model.encode_text
+    return usual and type(model.text_encoder) is TextEncoder
+
+
 def check_parts(parts: Parts) -> None:
-    "Refuse a loss or an image encoder that training would never call."
+    "Refuse a loss or an encoder that training would never call."
     for name, objective in parts.objectives.items():
         if type(objective).usable is Objective.usable:
             _check_loss(name, objective.needs, parts)
@@ -58,6 +63,12 @@ def check_parts(parts: Parts) -> None:
         raise UserError(
             f"Training never calls encode_image, so {type(parts.model).__name__} would be scored "
             "by what it did not learn. Override feature_maps or pool_maps, or replace project."
+        )
+    by_words = any(isinstance(each, WordContrast) for each in parts.objectives.values())
+    if by_words and not _sums_words(parts.model):
+        raise UserError(
+            "The word loss trains each word's vector alone, so this model's way of encoding an "
+            'utterance would never learn. Give mm_loss="utterance".'
         )
 
 # %% ../../nbs/api/recipes/checks.ipynb #e72a269d

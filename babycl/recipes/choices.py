@@ -23,11 +23,13 @@ from babycl.nets.objectives import (
     OnTiers,
     TemporalClasses,
     TemporalContrast,
+    WordContrast,
 )
 from babycl.nets.optim import (
     CVCL_PATIENCE,
     SGD,
     AdamW,
+    Muon,
     Plateau,
     Schedule,
     Warmup,
@@ -68,7 +70,10 @@ def model_for(c: Config, vocab: Vocab, trunk: nn.Module | None) -> Model:
     "The model that `c` describes, with `trunk` in place of its own if one is given."
     arch = c.arch if trunk is None else trunk
     pooling = "mean" if trunk is not None and c.pooling == "timm" else c.pooling
-    return Model(vocab, arch, c.image_size, c.embed_dim, c.stats, c.norm, c.activation, pooling)
+    model = Model(vocab, arch, c.image_size, c.embed_dim, c.stats, c.norm, c.activation, pooling)
+    if c.mm_loss == "word":
+        model.words.weight.data *= 0.1  # so that a few hearings outweigh a word's random start
+    return model
 
 
 def store_for(c: Config, stream: Stream) -> FrameStore:
@@ -90,10 +95,11 @@ def temporal_for(c: Config, width: int, classes: int) -> Objective:
 
 def objectives_for(c: Config, width: int, classes: int) -> dict[str, Objective]:
     "Those of BabyCL's three losses that have a weight, and a share of the batch."
+    cross_modal = WordContrast if c.mm_loss == "word" else CrossModal
     objectives: dict[str, Objective] = {
         "instance": Instance(width, c.head_dim, c.instance_temperature, c.instance_weight),
         "temporal": temporal_for(c, width, classes),
-        "cross_modal": CrossModal(c.mm_temperature, c.mm_weight),
+        "cross_modal": cross_modal(c.mm_temperature, c.mm_weight),
     }
     rows = {"frames": c.batch_size - c.n_pairs, "pairs": c.n_pairs}
     return {name: loss for name, loss in objectives.items() if loss.weight and rows[loss.needs]}
@@ -117,8 +123,10 @@ def views_for(c: Config, frames: bool) -> Views:
 # %% ../../nbs/api/recipes/choices.ipynb #85db9380
 def optimizer_for(c: Config) -> AdamW:
     "What makes the optimiser that `c` names."
-    optimizer = SGD if c.optimizer == "sgd" else AdamW
-    return optimizer(c.lr, c.head_lr, c.word_lr, c.weight_decay)
+    optimizer = {"adamw": AdamW, "sgd": SGD, "muon": Muon}[c.optimizer]
+    # The word loss reads only a vector's direction. Decay would shrink an unheard word to nothing.
+    decay_words = c.mm_loss != "word"
+    return optimizer(c.lr, c.head_lr, c.word_lr, c.weight_decay, decay_words)
 
 
 def schedule_for(c: Config, updates: int, epoch: int = 0) -> Schedule:

@@ -29,7 +29,7 @@ def baby_cl_plus(c: Config, stream: Stream | Feed, trunk: nn.Module | None = Non
     "The parts of BabyCL+."
     prepared = stream if isinstance(stream, Stream) else None
     length = 0 if prepared is None else len(prepared)
-    keep = max(1, int(c.keep * length)) if isinstance(c.keep, float) else c.keep
+    keep = max(8, int(c.keep * length)) if isinstance(c.keep, float) else c.keep
     if 0 < keep < 8:
         raise UserError(
             "keep leaves room for under eight frames. Give a larger count, or 0 for no limit."
