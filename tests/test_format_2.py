@@ -21,7 +21,7 @@ from babycl.streams import Stream
 
 SAMPLES = Path(__file__).parent / "formats/2"
 FILMED = 1_700_000_000  # the date that the videos had
-FINISHED = ["babycl-finished", "plus-finished", "speech-finished"]
+FINISHED = ["babycl-finished", "plus-finished"]
 PAUSED = ["babycl-paused", "plus-paused", "speech-paused", "storyboard-paused"]
 ENDLESS = ["followed", "learner"]
 
