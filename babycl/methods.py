@@ -165,7 +165,7 @@ _define(
         mm_loss="word",
         optimizer="muon",
         weight_decay=0.5,
-        average=300,
+        average=100,
         temporal="supcon",
         frames_per_segment=4,
         pair_crop=0.2,

@@ -214,7 +214,7 @@ class Options(RunningOptions):
     "BabyCL+: the most frames held at once, as a count or a share of the stream; 0 for no limit"
     memory_mb: _Amount = 0
     "BabyCL+: the most megabytes of compressed frames and words held; 0 for no limit"
-    recency: Annotated[float, Field(ge=1, le=1000)] = 1
+    recency: Annotated[float, Field(ge=1, le=1000)] = 5
     "BabyCL+: how many times as often the newest memory is rehearsed as the oldest"
     arch: str = "resnext50"
     "The trunk: small, tiny, local, resnext50, any name of torchvision's such as resnet18, or timm:NAME"

@@ -238,6 +238,7 @@ _ABLATED: Rows = {
     "BabyCL+": _PLUS,
     "Utterance loss": _PLUS | dict(mm_loss="utterance"),
     "AdamW": _PLUS | dict(optimizer="adamw"),
+    "Even rehearsal": _PLUS | dict(recency=1),
     "No averaging": _PLUS | dict(average=0),
     "Milder crops and decay": _PLUS | dict(pair_crop=0.5, weight_decay=1e-4),
     "Swapped surround": _PLUS | dict(surround=0.7),
