@@ -63,6 +63,7 @@ _CITED = {
         for name in ("simclr", "simsiam", "tc", "osiris")
     },
 }
+_OPTIMIZERS = {"adamw": "AdamW", "sgd": "SGD", "muon": "AdamW with Muon for the convolutions"}
 _ORDERS = {
     "chronological": "in one chronological pass",
     "reversed": "in one pass, from the last recording to the first",
@@ -90,7 +91,7 @@ def _sentences(record: Record, fps: float, alone: bool) -> Iterator[str]:
     frozen = ", and kept frozen" if o.freeze else ""
     arch = "of our own" if record.trunk else f"“{o.arch}”"
     yield f"The backbone, {arch}, took {o.image_size}-pixel images and began from {start}{frozen}."
-    optimizer = {"adamw": "AdamW", "sgd": "SGD"}[o.optimizer]
+    optimizer = _OPTIMIZERS[o.optimizer]
     yield f"We used {optimizer}, a peak learning rate of {o.lr:g} and batches of {o.batch_size}."
     if "schedule" in record.learning():
         yield f"The schedule of the rate was “{o.schedule}”."
@@ -98,6 +99,8 @@ def _sentences(record: Record, fps: float, alone: bool) -> Iterator[str]:
         yield "It was given the sound of each stretch of speech, and no word of any transcript."
     elif record.words:
         yield f"A word had its own vector if it was said at least {o.min_count} times."
+    if o.mm_loss == "word":
+        yield "The contrastive loss asked each word in a batch to find the frames it was said with."
     if o.shuffle_utterances:
         yield "As a control, each utterance was paired with the frames of another."
     if record.edit:
