@@ -53,7 +53,7 @@ class MaxPooled(Model):  # has the very weights of a Model, so a wrong class wou
     def pool_maps(self, maps):
         return maps.amax((2, 3))
 
-@register("encoders", base="babycl-plus", defaults=dict(embed_dim=16))
+@register("encoders", base="babycl-plus", defaults=dict(embed_dim=16, mm_loss="utterance"))
 def encoders(parts):
     parts.model = MaxPooled(parts.model.vocab, **parts.model.settings)
     parts.model.text_encoder = GRU(parts.config.embed_dim)

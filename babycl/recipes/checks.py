@@ -50,7 +50,9 @@ def _check_loss(name: str, needs: str, parts: Parts) -> None:
 
 # %% ../../nbs/api/recipes/checks.ipynb #70069ce4
 def _sums_words(model: Model) -> bool:
-    usual = getattr(model.encode_text, "__func__", None) is Model.encode_text
+    "Whether an utterance's vector is the plain sum of its words' vectors."
+    methods = "encode_text", "encode_speech"
+    usual = all(getattr(getattr(model, m), "__func__", None) is getattr(Model, m) for m in methods)
     return usual and type(model.text_encoder) is TextEncoder
 
 

@@ -10,6 +10,7 @@ from torch import nn
 
 from ..config import Config
 from ..nets.hearing import HearingModel
+from ..nets.objectives import CrossModal, WordContrast
 from ..nets.words import Vocab
 from .plus import baby_cl_plus
 from ..replay.feed import Feed
@@ -25,6 +26,10 @@ def with_hearing(parts: Parts) -> Parts:
         settings["arch"] = reader.trunk
     parts.model = HearingModel(Vocab(), **settings)
     parts.model.trunk = reader.trunk  # which a seed starts alike in every method
+
+    loss = parts.objectives.get("cross_modal")
+    if isinstance(loss, WordContrast):  # sound has no words to single out
+        parts.objectives["cross_modal"] = CrossModal(loss.temperature, loss.weight)
     return parts
 
 

@@ -99,8 +99,8 @@ def _sentences(record: Record, fps: float, alone: bool) -> Iterator[str]:
         yield "It was given the sound of each stretch of speech, and no word of any transcript."
     elif record.words:
         yield f"A word had its own vector if it was said at least {o.min_count} times."
-    if o.mm_loss == "word":
-        yield "The contrastive loss asked each word in a batch to find the frames it was said with."
+        if o.mm_loss == "word":
+            yield "The loss asked each word in a batch to find the frames that it was said with."
     if o.shuffle_utterances:
         yield "As a control, each utterance was paired with the frames of another."
     if record.edit:
