@@ -51,9 +51,11 @@ def _check_loss(name: str, needs: str, parts: Parts) -> None:
 # %% ../../nbs/api/recipes/checks.ipynb #70069ce4
 def _sums_words(model: Model) -> bool:
     "Whether an utterance's vector is the plain sum of its words' vectors."
-    methods = "encode_text", "encode_speech"
-    usual = all(getattr(getattr(model, m), "__func__", None) is getattr(Model, m) for m in methods)
-    return usual and type(model.text_encoder) is TextEncoder
+    for name in ("encode_text", "encode_speech"):
+        method = getattr(model, name)
+        if getattr(method, "__func__", None) is not getattr(Model, name):  # overridden
+            return False
+    return type(model.text_encoder) is TextEncoder
 
 
 def check_parts(parts: Parts) -> None:
