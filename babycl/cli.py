@@ -6,12 +6,12 @@
 __all__ = ['app', 'Outcome', 'main']
 
 # %% ../nbs/api/cli.ipynb #856eb8de
-import json
 import os
 import signal
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from json import dumps
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -153,15 +153,13 @@ def _pause_on_signal() -> Any:
     return PauseOnSignal(lambda trainer: bool(_caught))
 
 # %% ../nbs/api/cli.ipynb #b351232d
-def _run_lines(results: dict[str, Any], folder: str | Path) -> Iterator[str]:
+def _run_lines(results: dict[str, Any]) -> Iterator[str]:
     yield from _warnings(results)
     if "dev" in results:
         yield f"dev: {results['dev']:.1%} right, and {results['best']['dev']:.1%} at best."
     yield from (
         _score_line(key, results[key]) for key in ("holdout", "afc", "probe") if key in results
     )
-    state = "Finished" if results.get("finished") else "Paused"
-    yield f"{state} after {results['updates']:,} updates. The run is in {folder}."
 
 
 @command(
@@ -184,7 +182,7 @@ def _train(
 
     learn: Callable[..., dict[str, Any]] = follow_stream if follow else train
     results = learn(stream, run, callbacks=[_pause_on_signal()], **options)
-    return Outcome(results, _run_lines(results, run))
+    return Outcome(results, _run_lines(results))
 
 # %% ../nbs/api/cli.ipynb #bb74badf
 @command(
@@ -203,7 +201,7 @@ def _demo(
     from babycl.demo import demo
 
     results = demo(out, callbacks=[_pause_on_signal()], folds=folds, **options)
-    lines = list(_run_lines(results, out))
+    lines = list(_run_lines(results))
     if "report" in results:
         lines += results["findings"]
         lines.append(f"See {Path(out, 'learned.png')}, and open {results['report']}.")
@@ -498,12 +496,16 @@ def _bench(
 
     found = bench(only, device, quick)
     machine = ", ".join(f"{name}: {value}" for name, value in found["machine"].items())
-    return Outcome(found, []) if json else Outcome(None, [as_table(found["rows"]), "", machine])
+    lines = [dumps(found, indent=1)] if json else [as_table(found["rows"]), "", machine]
+    return Outcome(None, lines)
 
 # %% ../nbs/api/cli.ipynb #a83ae185
 def _print(outcome: Outcome) -> None:
-    lines = list(outcome.lines) if sys.stdout.isatty() or outcome.results is None else []
-    print("\n".join(lines) or json.dumps(outcome.results, indent=1))
+    if sys.stdout.isatty() or outcome.results is None:
+        for line in outcome.lines:
+            print(line)
+    else:
+        print(dumps(outcome.results, indent=1))
 
 
 def _run(words: Sequence[str]) -> None:

@@ -120,7 +120,6 @@ def train(
     edit: Callable[[Parts], Any] | None = None,  # Changes the method's parts before training
     callbacks: Sequence[Callback] = (),  # Your own; under torchrun every process calls them
     trunk: nn.Module | None = None,  # Your own, in place of `arch`
-    input_checked: bool = False,  # A study has checked the words and speakers against all its streams
     **options: Any,  # Any of `Config`
 ) -> dict[str, Any]:
     "Train until the stream ends or the run is paused. Returns the results."
@@ -130,8 +129,8 @@ def train(
     if begun:
         sources_of(folder)  # refuses if it saw something that is withdrawn
     config, data, held_out = _open(whole, begun, options)
-    if not (begun or input_checked):
-        check_input(config, [whole])
+    if not begun:
+        check_input(config, data)
     device = pick_device(config.device)
     training = Training(config, options, data, held_out, edit, trunk, resuming=bool(begun))
     if begun and begun.finished:  # nothing is written, so the folder may be read-only

@@ -127,15 +127,20 @@ class Run:
         file = self.path / "segments.json"
         saved = read_json(file) if file.exists() else []
         if saved:
+            damaged = UserError(f"{file} is damaged. Restore it from a copy.")
             try:
-                return np.array([(row["first"], row["stop"], row["label"]) for row in saved], int)
-            except (KeyError, TypeError, ValueError):
-                raise UserError(f"{file} is damaged. Restore it from a copy.") from None
+                rows = np.array([(row["first"], row["stop"], row["label"]) for row in saved], int)
+            except (KeyError, TypeError, ValueError, OverflowError):
+                raise damaged from None
+            first, stop, _ = rows.T
+            if not ((first >= 0) & (first < stop) & (stop <= len(stream))).all():
+                raise damaged
+            return rows
         length = in_frames(self.options.segment_seconds, stream)
         spans = []
         for start, end in pairwise(stream.offsets):
-            spans += [(first, min(first + length, end)) for first in range(start, end, length)]
-        return np.array([(first, stop, label) for label, (first, stop) in enumerate(spans)])
+            spans += [(at, min(at + length, end)) for at in range(start, end, length)]
+        return np.array([(*span, label) for label, span in enumerate(spans)])
 
     def checkpoint(self) -> dict[str, Any]:
         "The trainer's state when it was last saved; empty if there is none."

@@ -151,10 +151,9 @@ def _plan(
         firsts = [job.config for job in own if not job.config.seed]
         languages[stream.path] = {suited_to(config, stream).language for config in firsts}
         Namings(stream, min(languages[stream.path]))  # refuses one with no words
+        for config in firsts:
+            check_input(config, recordings_of(config, stream)[0])
         jobs += own
-
-    for config in {job.setting: job.config for job in jobs if not job.config.seed}.values():
-        check_input(config, map(Stream, streams))
     return jobs, languages
 
 # %% ../nbs/api/study.ipynb #6229e2e5

@@ -223,7 +223,7 @@ def in_a_terminal(*words):
 
 
 def test_in_a_terminal_each_command_ends_with_a_summary(
-    room, videos, trials, tmp_path, monkeypatch
+    room, videos, trials, tmp_path, monkeypatch, capsys
 ):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(signal, "signal", lambda *args: None)  # leave pytest its Ctrl-C
@@ -232,7 +232,7 @@ def test_in_a_terminal_each_command_ends_with_a_summary(
         f"prepare {videos} s --fps 1 --size 32 --dry_run": "Nothing was written",
         f"prepare {videos} s --fps 1 --size 32": "The stream is in s.",
         f"inspect {room.stream}": "The stream is in",
-        f"train s r {tiny} --stop_after 2": "Paused after 2 updates. The run is in r.",
+        f"train s r {tiny} --stop_after 2": "",  # see below
         f"train s r {tiny} --dev {trials}": "at best",
         f"eval r --afc {trials} --nearest s": "chance 25%",
         "search r s --word ball --every 30": ".mp4 at ",
@@ -247,6 +247,8 @@ def test_in_a_terminal_each_command_ends_with_a_summary(
     for command, words in expected.items():
         summary = in_a_terminal(*command.split())
         assert words in summary and "{" not in summary and len(summary.splitlines()) < 12, summary
+        assert "The run is in" not in summary
+    assert capsys.readouterr().err.count("Paused after 2 updates. The run is in r.") == 1
 
 
 def test_piped_output_is_only_json(stream, shell):

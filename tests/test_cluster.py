@@ -41,6 +41,7 @@ def test_a_pre_empted_job_is_requeued_and_ends_as_if_it_were_not(tmp_path, strea
     )
     [log] = tmp_path.glob("jobs/jobs/*.err")
     assert there == usual and "Carrying on from update 19." in log.read_text()
+    assert not list(tmp_path.glob("jobs/jobs/*.pkl"))  # which held the options
 
     compare(stream, tmp_path / "jobs", **on_cluster)
     assert list(tmp_path.glob("jobs/jobs/*.err")) == [log]  # nothing was left to submit

@@ -32,6 +32,11 @@ def test_from_holding_out_to_a_score(stream, tmp_path, shell):
         "month06.mp4",
         "month10.mp4",
     }
+    for first, stop in [(5, 5), (-1, 5), (0, 10**6)]:
+        edited = shutil.copytree(tmp_path / "run", tmp_path / f"edited{first}")
+        (edited / "segments.json").write_text(json.dumps([dict(first=first, stop=stop, label=0)]))
+        with pytest.raises(UserError, match="segments.json is damaged"):
+            Run(edited).segments(Stream(stream))
     assert [row["holdout"] for row in read_metrics(tmp_path / "run") if "holdout" in row][
         -1
     ] == results["holdout"]["accuracy"]

@@ -268,6 +268,18 @@ def test_a_withdrawn_word_is_struck_from_drop_words(prepared, trials, tmp_path, 
         load_model("paused")
 
 
+def test_no_run_keeps_a_word_from_recordings_that_it_never_saw(prepared, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(prepared, tmp_path / "project"))
+    first_day = len(Stream("stream", ["day1.mp4"])) / Stream("stream").fps / 3600
+    with pytest.raises(UserError, match="never said in the recordings to train on"):
+        train("stream", "early", drop_words=SECRET, hours=first_day / 2, **TINY)
+    follow("stream", "behind", drop_words=SECRET, stop_after=1, max_words=40, **TINY)
+    assert "behind/config.json" in remains()
+
+    withdraw(SPAN)
+    assert not remains()
+
+
 def test_what_is_out_of_reach_fails_until_it_is_said_to_be_gone(project):
     train("stream", "mine", **TINY)
     shutil.move("mine", "elsewhere")

@@ -6,7 +6,6 @@
 __all__ = ['as_met', 'basis_hash', 'check_input', 'describe_speech']
 
 # %% ../../nbs/api/altered/view.ipynb #3caa2c26
-from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
 from babycl.altered.speech import (
@@ -23,7 +22,7 @@ from ..config import Config
 from ..core import UserError, short_hash
 from ..folds import without_fold
 from ..nets.words import tokenize
-from ..streams import Stream, by_ear, months_of, shuffled_speech
+from ..streams import Stream, months_of, shuffled_speech
 
 # %% ../../nbs/api/altered/view.ipynb #901345b0
 def as_met(
@@ -54,39 +53,46 @@ def basis_hash(stream: Stream, c: Config) -> str:
     return short_hash(repr(basis)) if basis else ""
 
 # %% ../../nbs/api/altered/view.ipynb #3a27d2d3
-def _unsaid(word: str, known: Collection[str]) -> UserError:
-    near = get_close_matches(word.lower(), known, 1)
-    cure = f"Did you mean {near[0]}?" if near else "Check its spelling."
-    if " " in word and all(part in known for part in word.lower().split()):
-        cure = "Put + between separate words."
-    return UserError(f"drop_words has “{word}”, which is never said. {cure}")
+def _check_words(c: Config, stream: Stream) -> None:
+    for word in names_in(c.drop_words, "none"):
+        transcript = transcript_of(stream)
+        if has_any([word], transcript, c.language).any():
+            continue
+        known = {each for u in transcript.utterances for each in tokenize(u.text, c.language)}
+        near = get_close_matches(word.lower(), known, 1)
+        cure = f"Did you mean {near[0]}?" if near else "Check its spelling, or leave it out."
+        if " " in word and all(part in known for part in word.lower().split()):
+            cure = "Put + between separate words."
+        raise UserError(
+            f"drop_words has “{word}”, which is never said in the recordings to train on from "
+            f"{stream.path}. {cure}"
+        )
 
 
-def _check_speakers(c: Config, labels: Collection[str]) -> None:
+def _check_speakers(c: Config, stream: Stream) -> None:
+    labels = {u.speaker for u in stream.utterances if u.speaker}
     by_key = {speaker_key(label): label for label in sorted(labels)}
     for name in names_in(c.speakers, "all"):
         if speaker_key(name) not in by_key:
             near = get_close_matches(speaker_key(name), by_key, 1, 0.4)
             guess = f"Did you mean {by_key[near[0]]}? " if near else ""
             raise UserError(
-                f"speakers has {name}, who never speaks. "
-                f"{guess}The speakers are: {', '.join(by_key.values()) or 'none'}."
+                f"speakers has {name}, who never speaks in the recordings to train on from "
+                f"{stream.path}. {guess}The speakers are: {', '.join(by_key.values()) or 'none'}."
             )
 
 
-def _too_little_speech(stream: Stream, c: Config) -> str:
-    "Empty if enough is left."
+def _check_speech_left(c: Config, stream: Stream) -> None:
     chosen = chosen_speech(stream, c)
     left = len(chosen.utterances)
     if left < 2 <= len(stream.utterances):
-        return f"These options leave {stream.path} under two utterances. Leave out less."
+        raise UserError(f"These options leave {stream.path} under two utterances. Leave out less.")
     lost = left - len(delayed_speech(chosen, c).utterances)
     if lost > left / 2:
-        return (
+        raise UserError(
             f"The delay moves {lost:,} of the {left:,} utterances of {stream.path} to times with "
             "no frame, so they would be lost. Use a shorter one, or recordings with fewer gaps."
         )
-    return ""
 
 
 def _check_modifiers(c: Config) -> None:
@@ -98,32 +104,18 @@ def _check_modifiers(c: Config) -> None:
 # %% ../../nbs/api/altered/view.ipynb #11492c20
 def check_input(
     c: Config,
-    streams: Iterable[Stream],  # One is held at a time
+    stream: Stream,  # The recordings to train on, by ear if the method hears
 ) -> None:
     "Refuse options that would not alter the input as they say, or would leave no speech."
     if not c.alterations:
         return
     _check_modifiers(c)
-    unsaid = names_in(c.drop_words, "none")
-    words: set[str] = set()
-    speakers: set[str] = set()
-    problem = ""
-    for stream in streams:
-        if _needs_ages(c):
-            months_of(stream)
-        language = c.language or stream.language
-        if unsaid:
-            words.update(word for u in stream.utterances for word in tokenize(u.text, language))
-            unsaid = [word for word in unsaid if not has_any([word], stream, language).any()]
-        heard = by_ear(stream) if c.hears else stream
-        speakers.update(u.speaker for u in heard.utterances if u.speaker)
-        problem = problem or _too_little_speech(heard, c.model_copy(update={"language": language}))
-
-    if unsaid:
-        raise _unsaid(unsaid[0], words)
-    _check_speakers(c, speakers)
-    if problem:
-        raise UserError(problem)
+    if _needs_ages(c):
+        months_of(stream)  # refuses a recording with no age
+    c = c.model_copy(update={"language": c.language or stream.language})
+    _check_words(c, stream)
+    _check_speakers(c, stream)
+    _check_speech_left(c, stream)
 
 # %% ../../nbs/api/altered/view.ipynb #51c4df25
 def describe_speech(stream: Stream, met: Stream, c: Config) -> str:

@@ -29,11 +29,13 @@ class _Again:
 
     def __call__(self) -> str:
         "What was wrong, if anything."
+        problem = ""
         try:
             self.work()
         except UserError as e:
-            return str(e)
-        return ""
+            problem = str(e)
+        _submitit().JobEnvironment().paths.submitted_pickle.unlink(missing_ok=True)
+        return problem
 
     def checkpoint(self) -> Any:
         return _submitit().helpers.DelayedSubmission(self)
@@ -164,4 +166,7 @@ def run_all(executor: Any, works: Sequence[Callable[[], Any]]) -> list[str]:
     finally:
         for job in jobs[len(problems) :]:
             job.cancel(check=False)
+        for job in jobs:
+            job.paths.submitted_pickle.unlink(missing_ok=True)
+            job.paths.result_pickle.unlink(missing_ok=True)
     return problems

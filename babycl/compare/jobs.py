@@ -150,7 +150,7 @@ def _train(callbacks: Any, job: Job) -> _Results:
             f"The plugin of {job.config.method} has changed since the comparison began. "
             "Run the command again."
         )
-    return train(job.stream, job.run, callbacks=callbacks, input_checked=True, **job.options)
+    return train(job.stream, job.run, callbacks=callbacks, **job.options)
 
 
 def _train_and_score(callbacks: Any, score: Callable | None, job: Job) -> None:

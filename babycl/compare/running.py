@@ -43,6 +43,7 @@ from ..eval.registry import EVALUATIONS
 from ..formats.sheets import write_table
 from ..methods import find_method, use_plugins
 from ..playroom import playroom
+from ..running.resume import recordings_of
 from ..streams import Stream, by_ear
 from ..synthetic.voiced import voiced_playroom
 from ..trainer import Callback
@@ -168,7 +169,7 @@ def _check_asking(
 def _check_jobs(jobs: list[Job], stream: Stream, scorer: Scorer) -> None:
     for job in jobs:
         if not job.config.seed:
-            check_input(job.config, [stream])
+            check_input(job.config, recordings_of(job.config, stream)[0])
         scorer.check_unseen(job.config, stream, job.setting)
         if job.config.hears:
             by_ear(stream)  # refuses a stream with no sound

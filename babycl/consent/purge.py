@@ -414,10 +414,10 @@ class _Purge:
             _mark(folder, origin, None)
             write_json(origin_file(folder), origin.model_dump())
             write_json(file, entry.model_copy(update={"marked": ""}).model_dump())
-            say(
-                f"What {shown(folder)} saw is restored. Words that were struck from it do not return, "
-                "and a model that hears, or that lost one of its drop_words, must be trained again."
-            )
+            if others:
+                say(f"{shown(folder)} also lost something else, and must be trained again.")
+            else:
+                say(f"What {shown(folder)} saw is restored, but no erased word or unit returns.")
 
         if saw and self.delete_weights:
             for path in _weight_files(folder):

@@ -181,9 +181,13 @@ class Model(Rebuildable, default=True):
         "What turns an utterance into the `Speech` that `encode_speech` reads."
         return self.vocab
 
+    def overrides(self, name: str) -> bool:
+        "Whether a subclass, or an edit, has replaced the method of that name."
+        return getattr(getattr(self, name), "__func__", None) is not getattr(Model, name)
+
     def encode_speech(self, speech: Sequence[Speech]) -> Tensor:
         "(n, embed_dim), of unit length. Training calls this, so that no text is split twice."
-        if getattr(self.encode_text, "__func__", None) is not Model.encode_text:  # overridden
+        if self.overrides("encode_text"):
             return self.encode_text([said.text for said in speech])
         return self._encode_words(speech)
 

@@ -51,10 +51,8 @@ def _check_loss(name: str, needs: str, parts: Parts) -> None:
 # %% ../../nbs/api/recipes/checks.ipynb #70069ce4
 def _sums_words(model: Model) -> bool:
     "Whether an utterance's vector is the plain sum of its words' vectors."
-    for name in ("encode_text", "encode_speech"):
-        method = getattr(model, name)
-        if getattr(method, "__func__", None) is not getattr(Model, name):  # overridden
-            return False
+    if model.overrides("encode_text") or model.overrides("encode_speech"):
+        return False
     return type(model.text_encoder) is TextEncoder
 
 
@@ -63,7 +61,7 @@ def check_parts(parts: Parts) -> None:
     for name, objective in parts.objectives.items():
         if type(objective).usable is Objective.usable:
             _check_loss(name, objective.needs, parts)
-    if type(parts.model).encode_image is not Model.encode_image:
+    if parts.model.overrides("encode_image"):
         raise UserError(
             f"Training never calls encode_image, so {type(parts.model).__name__} would be scored "
             "by what it did not learn. Override feature_maps or pool_maps, or replace project."

@@ -65,8 +65,10 @@ class Following(Feed):
             if lack := self._lack(recording):
                 self._warn(recording, lack)
                 continue
-            if self.training.config.alterations and not self.begun:
-                check_input(self.training.config, [Stream(self.path)])
+            c = self.training.config
+            if c.alterations and not self.begun:
+                ready = [each.name for each in recordings if not self._lack(each)]
+                check_input(c, Stream(self.path, ready, by_ear=c.hears))
             one = self._open(recording)
             if place < max(places, default=0):
                 problem = "is older than recordings already learned, and comes out of order."
@@ -200,4 +202,5 @@ def follow(
         say(f"{config.method}, {config.preset} preset, on {trainer.device}: following {stream}.")
         with resources(config.threads):
             training.learn()
+        say(f"Paused after {trainer.step:,} updates. The run is in {run}.")
     return status(trainer)

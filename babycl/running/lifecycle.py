@@ -35,7 +35,7 @@ from .callbacks import DevScores, DevSet, HoldoutScores, Metrics, Snapshots, whe
 from .monitors import Collapse, Progress, TensorBoard, Withdrawals, stop_after
 from .resume import check_same
 from ..runs import Run
-from ..streams import Pin, Stream, pins
+from ..streams import Pin, Recording, Stream, pins, read_manifest
 from ..trainer import Callback, Parts, Trainer
 from ..weights import load_checkpoint, save_weights
 
@@ -213,6 +213,9 @@ class Training(Callback):
         in_order = type(self.parts.source) in (Chronological, Playback)
         if so_far and in_order and not has_word_list and not hears_ahead:
             used = _as_far_as(used, reached(self.shown, self.parts.source.cursor))
+        if c.drop_words != "none" and isinstance(self.data, Feed):  # it may name what is to come
+            ahead = [Recording(**each) for each in read_manifest(self.data.path)["recordings"]]
+            used = used + pins(ahead)
         if not c.has_words:
             used = [replace(pin, speech="") for pin in used]
         own = source_of(self.data.path, used)
