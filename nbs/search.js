@@ -30,7 +30,7 @@
       gdpr: "consent", irb: "ethics consent", privacy: "consent", anonymise: "anonymous", anonymize: "anonymous",
       audio: "sound speech", import: "read", english: "language", embedding: "vector",
       resume: "carry pause", fast: "speed", slow: "speed", multiple: "several",
-      significance: "interval", significant: "interval", hyperparameter: "option",
+      evaluate: "score", significance: "interval", significant: "interval", hyperparameter: "option",
       clip: "siglip", attention: "heat", saliency: "heat", share: "send", analyse: "table", analyze: "table",
     }).map(([word, others]) => [stem(word), stems(others)]),
   );

@@ -27,6 +27,8 @@ SEARCHES = {
     "train on multiple GPUs": "guides/cluster.html",
     "use a pretrained backbone": "guides/other_models.html",
     "age of aquisition": "development.html",  # misspelt
+    "evaluate CLIP": "guides/other_models.html",
+    "install": "index.html",
     "k": "reference/options.html",
     "babycl train": "reference/commands.html",
 }
