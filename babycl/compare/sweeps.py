@@ -214,7 +214,7 @@ def published(sweep: str) -> dict[tuple[str, str], float]:
 
 # %% ../../nbs/api/compare/sweeps.ipynb #1d892da6
 _PLUS: dict[str, Any] = dict(method="babycl-plus")
-_TRICKS = """mm_loss mm_temperature optimizer lr word_lr weight_decay average
+_TRICKS = """mm_loss mm_temperature optimizer lr word_lr schedule weight_decay average
     pair_crop pair_jitter surround"""
 
 
