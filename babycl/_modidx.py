@@ -2596,6 +2596,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                               'babycl/recipes/checks.py')},
             'babycl.recipes.choices': { 'babycl.recipes.choices.cadence_for': ( 'api/recipes/choices.html#cadence_for',
                                                                                 'babycl/recipes/choices.py'),
+                                        'babycl.recipes.choices.cross_modal_for': ( 'api/recipes/choices.html#cross_modal_for',
+                                                                                    'babycl/recipes/choices.py'),
                                         'babycl.recipes.choices.make_buffer': ( 'api/recipes/choices.html#make_buffer',
                                                                                 'babycl/recipes/choices.py'),
                                         'babycl.recipes.choices.model_for': ( 'api/recipes/choices.html#model_for',

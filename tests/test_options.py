@@ -12,6 +12,9 @@ from babycl.config import make_config
 from babycl.core import UserError, read_json
 from babycl.evaluation import evaluate
 from babycl.experiment import train
+from babycl.methods import METHODS
+from babycl.nets.objectives import CrossModal, WordContrast
+from babycl.nets.optim import AdamW, Muon
 from babycl.recipes.parts import make_parts
 from babycl.streams import Stream
 from babycl.trainer import Callback, Trainer
@@ -174,6 +177,22 @@ def test_an_option_changes_what_it_should(base, change, holds, lived):
     usual, changed = lived(base), lived(base, **change)
     assert holds(changed) and not holds(usual)
     assert not torch.equal(changed.weights, usual.weights)
+
+
+@pytest.mark.parametrize(
+    "method", [name for name, each in METHODS.items() if "mm_loss" in each.reads]
+)
+@pytest.mark.parametrize(
+    "loss, kind, optimizer", [("word", WordContrast, Muon), ("utterance", CrossModal, AdamW)]
+)
+def test_every_method_with_words_takes_the_same_tricks(method, loss, kind, optimizer, stream):
+    tricks = dict(mm_temperature=0.4, weight_decay=0.2, average=7, pair_crop=0.35, surround=0.3)
+    tricks |= dict(mm_loss=loss, optimizer=optimizer.__name__.lower())
+    parts = make_parts(make_config(method=method, preset="tiny", **tricks), Stream(stream))
+    objective = parts.objectives["cross_modal"]
+    assert type(objective) is kind and objective.temperature == 0.4
+    assert type(parts.optimizer) is optimizer and parts.optimizer.weight_decay == 0.2
+    assert (parts.average, parts.views.surround, parts.views.pairs.area) == (7, 0.3, (0.35, 1))
 
 
 def test_shuffled_runs_get_as_many_updates(lived):

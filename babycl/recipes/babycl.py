@@ -10,10 +10,10 @@ from torch import nn
 
 from ..buffers import FIFO
 from ..config import Config
-from ..nets.objectives import CrossModal
 from ..nets.words import Vocab
 from babycl.recipes.choices import (
     cadence_for,
+    cross_modal_for,
     make_buffer,
     model_for,
     objectives_for,
@@ -58,7 +58,7 @@ def streaming_cvcl(c: Config, stream: Stream, trunk: nn.Module | None = None) ->
         cadence=cadence,
         memory=Memory(store, visual=None, multimodal=pairs, n_frames=0, n_pairs=c.n_pairs),
         views=views_for(c, frames=False),
-        objectives={"cross_modal": CrossModal(c.mm_temperature, c.mm_weight)},
+        objectives={"cross_modal": cross_modal_for(c)},
         optimizer=optimizer_for(c),
         schedule=schedule_for(c, cadence.updates),
         updates=cadence.updates,
