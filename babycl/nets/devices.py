@@ -44,9 +44,7 @@ def pick_device(name: str = "auto") -> torch.device:
     if name == "cuda" and "LOCAL_RANK" in os.environ:
         name = f"cuda:{os.environ['LOCAL_RANK']}"
     try:
-        probe = torch.zeros(1, device=name)
-        probe.item()  # which fails on "meta", a device that holds no numbers
-        return probe.device
+        return torch.zeros(1, device=name).device
     except (RuntimeError, AssertionError, ImportError) as e:
         reason = str(e).splitlines()[0]
         raise UserError(f"The device {name} is not available here ({reason}). Try cpu.") from e
