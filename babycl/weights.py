@@ -11,7 +11,6 @@ import hashlib
 import json
 import pickle
 import re
-from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -231,7 +230,8 @@ def can_rebuild(model: Model, trunk: nn.Module | None) -> bool:
 # %% ../nbs/api/weights.ipynb #67be7024
 def _pack(value: Any) -> Any:
     if isinstance(value, np.ndarray):
-        return {"__array__": torch.from_numpy(value.copy())}
+        flat = np.require(value.ravel(), requirements="W")  # a copy only where torch needs one
+        return {"__array__": torch.from_numpy(flat).reshape(value.shape)}
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, dict):
@@ -266,10 +266,13 @@ def save_checkpoint(path: Path, state: dict[str, Any], model: Model) -> None:
             trunks[name], parts[name] = _store_trunk(path.parent, parts[name])
     whole = state | {"about": describe(model), "parts": parts, "trunks": trunks}
 
-    data = BytesIO()  # in memory first: torch would disguise a full disk's error
-    torch.save(_pack(whole), data)
     with atomic(path) as f:
-        f.write(data.getbuffer())
+        try:
+            torch.save(_pack(whole), f)
+        except RuntimeError as e:
+            if isinstance(e.__context__, OSError | KeyboardInterrupt):
+                raise e.__context__ from None  # torch disguises what stopped its writing
+            raise
 
 
 def load_checkpoint(path: Path) -> dict[str, Any]:
