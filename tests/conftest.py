@@ -37,11 +37,11 @@ def playroom_cache(request):
         shutil.rmtree(stale, ignore_errors=True)  # another test process may be at it too
     os.environ |= {"BABYCL_CACHE": str(cache), "BABYCL_EXAMPLE": "tiny"}
 
-    # After any other change, its transcripts are read again, and its example run is trained again.
+    # After any other change, its transcripts are read and its example runs are trained again.
     up_to_date = cache / f"code-{digest_of('**/*.py')}"
     with locked(cache / "lock"):
         if not up_to_date.exists():
-            for stale in [*cache.glob("*/run-*"), *cache.glob("code-*")]:
+            for stale in [*cache.glob("*/run-*"), *cache.glob("*/fold-*"), *cache.glob("code-*")]:
                 shutil.rmtree(stale, ignore_errors=True)
             for room in set(cache.glob("playroom*")) - set(cache.glob("*.part")):
                 prepare(room / "videos", room / "stream", manifest=room / "manifest.csv")

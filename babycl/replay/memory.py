@@ -161,9 +161,9 @@ class Memory:
 
     def _collect_new_frames(self) -> None:
         if self._admitted:
-            new = np.unique(np.concatenate([self.new_frames, *self._admitted]))
-            self.new_frames = new[self.in_visual[new]]
+            new = np.concatenate([self.new_frames, *self._admitted])
             self._admitted = []
+            self.new_frames = np.unique(new[self.in_visual[new]])
 
     def sample(self, rng: np.random.Generator, fresh: bool = False) -> Batch:
         "A batch with no frame or pair twice. It is smaller than asked while the buffers are."
