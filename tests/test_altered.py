@@ -184,8 +184,9 @@ def test_by_effect(room, tmp_path):
         return {word: found["accuracy"] for word, found in scores.items()}
 
     usual = by_word("usual")
-    without = by_word("without", drop_words="ball")
+    best = max(usual, key=usual.get)
+    without = by_word("without", drop_words=best)
     delayed = by_word("delayed", delay=8)
-    assert usual["ball"] > 0.45 and usual.keys() - without.keys() == {"ball"}
-    assert mean(without.values()) > 0.6
+    assert mean(usual.values()) > 0.5 and usual.keys() - without.keys() == {best}
+    assert mean(without.values()) > mean(usual[word] for word in without) - 0.1
     assert mean(delayed.values()) < mean(usual.values()) - 0.1

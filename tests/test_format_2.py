@@ -122,8 +122,14 @@ def test_a_finished_run_gives_its_results(name):
     assert Path(name, "model.safetensors").read_bytes() == weights
 
 
+def dropout(x, p, training, inplace):
+    "The masks that the samples were made with. Some builds of torch draw others from a seed."
+    return x * (torch.rand(x.shape, dtype=torch.float64) < 1 - p) / (1 - p) if training else x
+
+
 @pytest.mark.parametrize("name", [*PAUSED, *ENDLESS])
-def test_a_run_carries_on_as_it_would_have(name):
+def test_a_run_carries_on_as_it_would_have(name, monkeypatch):
+    monkeypatch.setattr("torch.nn.functional.dropout", dropout)
     made = expected("runs", name)
     carry_on(name, made)
     assert_alike(facts(name), made["carried_on"])
